@@ -1,0 +1,182 @@
+// Puts a kernel of ours in front of one ATen overload, with stock's kernel behind it.
+//
+// Hooks are never removed, because the dispatcher's table can't be changed safely while other
+// threads call through it. An operator's switch decides instead.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "loans.h"
+#include "operator.h"
+
+namespace gemcut::torch_adapter {
+
+/// Sets a variable until the end of the scope.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+/// Set while one of stock's kernels runs, so that the operators it calls stay stock and uncounted.
+inline thread_local bool is_inside_stock = false;
+/// Set while stock takes a composite operator apart: its parts obey its switch, and count for it.
+inline thread_local Operator* composite_in_progress = nullptr;
+
+/// The kernels that an overload had before our hook.
+template <class Overload, class Schema = typename Overload::schema>
+class Stock;
+
+template <class Overload, class Result, class... Arguments>
+class Stock<Overload, Result(Arguments...)> {
+ public:
+  static c10::OperatorHandle handle() {
+    return c10::Dispatcher::singleton().findSchemaOrThrow(Overload::name, Overload::overload_name);
+  }
+
+  static void capture(c10::DispatchKey key) {
+    kernels[key == c10::DispatchKey::CUDA] =
+        new c10::SafeKernelFunction(handle().getComputedKernelForDispatchKey(key));
+  }
+
+  static Result call(bool is_cuda, c10::DispatchKeySet keys, Arguments... arguments) {
+    const c10::SafeKernelFunction& kernel = *kernels[is_cuda];
+    c10::Stack stack;
+    stack.reserve(sizeof...(arguments));
+    (stack.emplace_back(arguments), ...);
+    try {
+      kernel.callBoxed(kernel.opHandle(), keys, &stack);
+    } catch (const c10::Error& error) {
+      TORCH_CHECK(error.msg().find("has been invalidated") == std::string::npos, "gemcut: the ",
+                  Overload::name,
+                  " kernel that another library had registered is gone. Call gemcut.enable() "
+                  "before that library registers its kernels.");
+      throw;
+    }
+    return unbox(stack, std::tie(arguments...));
+  }
+
+ private:
+  /// Results that are references are the last arguments.
+  static Result unbox(c10::Stack& stack, const auto& arguments) {
+    constexpr std::size_t kLast = sizeof...(Arguments) - 1;
+    if constexpr (std::is_same_v<Result, at::Tensor&>) {
+      return std::get<kLast>(arguments);
+    } else if constexpr (std::is_same_v<Result, std::tuple<at::Tensor&, at::Tensor&>>) {
+      return {std::get<kLast - 1>(arguments), std::get<kLast>(arguments)};
+    } else if constexpr (std::is_same_v<Result, at::Tensor>) {
+      return std::move(stack[0]).toTensor();
+    } else {
+      return {std::move(stack[0]).toTensor(), std::move(stack[1]).toTensor()};
+    }
+  }
+
+  /// For CPU and CUDA. Never freed, since operators may run while the process exits.
+  static inline const c10::SafeKernelFunction* kernels[2];
+};
+
+/// `Kernel::judge(arguments...)` gives a verdict and changes nothing; `Kernel::run` does the call.
+template <class Overload, Operator& Owner, class Kernel, class Schema = typename Overload::schema>
+struct Hook;
+
+template <class Overload, Operator& Owner, class Kernel, class Result, class... Arguments>
+struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
+  static Result on_device(c10::DispatchKeySet keys, Arguments... arguments) {
+    Operator& owner = composite_in_progress != nullptr ? *composite_in_progress : Owner;
+    if (owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock) {
+      const Verdict verdict = Kernel::judge(arguments...);
+      owner.count(verdict);
+      if (verdict == Verdict::ours) return Kernel::run(arguments...);
+    }
+    const Scoped inside(is_inside_stock, true);
+    return Stock<Overload>::call(keys.has_backend(c10::BackendComponent::CUDABit), keys, arguments...);
+  }
+
+  /// A composite's own kernel is a short cut. Whatever it doesn't take, and all when it is `void`,
+  /// stock takes apart, so autograd and subclasses see the operators that they always did.
+  static Result as_composite(c10::DispatchKeySet keys, Arguments... arguments) {
+    if constexpr (!std::is_void_v<Kernel>) {
+      if (Owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock &&
+          Kernel::judge(arguments...) == Verdict::ours) {
+        Owner.count(Verdict::ours);
+        return Kernel::run(arguments...);
+      }
+    }
+    const Scoped in_progress(composite_in_progress, &Owner);
+    return Stock<Overload>::call(false, keys, arguments...);
+  }
+};
+
+class Registrar {
+ public:
+  [[nodiscard]] const std::set<Operator*>& operators() const { return operators_; }
+
+  template <class Overload, Operator& Owner, class Kernel>
+  void on_devices() {
+    operators_.insert(&Owner);
+    for (const c10::DispatchKey key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {
+      if (key == c10::DispatchKey::CUDA && !torch_has_cuda()) continue;
+      Stock<Overload>::capture(key);
+      add<Overload>(key, TORCH_FN((Hook<Overload, Owner, Kernel>::on_device)));
+    }
+  }
+
+  template <class Overload, Operator& Owner, class Kernel = void>
+  void as_composite() {
+    operators_.insert(&Owner);
+    constexpr auto kKey = c10::DispatchKey::CompositeImplicitAutograd;
+    // The composite kernel can be reached only as the CPU's. If the CPU has another, leave it be.
+    const c10::OperatorHandle handle = Stock<Overload>::handle();
+    if (!handle.hasKernelForDispatchKey(kKey) || handle.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+      return;
+    }
+    Stock<Overload>::capture(c10::DispatchKey::CPU);
+    add<Overload>(kKey, TORCH_FN((Hook<Overload, Owner, Kernel>::as_composite)));
+  }
+
+ private:
+  /// PyTorch warns of an override once per process. Dropping ours under `WarnAlways` leaves that
+  /// one warning for an override of the user's.
+  class OverrideWarningFilter : public c10::WarningHandler {
+   public:
+    void process(const c10::Warning& warning) override {
+      if (warning.msg().find("Overriding a previously registered kernel") == std::string::npos) {
+        next_->process(warning);
+      }
+    }
+
+   private:
+    c10::WarningHandler* next_ = c10::WarningUtils::get_warning_handler();
+  };
+
+  template <class Overload, class Function>
+  void add(c10::DispatchKey key, Function function) {
+    std::string name = Overload::name;
+    if (!std::string_view(Overload::overload_name).empty()) {
+      name.append(".").append(Overload::overload_name);
+    }
+    OverrideWarningFilter filter;
+    const c10::WarningUtils::WarningHandlerGuard filtering(&filter);
+    const c10::WarningUtils::WarnAlways always;
+    library_.impl(name.c_str(), torch::dispatch(key, function));
+  }
+
+  std::set<Operator*> operators_;
+  torch::Library library_{torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__};
+};
+
+}  // namespace gemcut::torch_adapter

@@ -1,0 +1,145 @@
+// Tensors as views, and the reasons that any operator has for leaving one to stock.
+#pragma once
+
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/native/Resize.h>
+
+#include <initializer_list>
+#include <optional>
+
+#include "gemcut/detail/machine.h"
+#include "gemcut/detail/overlap.h"
+#include "gemcut/view.h"
+#include "loans.h"
+#include "operator.h"
+
+namespace gemcut::torch_adapter {
+
+inline std::optional<DType> dtype_for(at::ScalarType type) {
+  switch (type) {
+    case at::kBool:
+      return DType::boolean;
+    case at::kChar:
+      return DType::int8;
+    case at::kByte:
+      return DType::uint8;
+    case at::kShort:
+      return DType::int16;
+    case at::kUInt16:
+      return DType::uint16;
+    case at::kInt:
+      return DType::int32;
+    case at::kUInt32:
+      return DType::uint32;
+    case at::kLong:
+      return DType::int64;
+    case at::kUInt64:
+      return DType::uint64;
+    case at::kHalf:
+      return DType::float16;
+    case at::kBFloat16:
+      return DType::bfloat16;
+    case at::kFloat:
+      return DType::float32;
+    case at::kDouble:
+      return DType::float64;
+    default:
+      return std::nullopt;
+  }
+}
+
+inline Device device_for(const at::Tensor& tensor) {
+  return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
+}
+
+template <class Pointer>
+View view_at(Pointer data, const at::Tensor& tensor) {
+  const auto dims = [](at::IntArrayRef values) { return Dims(std::span(values.data(), values.size())); };
+  return {data, dtype_for(tensor.scalar_type()).value(), dims(tensor.sizes()),
+          dims(tensor.strides()), device_for(tensor)};
+}
+
+// Asking for a mutable pointer would copy a lazily cloned tensor.
+inline View input_view(const at::Tensor& tensor) { return view_at(tensor.const_data_ptr(), tensor); }
+inline View output_view(const at::Tensor& tensor) { return view_at(tensor.mutable_data_ptr(), tensor); }
+
+/// Whether a composite operator may read the tensor's memory, which then holds just its values: it
+/// is dense, on the CPU or CUDA, with no names or lazy negation, and no subclass or mode is watching.
+inline bool is_plain(const at::Tensor& tensor) {
+  const c10::DispatchKey key =
+      (tensor.key_set() - c10::autograd_dispatch_keyset_with_ADInplaceOrView -
+       c10::autocast_dispatch_keyset)
+          .highestPriorityTypeId();
+  return (key == c10::DispatchKey::CPU || key == c10::DispatchKey::CUDA) &&
+         !at::isTensorSubclassLike(tensor);
+}
+
+inline bool needs_gradient(const at::Tensor& tensor) {
+  return (tensor.requires_grad() && at::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
+}
+
+template <class Tensor>
+bool has_names(const Tensor& tensor) {
+  if constexpr (requires { tensor.has_names(); }) {  // Gone from PyTorch 2.13.
+    return tensor.has_names();
+  } else {
+    return false;
+  }
+}
+
+inline Verdict judge_tensor(const at::Tensor& tensor) {
+  if (!dtype_for(tensor.scalar_type())) return Verdict::dtype;
+  if (tensor.is_cuda() && !(torch_has_cuda() && detail::can_run_on(device_for(tensor)))) {
+    return Verdict::device;
+  }
+  if (tensor.dim() > kMaxRank) return Verdict::dimensions;
+  const bool is_aligned =
+      reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr()) % tensor.element_size() == 0;
+  return is_aligned && !has_names(tensor) ? Verdict::ours : Verdict::layout;
+}
+
+inline bool has_dim(const at::Tensor& tensor, std::int64_t dim) {
+  const std::int64_t rank = std::max<std::int64_t>(tensor.dim(), 1);
+  return -rank <= dim && dim < rank;
+}
+
+/// An `out=` argument, and what the operator will put in it.
+struct Out {
+  const at::Tensor& tensor;
+  at::IntArrayRef sizes;
+  at::ScalarType dtype;
+
+  [[nodiscard]] bool needs_resize() const { return tensor.sizes() != sizes; }
+
+  /// Resizing may spread the tensor over its whole storage, or move that.
+  [[nodiscard]] bool collides_with(const at::Tensor& other) const {
+    if (needs_resize()) return tensor.is_alias_of(other);
+    return detail::may_overlap(input_view(tensor), input_view(other));
+  }
+
+  /// As stock does: only a tensor of the wrong shape gets the operator's own strides.
+  void resize(at::IntArrayRef strides) const {
+    if (at::native::resize_output(tensor, sizes)) tensor.as_strided_(sizes, strides);
+  }
+};
+
+inline Verdict judge_outs(const at::Tensor& input, std::initializer_list<Out> outs) {
+  for (const Out& out : outs) {
+    if (out.tensor.scalar_type() != out.dtype || out.tensor.device() != input.device()) {
+      return Verdict::arguments;
+    }
+    if (const Verdict verdict = judge_tensor(out.tensor); verdict != Verdict::ours) return verdict;
+  }
+  for (const Out& out : outs) {
+    const bool overlaps =
+        out.collides_with(input) ||
+        (!out.needs_resize() && detail::may_overlap_itself(input_view(out.tensor))) ||
+        std::ranges::any_of(
+            outs, [&](const Out& other) { return &other != &out && out.collides_with(other.tensor); });
+    if (overlaps) return Verdict::overlap;
+  }
+  return Verdict::ours;
+}
+
+}  // namespace gemcut::torch_adapter

@@ -1,0 +1,22 @@
+// Internal: lets tests and benchmarks reach each kernel.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "gemcut/detail/export.h"
+#include "gemcut/detail/machine.h"
+#include "gemcut/view.h"
+
+namespace gemcut::detail {
+
+struct Overrides {
+  /// The variant to run. If it doesn't support the call, the error is of kind `unsupported`.
+  std::string_view variant;
+  /// Caps the instruction set, as GEMCUT_MAX_ISA does.
+  Isa max_isa = Isa::avx512;
+};
+
+GEMCUT_API std::vector<std::string_view> sort_variants(Device::Kind device);
+
+}  // namespace gemcut::detail

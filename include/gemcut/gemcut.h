@@ -1,0 +1,8 @@
+// The whole public API.
+#pragma once
+
+#include "gemcut/context.h"
+#include "gemcut/dtype.h"
+#include "gemcut/error.h"
+#include "gemcut/sort.h"
+#include "gemcut/view.h"

@@ -1,0 +1,5 @@
+import sys
+
+from gemcut._cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""`gemcut bench`: races against stock PyTorch and other libraries."""

@@ -1,0 +1,67 @@
+"""What `gemcut bench` does with its options."""
+
+import argparse
+import importlib.util
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import Progress
+
+from gemcut import _build
+from gemcut._bench import races, results, table
+from gemcut._bench.results import Run
+
+
+def run(options: argparse.Namespace) -> None:
+    _check_outputs(options)
+    runs = []
+    for each in results.load(options.load) if options.load else _race(options):
+        table.show(each)
+        runs.append(each)
+    if options.json:
+        results.save(runs, options.json)
+    if options.chart:
+        from gemcut._bench import chart
+
+        chart.draw(runs, options.chart)
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    """Races take minutes, so a file that can't be written is refused before them."""
+    for path in (options.json, options.chart):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise ValueError(f"{path} is not a file in an existing folder")
+    if options.chart and options.chart.suffix.lower() not in (".svg", ".png"):
+        raise ValueError("--chart takes a name that ends in .svg or .png")
+    if options.chart and not importlib.util.find_spec("matplotlib"):
+        raise RuntimeError("--chart needs matplotlib (pip install matplotlib)")
+
+
+def _race(options: argparse.Namespace) -> Iterator[Run]:
+    chosen = races.select(options.family, options.name)
+    if options.threads is not None and options.threads < 1:
+        raise ValueError("--threads must be at least 1")
+    torch = _build.import_torch()
+    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    if options.device not in (None, *devices):
+        raise RuntimeError("PyTorch sees no GPU")
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    _build.ensure_adapter()
+
+    for device in [options.device] if options.device else devices:
+        yield _race_on(device, chosen, with_peers=not options.no_peers)
+
+
+def _race_on(device: str, chosen: list[races.Race], with_peers: bool) -> Run:
+    from gemcut._bench import runner  # Imports PyTorch, which --load does without.
+
+    # Redrawn only between races, because a refreshing thread would disturb them.
+    with Progress(console=Console(stderr=True), auto_refresh=False, transient=True) as progress:
+        task = progress.add_task(device, total=len(chosen))
+
+        def announce(race: races.Race) -> None:
+            description = f"{device} {race.name}"
+            progress.update(task, description=description, completed=chosen.index(race), refresh=True)
+
+        return runner.run_races(chosen, device, with_peers, announce)

@@ -1,0 +1,85 @@
+"""Clocks and memory gauges."""
+
+import contextlib
+import ctypes
+import dataclasses
+import itertools
+import math
+import re
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_BATCHES = 5
+_BATCH_SECONDS = 0.03
+_COPY_BYTES = {"cpu": 256 << 20, "cuda": 1 << 30}
+
+
+@dataclasses.dataclass
+class Contender:
+    call: Callable[[Any], Any]
+    inputs: Sequence[Any]
+    setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+
+
+def seconds_per_call(contenders: Sequence[Contender], device: str) -> list[float]:
+    """The median of batches of back-to-back calls. Contenders take turns, to share any drift."""
+    sizes = []
+    for contender in contenders:
+        seconds = _time_batch(contender, 1, device)
+        if seconds < _BATCH_SECONDS:  # Then the first call's costs are not negligible.
+            seconds = _time_batch(contender, math.ceil(_BATCH_SECONDS / 4 / seconds), device)
+        sizes.append(math.ceil(_BATCH_SECONDS / seconds))
+    rounds = [
+        [_time_batch(each, size, device) for each, size in zip(contenders, sizes, strict=True)]
+        for _ in range(_BATCHES)
+    ]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def _time_batch(contender: Contender, size: int, device: str) -> float:
+    call = contender.call
+    inputs = list(itertools.islice(itertools.cycle(contender.inputs), size))
+    with contender.setting():
+        _synchronize(device)
+        start = time.perf_counter()
+        for each in inputs:
+            call(each)
+        _synchronize(device)
+        return (time.perf_counter() - start) / size
+
+
+def _synchronize(device: str) -> None:
+    if device == "cuda":
+        torch.cuda.synchronize()
+
+
+def copy_bandwidth(device: str) -> float:
+    """Bytes read plus bytes written per second, in a large copy."""
+    source = torch.ones(_COPY_BYTES[device] // 4, device=device)
+    target = torch.ones_like(source)
+    return 2 * source.nbytes / seconds_per_call([Contender(target.copy_, [source])], device)[0]
+
+
+def peak_bytes(contender: Contender, device: str) -> int:
+    """The most memory that one call adds, its results included."""
+    with contender.setting():
+        if device == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
+            contender.call(contender.inputs[0])
+            return torch.cuda.max_memory_allocated() - before
+        # Stock takes some scratch from outside PyTorch's allocator, so ask the kernel.
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+        before = _peak_resident_bytes()
+        _held = contender.call(contender.inputs[0])
+        return _peak_resident_bytes() - before
+
+
+def _peak_resident_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,0 +1,32 @@
+"""The compiled core library, and the files that are installed with it."""
+
+import ctypes
+import functools
+from pathlib import Path
+
+PREFIX = Path(__file__).resolve().parent
+LIBRARY = PREFIX / "lib" / "libgemcut.so"
+HEADERS = PREFIX / "include"
+ADAPTER_SOURCES = PREFIX / "share" / "gemcut" / "torch"
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(LIBRARY))
+    except OSError as error:
+        raise RuntimeError(f"could not load gemcut's kernels; reinstall gemcut: {error}") from None
+
+
+def describe() -> dict[str, str]:
+    """What was built, and what of this machine it uses."""
+    facts: dict[str, str] = {}
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)  # type: ignore[untyped-decorator]
+    def report(topic: bytes, text: bytes) -> None:
+        facts[topic.decode()] = text.decode(errors="replace")
+
+    load().gemcut_describe(report)
+    if "error" in facts:
+        raise RuntimeError(facts["error"])
+    return facts

@@ -1,0 +1,36 @@
+"""The operator table, which drives `enable(only=...)`, `stats()` and `gemcut info`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Operator(NamedTuple):
+    name: str
+    family: str
+    overloads: tuple[str, ...]  # The ATen overloads that the adapter hooks.
+    dtypes: tuple[str, ...]
+
+
+_INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+_ORDERED = ("bool", *_INTEGERS, *_FLOATS)
+
+OPERATORS = (
+    Operator("sort", "sort", ("sort.stable", "sort.values_stable"), _ORDERED),
+    Operator("argsort", "sort", ("argsort", "argsort.stable", "argsort.stable_out"), _ORDERED),
+    Operator("msort", "sort", ("msort", "msort.out"), _ORDERED),
+)
+
+NAMES = frozenset(operator.name for operator in OPERATORS)
+
+
+def named(names: str | Iterable[str]) -> frozenset[str]:
+    """The operators that `names` stand for. A name that is a family's stands for all of it."""
+    chosen: set[str] = set()
+    for name in [names] if isinstance(names, str) else names:
+        matches = {each.name for each in OPERATORS if name in (each.name, each.family)}
+        if not matches:
+            valid = ", ".join(sorted(NAMES | {each.family for each in OPERATORS}))
+            raise ValueError(f"gemcut has no operator or family {name!r}; it has {valid}")
+        chosen |= matches
+    return frozenset(chosen)

@@ -1,0 +1,58 @@
+#include "core/rows.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace gemcut {
+
+MemoryOrder::MemoryOrder(const View& view) {
+  const auto stride = [&](int dim) { return std::abs(view.strides()[dim]); };
+  for (int dim = view.rank() - 1; dim >= 0; --dim) {
+    if (view.sizes()[dim] <= 1) continue;
+    int slot = count_++;
+    for (; slot > 0 && stride(dims_[slot - 1]) > stride(dim); --slot) dims_[slot] = dims_[slot - 1];
+    dims_[slot] = dim;
+  }
+}
+
+Rows Rows::packed(void* data, int width, std::int64_t count, std::int64_t length) {
+  Rows rows{.data = data, .count = count, .length = length, .width = width};
+  rows.batches[0] = {.size = count, .stride = length};
+  return rows;
+}
+
+Rows Rows::along(const View& view, int axis, const MemoryOrder& order) {
+  const std::int64_t length = view.rank() == 0 ? 1 : view.sizes()[axis];
+  Rows rows = packed(view.data(), size_of(view.dtype()), 1, length);
+  if (length > 1) rows.step = view.strides()[axis];
+  for (const int dim : order) {
+    if (dim == axis) continue;
+    const Batch next{.size = view.sizes()[dim], .stride = view.strides()[dim]};
+    Batch& last = rows.batches[rows.batch_rank - 1];
+    if (rows.count == 1) {
+      last = next;
+    } else if (last.size * last.stride == next.stride) {
+      last.size *= next.size;
+    } else {
+      rows.batches[rows.batch_rank++] = next;
+    }
+    rows.count *= next.size;
+  }
+  return rows;
+}
+
+void Rows::offsets(std::int64_t first, int number, std::int64_t* result) const {
+  const auto [size, stride] = batches[0];
+  for (int done = 0; done < number;) {
+    const std::int64_t row = first + done;
+    const std::int64_t run = batch_rank == 1 ? number : size - row % size;
+    const int end = static_cast<int>(std::min<std::int64_t>(number, done + run));
+    for (std::int64_t next = offset(row); done < end; next += stride) result[done++] = next;
+  }
+}
+
+bool Rows::is_interleaved() const {
+  return count > 1 && std::abs(batches[0].stride) < std::abs(step);
+}
+
+}  // namespace gemcut

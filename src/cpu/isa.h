@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "gemcut/context.h"
+#include "gemcut/detail/machine.h"
+
+namespace gemcut::cpu {
+
+using detail::Isa;
+
+/// The instruction set for one call.
+Isa isa_for(const Context& context);
+
+std::string describe_build();
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,182 @@
+// Moves a run of elements into buckets of consecutive keys, keeping the order within each.
+//
+// Keys are first counted in fine cells, their prefixes, and cells are then joined into buckets of
+// about the wanted size, so skewed data gets even buckets without a sample. Only a bucket of one
+// cell can come out larger. Workers take consecutive shares, and own a place in every bucket.
+#pragma once
+
+#include <array>
+#include <cstdlib>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "core/scratch.h"
+#include "cpu/sort/vector_kernels.h"
+#include "cpu/workers.h"
+
+namespace gemcut::cpu {
+
+inline int knob(const char* name, int value) {  // TUNING
+  const char* text = std::getenv(name);
+  return text ? std::atoi(text) : value;
+}
+
+/// An element and where it stood in its row. Records may live in an output that is not yet written.
+#pragma pack(push, 4)
+template <class Bits, class Position>
+struct [[gnu::may_alias]] Record {
+  Bits element;
+  Position position;
+};
+#pragma pack(pop)
+
+/// Contiguous elements of one row. With no `positions` they are the whole row.
+template <class Bits, class Position>
+struct Run {
+  std::span<const Bits> elements;
+  const Position* positions = nullptr;
+
+  [[nodiscard]] std::int64_t size() const { return std::ssize(elements); }
+  [[nodiscard]] std::span<const Bits> part(Range range) const {
+    return elements.subspan(range.begin, range.size());
+  }
+};
+
+template <class Bits, class Position>
+class Distribution {
+ public:
+  using Key = KeyOf<Bits>;
+
+  Distribution(const Run<Bits, Position>& run, const KeyCodec& codec, const KeyPrefix<Key>& prefix,
+               const VectorKernels<Bits>& kernels, const Workers& workers)
+      : run_(run),
+        codec_(codec),
+        prefix_(prefix),
+        kernels_(kernels),
+        workers_(workers),
+        cells_(2 * prefix.limit),
+        pitch_(round_up(cells_, kCountsPerLine)),
+        scratch_(workers.allocator(), [this](Scratch::Cutter& cutter) {
+          counts_ = cutter.take<Position>(pitch_ * workers_.size());
+          buckets_ = cutter.take<std::uint16_t>(prefix_.is_exact() ? 0 : cells_);
+        }) {}
+
+  /// For an exact prefix: each cell is a bucket, so the records come out sorted.
+  void sort_into(Record<Bits, Position>* records) {
+    count();
+    Position place = 0;
+    for (std::int64_t cell = 0; cell < cells_; ++cell) {
+      for (int worker = 0; worker < workers_.size(); ++worker) {
+        place += std::exchange(counts_of(worker)[cell], place);
+      }
+    }
+    scatter(records, [limit = prefix_.limit](Word prefix) { return prefix + limit; });
+  }
+
+  /// Returns the bounds of the buckets, none of them empty. `bucket_size` leaves under 2^15.
+  std::vector<std::int64_t> split_into(Record<Bits, Position>* records, std::int64_t bucket_size) {
+    count();
+    const std::vector<std::int64_t> bounds = join_cells(bucket_size);
+    scatter(records, [buckets = buckets_ + prefix_.limit](Word prefix) { return buckets[prefix]; });
+    return bounds;
+  }
+
+ private:
+  static constexpr int kCountsPerLine = 16;
+  /// Prefixes are made for this many elements at a time, and stay in the L1 cache.
+  static constexpr std::int64_t kBatch = 512;
+
+  [[nodiscard]] Position* counts_of(int worker) const { return counts_ + worker * pitch_; }
+
+  /// Calls `visit(range, its prefixes)` over a worker's share.
+  template <class Visit>
+  void for_each_batch(int worker, const Visit& visit) const {
+    std::array<Word, kBatch + kWordSlack> prefixes;
+    const Range share = workers_.share(worker, run_.size());
+    for (std::int64_t first = share.begin; first < share.end; first += kBatch) {
+      const Range batch{.begin = first, .end = std::min(first + kBatch, share.end)};
+      kernels_.make_words(run_.part(batch), codec_, prefix_, {}, prefixes.data());
+      visit(batch, prefixes.data());
+    }
+  }
+
+  void count() const {
+    workers_.run([&](int worker) {
+      std::fill_n(counts_of(worker), cells_, 0);
+      Position* const counts = counts_of(worker) + prefix_.limit;
+      for_each_batch(worker, [counts](Range batch, const Word* prefixes) {
+        const std::int64_t size = batch.size();
+#pragma GCC unroll 8
+        for (std::int64_t i = 0; i < size; ++i) ++counts[prefixes[i]];
+      });
+    });
+  }
+
+  /// Gives each cell its bucket, and turns the counts into each worker's first place in each bucket.
+  std::vector<std::int64_t> join_cells(std::int64_t bucket_size) const {
+    std::vector<std::int64_t> bounds{0};
+    std::int64_t place = 0;
+    std::int64_t first_cell = 0;
+    const auto close_bucket = [&](std::int64_t end_cell) {
+      const std::size_t bucket = bounds.size() - 1;
+      auto next = static_cast<Position>(bounds.back());
+      for (int worker = 0; worker < workers_.size(); ++worker) {
+        Position* const counts = counts_of(worker);
+        const Position own = std::reduce(counts + first_cell, counts + end_cell, Position{0});
+        counts[bucket] = next;  // No bucket's number is above that of its first cell.
+        next += own;
+      }
+      std::fill(buckets_ + first_cell, buckets_ + end_cell, bucket);
+      bounds.push_back(place);
+      first_cell = end_cell;
+    };
+    for (std::int64_t cell = 0; cell < cells_; ++cell) {
+      std::int64_t size = 0;
+      for (int worker = 0; worker < workers_.size(); ++worker) size += counts_of(worker)[cell];
+      if (place + size - bounds.back() > bucket_size && size != 0 && place != bounds.back()) {
+        close_bucket(cell);
+      }
+      place += size;
+    }
+    close_bucket(cells_);
+    return bounds;
+  }
+
+  template <class BucketOf>
+  void scatter(Record<Bits, Position>* records, BucketOf bucket_of) const {
+    workers_.run([&](int worker) {
+      const auto scatter_with = [&](auto position_of) {
+        for_each_batch(worker, [=, places = counts_of(worker), elements = run_.elements.data()](
+                                   Range batch, const Word* prefixes) {
+#pragma GCC unroll 4
+          for (std::int64_t i = batch.begin; i < batch.end; ++i) {
+            auto* const record = records + places[bucket_of(prefixes[i - batch.begin])]++;
+            // There are too many buckets for the processor to notice that each is a stream.
+            __builtin_prefetch(record + 8, 1);
+            *record = {.element = elements[i], .position = position_of(i)};
+          }
+        });
+      };
+      if (run_.positions == nullptr) {
+        scatter_with([](std::int64_t i) { return static_cast<Position>(i); });
+      } else {
+        scatter_with([positions = run_.positions](std::int64_t i) { return positions[i]; });
+      }
+    });
+  }
+
+  const Run<Bits, Position>& run_;
+  const KeyCodec& codec_;
+  KeyPrefix<Key> prefix_;
+  const VectorKernels<Bits>& kernels_;
+  const Workers& workers_;
+  std::int64_t cells_;
+  std::int64_t pitch_;
+  Position* counts_ = nullptr;
+  std::uint16_t* buckets_ = nullptr;
+  Scratch scratch_;
+};
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,263 @@
+// Long rows. One pass distributes a row into buckets that fit in the cache, and each bucket is then
+// sorted there. Where the keys' range is small, each key gets a bucket, which is counting sort.
+// A bucket that is still too large holds one cell, a far smaller range, and is distributed again.
+
+#include <mutex>
+#include <optional>
+
+#include "cpu/sort/distribute.h"
+#include "cpu/sort/output.h"
+#include "cpu/sort/row_order.h"
+#include "cpu/sort/variants.h"
+
+namespace gemcut::cpu {
+namespace {
+
+/// A thread's part in one row costs counts of its own and four wake-ups.
+constexpr std::int64_t kTeamGrain = 2 * kSortGrain;
+/// Signed 16-bit keys take one bit more as prefixes.
+constexpr int kAnyNarrowKeyBits = 17;
+
+template <class Bits, class Position>
+class LongRow {
+ public:
+  using Entry = Record<Bits, Position>;
+
+  /// Counting sort is used whenever prefixes of `counting_bits` bits are exact.
+  LongRow(const SortProblem& problem, std::int64_t row, const RowOrder<Bits>& order, int counting_bits)
+      : problem_(problem),
+        row_(row),
+        offsets_{.sorted_keys = problem.sorted_keys.offset(row),
+                 .payload = problem.payload.offset(row),
+                 .sorted_payload = problem.sorted_payload.offset(row)},
+        order_(order),
+        counting_bits_(counting_bits) {}
+
+  void sort(const Workers& workers) {
+    const Rows& keys = problem_.keys;
+    const Rows& indices = problem_.sorted_payload;
+    const bool fits_in_indices = indices.width == sizeof(Entry) && indices.step == 1;
+    const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
+      records_ = fits_in_indices ? indices.elements<Entry>() + offsets_.sorted_payload
+                                 : cutter.take<Entry>(keys.length);
+    });
+    sort_buckets(0, distribute_input(workers), workers);
+  }
+
+ private:
+  using Key = KeyOf<Bits>;
+  using Elements = Run<Bits, Position>;
+  using Bounds = std::vector<std::int64_t>;
+
+  /// Records that were copied out, so that their memory can be written again.
+  struct Copy {
+    Bits* elements = nullptr;
+    Position* positions = nullptr;
+
+    void cut(Scratch::Cutter& cutter, std::int64_t size) {
+      elements = cutter.take<Bits>(size);
+      positions = cutter.take<Position>(size);
+    }
+    void fill(const Entry* records, Range range) const {
+      Bits* __restrict const to_elements = elements;
+      Position* __restrict const to_positions = positions;
+      for (std::int64_t i = range.begin; i < range.end; ++i) {
+        to_elements[i] = records[i].element;
+        to_positions[i] = records[i].position;
+      }
+    }
+    [[nodiscard]] Elements first(std::int64_t size) const {
+      return {.elements = {elements, static_cast<std::size_t>(size)}, .positions = positions};
+    }
+  };
+
+  Bounds distribute_input(const Workers& workers) const {
+    const Rows& keys = problem_.keys;
+    const Bits* const row = keys.elements<Bits>() + keys.offset(row_);
+    const auto length = static_cast<std::size_t>(keys.length);
+    if (keys.step == 1) return distribute({.elements = {row, length}}, 0, workers);
+    Bits* copy = nullptr;
+    const Scratch scratch(workers.allocator(),
+                          [&](Scratch::Cutter& cutter) { copy = cutter.take<Bits>(keys.length); });
+    workers.run([&](int worker) {
+      const Range share = workers.share(worker, keys.length);
+      for (std::int64_t i = share.begin; i < share.end; ++i) copy[i] = row[i * keys.step];
+    });
+    return distribute({.elements = {copy, length}}, 0, workers);
+  }
+
+  Bounds distribute_again(Range bucket, const Workers& workers) const {
+    Copy copy;
+    const Scratch scratch(workers.allocator(),
+                          [&](Scratch::Cutter& cutter) { copy.cut(cutter, bucket.size()); });
+    workers.run([&](int worker) {
+      copy.fill(records_ + bucket.begin, workers.share(worker, bucket.size()));
+    });
+    return distribute(copy.first(bucket.size()), bucket.begin, workers);
+  }
+
+  /// Moves `run` into the records from `first` on and returns its buckets' bounds, counted from
+  /// there. If that already sorts it, writes the outputs and returns no buckets.
+  Bounds distribute(const Elements& run, std::int64_t first, const Workers& workers) const {
+    const std::optional<MagnitudeRange<Key>> range = measure_unless_sorted(run, workers);
+    if (!range) {
+      workers.run([&](int worker) { write_unmoved(run, first, workers.share(worker, run.size())); });
+      return {};
+    }
+    const int size_bits = bit_width(run.size() / workers.size());
+    // Each key in use is a stream of writes, and past the L2 cache few of those can be kept up.
+    const int counting_bits = std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : 14);
+    const auto fine = KeyPrefix<Key>::fit(*range, std::max(counting_bits, counting_bits_));
+    if (fine.is_exact()) {
+      Distribution(run, order_.codec(), fine, order_.kernels(), workers).sort_into(records_ + first);
+      workers.run([&](int worker) {
+        const Range share = workers.share(worker, run.size());
+        write_records({.begin = first + share.begin, .end = first + share.end});
+      });
+      return {};
+    }
+    const auto cells = KeyPrefix<Key>::fit(*range, std::clamp(size_bits - knob("CELLS", 4), 4, std::min(counting_bits, knob("MAXCELLS", 14))));
+    const std::int64_t bucket_size = std::max<std::int64_t>(knob("MINBUCKET", 1024), run.size() / knob("BUCKETS", 1024));
+    return Distribution(run, order_.codec(), cells, order_.kernels(), workers)
+        .split_into(records_ + first, bucket_size);
+  }
+
+  std::optional<MagnitudeRange<Key>> measure_unless_sorted(const Elements& run,
+                                                           const Workers& workers) const {
+    std::mutex mutex;
+    MagnitudeRange<Key> range;
+    bool is_sorted = true;
+    workers.run([&](int worker) {
+      Range share = workers.share(worker, run.size());
+      share.begin -= share.begin > 0 ? 1 : 0;  // To see the step between two shares.
+      const bool own_is_sorted = order_.kernels().is_sorted(run.part(share), order_.codec());
+      const auto own_range = order_.kernels().measure(run.part(share), order_.codec());
+      const std::scoped_lock lock(mutex);
+      is_sorted &= own_is_sorted;
+      range.include(own_range);
+    });
+    return is_sorted ? std::nullopt : std::optional(range);
+  }
+
+  void sort_buckets(std::int64_t first, const Bounds& bounds, const Workers& workers) const {
+    if (bounds.empty()) return;
+    const std::int64_t count = std::ssize(bounds) - 1;
+    const auto bucket_at = [&](std::int64_t index) {
+      return Range{.begin = first + bounds[index], .end = first + bounds[index + 1]};
+    };
+    const auto split = [&](Range bucket, const Workers& team) {
+      sort_buckets(bucket.begin, distribute_again(bucket, team), team);
+    };
+    // A larger bucket would keep the other workers waiting.
+    const std::int64_t most_alone = std::max(2 * kTeamGrain, bounds.back() / (4 * workers.size()));
+    std::int64_t largest = 0;
+    for (std::int64_t index = 0; index < count; ++index) {
+      const Range bucket = bucket_at(index);
+      if (bucket.size() > most_alone) split(bucket, workers.at_most(bucket.size() / kTeamGrain));
+      if (bucket.size() <= kMaxOrderedLength) largest = std::max(largest, bucket.size());
+    }
+
+    Dealer dealer(count, workers);
+    workers.run([&](int /*worker*/) {
+      Copy copy;
+      Word* words = nullptr;
+      const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
+        copy.cut(cutter, largest);
+        words = cutter.take<Word>(largest + kWordSlack);
+      });
+      dealer.drain([&](std::int64_t index) {
+        const Range bucket = bucket_at(index);
+        if (bucket.size() <= kMaxOrderedLength) {
+          sort_in_cache(bucket, copy, words);
+        } else if (bucket.size() <= most_alone) {
+          split(bucket, workers.at_most(1));
+        }
+      });
+    });
+  }
+
+  void sort_in_cache(Range bucket, const Copy& copy, Word* words) const {
+    copy.fill(records_ + bucket.begin, {.begin = 0, .end = bucket.size()});
+    const Elements run = copy.first(bucket.size());
+    order_.find(run.elements, words);
+    write(bucket, [=, layout = order_.layout_for(run.elements.size())](std::int64_t rank) {
+      const int index = layout.index_in(words[rank - bucket.begin]);
+      return Entry{.element = copy.elements[index], .position = copy.positions[index]};
+    });
+  }
+
+  void write_records(Range ranks) const {
+    write(ranks, [records = records_](std::int64_t rank) { return records[rank]; });
+  }
+
+  void write_unmoved(const Elements& run, std::int64_t first, Range share) const {
+    write({.begin = first + share.begin, .end = first + share.end}, [=](std::int64_t rank) {
+      const std::int64_t i = rank - first;
+      return Entry{.element = run.elements[i],
+                   .position = run.positions != nullptr ? run.positions[i] : static_cast<Position>(i)};
+    });
+  }
+
+  template <class RecordAt>
+  void write(Range ranks, RecordAt record_at) const {
+    write_sorted<Bits>(problem_, [=, offsets = offsets_](auto put) {
+#pragma GCC unroll 4
+      for (std::int64_t rank = ranks.begin; rank < ranks.end; ++rank) {
+        const Entry record = record_at(rank);
+        put(offsets, rank, record.element, static_cast<std::int64_t>(record.position));
+      }
+    });
+  }
+
+  const SortProblem& problem_;
+  std::int64_t row_;
+  RowOffsets offsets_;
+  const RowOrder<Bits>& order_;
+  int counting_bits_;
+  Entry* records_ = nullptr;
+};
+
+/// Gives each worker whole rows for as long as that keeps all busy, and shares out the rest.
+template <class Position>
+void sort_rows(const SortProblem& problem, const Context& context, int counting_bits) {
+  const Rows& keys = problem.keys;
+  const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
+  const Workers team = workers.at_most(keys.length / kTeamGrain);
+  const std::int64_t rest = keys.count % workers.size();
+  const std::int64_t whole = 4 * rest < 3 * std::int64_t{team.size()} ? keys.count - rest : keys.count;
+
+  with_width(keys.width, [&]<class Bits>(Bits) {
+    const RowOrder<Bits> order(problem.codec, isa_for(context));
+    const auto sort_row = [&](std::int64_t row, const Workers& with) {
+      LongRow<Bits, Position>(problem, row, order, counting_bits).sort(with);
+    };
+    Dealer rows(whole, workers);
+    workers.at_most(whole).run([&](int /*worker*/) {
+      rows.drain([&](std::int64_t row) { sort_row(row, workers.at_most(1)); });
+    });
+    for (std::int64_t row = whole; row < keys.count; ++row) sort_row(row, team);
+  });
+}
+
+bool has_narrow_positions(const SortProblem& problem) { return problem.keys.length <= UINT32_MAX; }
+
+}  // namespace
+
+bool fits_counting(const SortProblem& problem) {
+  return problem.codec.bits <= 16 && has_narrow_positions(problem);
+}
+
+void sort_by_counting(const SortProblem& problem, const Context& context) {
+  sort_rows<std::uint32_t>(problem, context, kAnyNarrowKeyBits + 1);
+}
+
+void sort_by_partition(const SortProblem& problem, const Context& context) {
+  if (!has_narrow_positions(problem)) return sort_by_wide_partition(problem, context);
+  sort_rows<std::uint32_t>(problem, context, 0);
+}
+
+void sort_by_wide_partition(const SortProblem& problem, const Context& context) {
+  sort_rows<std::uint64_t>(problem, context, 0);
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,91 @@
+// Moves a few consecutive rows between their operands and buffers in the cache, walking along or
+// across the rows, whichever follows memory.
+#pragma once
+
+#include <array>
+
+#include "cpu/sort/output.h"
+#include "cpu/sort/vector_kernels.h"
+
+namespace gemcut::cpu {
+
+/// Interleaved rows of 32-bit elements then use whole cache lines.
+inline constexpr int kMaxTileRows = kNetworkLanes;
+
+/// In the buffers, the columns of a row are `ColumnPitch` apart.
+template <class Bits, int ColumnPitch>
+class Tile {
+ public:
+  Tile(const SortProblem& problem, std::int64_t first_row, int rows, int row_pitch)
+      : problem_(problem),
+        first_row_(first_row),
+        rows_(rows),
+        length_(static_cast<int>(problem.keys.length)),
+        row_pitch_(row_pitch) {}
+
+  void load(Bits* elements) const {
+    const Rows& keys = problem_.keys;
+    const Offsets offsets = offsets_in(keys);
+    const Bits* const data = keys.elements<Bits>();
+    const std::int64_t step = keys.step;
+    const std::int64_t pitch = row_pitch_;
+    walk(keys, [&](int row) {
+      return [from = data + offsets[row], to = elements + row * pitch, step](std::int64_t column) {
+        to[column * ColumnPitch] = from[column * step];
+      };
+    });
+  }
+
+  void store(const Bits* elements, const Word* words, WordLayout layout) const {
+    const Offsets keys = offsets_in(problem_.sorted_keys);
+    const Offsets payload = offsets_in(problem_.payload);
+    const Offsets sorted_payload = offsets_in(problem_.sorted_payload);
+    const std::int64_t pitch = row_pitch_;
+    write_sorted<Bits>(problem_, [&](const auto& put) {
+      walk(problem_.main_output(), [&](int row) {
+        return [put, layout, offsets = RowOffsets{keys[row], payload[row], sorted_payload[row]},
+                row_elements = elements + row * pitch,
+                row_words = words + row * pitch](std::int64_t rank) {
+          const std::int64_t position = layout.index_in(row_words[rank * ColumnPitch]);
+          put(offsets, rank, row_elements[position * ColumnPitch], position);
+        };
+      });
+    });
+  }
+
+ private:
+  using Offsets = std::array<std::int64_t, kMaxTileRows>;
+
+  [[nodiscard]] Offsets offsets_in(const Rows& operand) const {
+    Offsets offsets{};
+    if (operand) operand.offsets(first_row_, rows_, offsets.data());
+    return offsets;
+  }
+
+  /// Calls `visitor_for(row)(column)` for each element.
+  template <class VisitorFor>
+  void walk(const Rows& operand, const VisitorFor& visitor_for) const {
+    const int rows = rows_;
+    const int length = length_;
+    if (operand.is_interleaved()) {
+      for (int column = 0; column < length; ++column) {
+#pragma GCC unroll 4
+        for (int row = 0; row < rows; ++row) visitor_for(row)(column);
+      }
+      return;
+    }
+    for (int row = 0; row < rows; ++row) {
+      const auto visit = visitor_for(row);
+#pragma GCC unroll 4
+      for (int column = 0; column < length; ++column) visit(column);
+    }
+  }
+
+  const SortProblem& problem_;
+  std::int64_t first_row_;
+  int rows_;
+  int length_;
+  int row_pitch_;
+};
+
+}  // namespace gemcut::cpu

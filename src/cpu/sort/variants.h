@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/variant.h"
+#include "problems/sort.h"
+
+namespace gemcut::cpu {
+
+Variants<SortProblem> sort_variants();
+
+/// Elements that make a thread worth waking: some 20 us of sorting.
+inline constexpr std::int64_t kSortGrain = 8192;
+
+/// Many short rows.
+bool fits_network(const SortProblem& problem);
+void sort_by_network(const SortProblem& problem, const Context& context);
+
+/// Rows that fit in the cache.
+bool fits_quicksort(const SortProblem& problem);
+void sort_by_quicksort(const SortProblem& problem, const Context& context);
+
+/// Keys of up to 16 bits.
+bool fits_counting(const SortProblem& problem);
+void sort_by_counting(const SortProblem& problem, const Context& context);
+
+/// Rows of any length.
+void sort_by_partition(const SortProblem& problem, const Context& context);
+/// The same with the 64-bit positions of rows past 2^32 elements, so that small tests reach them.
+void sort_by_wide_partition(const SortProblem& problem, const Context& context);
+
+}  // namespace gemcut::cpu

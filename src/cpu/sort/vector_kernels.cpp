@@ -1,0 +1,140 @@
+#include "cpu/sort/vector_kernels.h"
+
+#include "cpu/highway_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/sort/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+// Highway's other headers must follow that one.
+#include <hwy/contrib/sort/vqsort-inl.h>
+#include <hwy/highway.h>
+
+#include "cpu/vector_keys-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gemcut::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class Bits>
+bool is_sorted(std::span<const Bits> elements, const KeyCodec& codec) {
+  const VectorKeys<Bits> keys(codec);
+  const std::size_t pairs = elements.size() - 1;
+  for (std::size_t i = 0; i < pairs; i += keys.lanes()) {
+    const auto descends =
+        hn::Gt(keys.load_up_to(&elements[i], pairs - i), keys.load_up_to(&elements[i + 1], pairs - i));
+    if (!hn::AllFalse(keys.kTag, descends)) return false;
+  }
+  return true;
+}
+
+template <class Bits>
+MagnitudeRange<KeyOf<Bits>> measure(std::span<const Bits> elements, const KeyCodec& codec) {
+  using Range = MagnitudeRange<KeyOf<Bits>>;
+  const VectorKeys<Bits> keys(codec);
+  const auto d = keys.kTag;
+  const auto largest = hn::Set(d, Range::kLargest);
+  auto below_lowest = largest;
+  auto highest = hn::Zero(d);
+  const auto include = [&](auto key) HWY_ATTR {
+    const auto magnitude = hn::Xor(key, hn::BroadcastSignBit(key));
+    below_lowest = hn::Min(below_lowest, hn::And(hn::Sub(magnitude, hn::Set(d, 1)), largest));
+    highest = hn::Max(highest, magnitude);
+  };
+  std::size_t i = 0;
+  for (; i + keys.lanes() <= elements.size(); i += keys.lanes()) include(keys.load(&elements[i]));
+  if (const std::size_t rest = elements.size() - i; rest != 0) {
+    include(hn::IfThenElseZero(hn::FirstN(d, rest), keys.load_up_to(&elements[i], rest)));
+  }
+  return {.below_lowest = hn::ReduceMin(d, below_lowest), .highest = hn::ReduceMax(d, highest)};
+}
+
+template <class Bits>
+void make_words(std::span<const Bits> elements, const KeyCodec& codec,
+                const KeyPrefix<KeyOf<Bits>>& prefix, WordLayout layout, Word* words) {
+  const VectorKeys<Bits> keys(codec);
+  const auto d = keys.kTag;
+  const hn::Rebind<Word, decltype(d)> word_tag;
+  const auto lowest = hn::Set(d, prefix.lowest);
+  const int shift = prefix.shift;
+  const auto index_mask = hn::Set(word_tag, (1 << layout.index_bits) - 1);
+  auto positions = hn::Iota(word_tag, 0);
+
+  const auto word_of = [&](auto key) HWY_ATTR {
+    const auto sign = hn::BroadcastSignBit(key);
+    const auto above = hn::Sub(hn::Xor(key, sign), lowest);
+    // An unsigned shift, because AVX2 has no signed one of 64 bits.
+    const hn::RebindToUnsigned<decltype(d)> unsigned_tag;
+    const auto scaled = hn::BitCast(d, hn::ShiftRightSame(hn::BitCast(unsigned_tag, above), shift));
+    const auto size = hn::AndNot(hn::BroadcastSignBit(above), hn::Add(scaled, hn::Set(d, 1)));
+    const auto index = hn::And(hn::ShiftRightSame(positions, layout.lane_bits), index_mask);
+    positions = hn::Add(positions, hn::Set(word_tag, static_cast<Word>(keys.lanes())));
+    return hn::Or(hn::ShiftLeftSame(keys.low_32_bits(hn::Xor(size, sign)), layout.index_bits), index);
+  };
+  std::size_t i = 0;
+  for (; i + keys.lanes() <= elements.size(); i += keys.lanes()) {
+    hn::StoreU(word_of(keys.load(&elements[i])), word_tag, words + i);
+  }
+  if (i < elements.size()) {
+    hn::StoreU(word_of(keys.load_up_to(&elements[i], elements.size() - i)), word_tag, words + i);
+  }
+}
+
+void sort_words(std::span<Word> words) {
+  hn::VQSortStatic(words.data(), words.size(), hwy::SortAscending());
+}
+
+std::uint64_t shared_prefixes(const Word* words, int count, int distance, int index_bits) {
+  const hn::CappedTag<Word, kWordSlack> d;
+  const auto prefix_mask = hn::Set(d, -(1 << index_bits));
+  std::uint64_t shared = 0;
+  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(d))) {
+    const auto difference = hn::Xor(hn::LoadU(d, words + i), hn::LoadU(d, words + i + distance));
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(d, hn::Eq(hn::And(difference, prefix_mask), hn::Zero(d)),
+                      reinterpret_cast<std::uint8_t*>(&bits));
+    shared |= bits << i;
+  }
+  return shared & (~std::uint64_t{0} >> (64 - count));
+}
+
+void run_network(std::span<const Comparator> network, Word* words) {
+  const hn::CappedTag<Word, kNetworkLanes> d;
+  for (const auto [low, high] : network) {
+    for (std::size_t lane = 0; lane < kNetworkLanes; lane += hn::Lanes(d)) {
+      const auto first = hn::Load(d, words + low + lane);
+      const auto second = hn::Load(d, words + high + lane);
+      hn::Store(hn::Min(first, second), d, words + low + lane);
+      hn::Store(hn::Max(first, second), d, words + high + lane);
+    }
+  }
+}
+
+template <class Bits>
+constexpr VectorKernels<Bits> kKernels{.is_sorted = is_sorted<Bits>,
+                                       .measure = measure<Bits>,
+                                       .make_words = make_words<Bits>,
+                                       .sort_words = sort_words,
+                                       .shared_prefixes = shared_prefixes,
+                                       .run_network = run_network};
+
+}  // namespace
+}  // namespace gemcut::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gemcut::cpu {
+
+template <class Bits>
+const VectorKernels<Bits>& VectorKernels<Bits>::of(Isa isa) {
+  return *GEMCUT_FOR_ISA(isa, kKernels<Bits>);
+}
+
+template struct VectorKernels<std::uint8_t>;
+template struct VectorKernels<std::uint16_t>;
+template struct VectorKernels<std::uint32_t>;
+template struct VectorKernels<std::uint64_t>;
+
+}  // namespace gemcut::cpu
+#endif

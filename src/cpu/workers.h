@@ -1,0 +1,82 @@
+// The threads and scratch memory of one call on the CPU.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "gemcut/context.h"
+
+namespace gemcut::cpu {
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
+};
+
+class Workers {
+ public:
+  explicit Workers(const Context& context);
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] Allocator& allocator() const;
+
+  /// The same, but no more than `count` of them and at least one.
+  [[nodiscard]] Workers at_most(std::int64_t count) const {
+    Workers fewer = *this;
+    fewer.size_ = static_cast<int>(std::clamp<std::int64_t>(count, 1, size_));
+    return fewer;
+  }
+
+  /// One worker's even share of [0, count).
+  [[nodiscard]] Range share(int worker, std::int64_t count) const {
+    const auto bound = [&](int index) {
+      return count / size_ * index + std::min<std::int64_t>(index, count % size_);
+    };
+    return {.begin = bound(worker), .end = bound(worker + 1)};
+  }
+
+  /// Calls `work(worker)` for each worker. The calls may run one after another, so none may wait
+  /// for another. If any throws, one of the exceptions is thrown here, after all have ended.
+  template <class Work>
+  void run(const Work& work) const {
+    if (size_ == 1) return work(0);
+    run_erased([](const void* erased, int worker) { (*static_cast<const Work*>(erased))(worker); },
+               &work);
+  }
+
+ private:
+  void run_erased(void (*call)(const void*, int), const void* work) const;
+
+  Allocator* allocator_;
+  Executor* executor_;
+  int size_;
+};
+
+/// Deals out [0, count) in pieces, to whichever worker asks next.
+class Dealer {
+ public:
+  Dealer(std::int64_t count, const Workers& workers)
+      : count_(count),
+        piece_(std::max<std::int64_t>(1, count / (std::int64_t{kPiecesPerWorker} * workers.size()))) {}
+
+  /// Calls `visit(item)` until none is left.
+  template <class Visit>
+  void drain(const Visit& visit) {
+    for (std::int64_t first = 0; (first = next_.fetch_add(piece_)) < count_;) {
+      for (std::int64_t item = first; item < std::min(first + piece_, count_); ++item) visit(item);
+    }
+  }
+
+ private:
+  /// Enough to even out workers' speeds; more would have them fault in the same pages.
+  static constexpr int kPiecesPerWorker = 8;
+
+  std::int64_t count_;
+  std::int64_t piece_;
+  std::atomic<std::int64_t> next_ = 0;
+};
+
+}  // namespace gemcut::cpu

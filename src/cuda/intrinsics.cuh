@@ -1,0 +1,155 @@
+// Everything that depends on the make of GPU: warps, votes, copies and launch overlap.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace gemcut::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kMaxBlockThreads = 1024;
+using LaneMask = std::uint32_t;
+inline constexpr LaneMask kAllLanes = ~LaneMask{0};
+
+__device__ __forceinline__ int thread_index() { return static_cast<int>(threadIdx.x); }
+__device__ __forceinline__ int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ __forceinline__ int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
+__device__ __forceinline__ void sync_warp() { __syncwarp(); }
+
+template <class T>
+__device__ __forceinline__ T shuffle_xor(T value, int mask) {
+  return __shfl_xor_sync(kAllLanes, value, mask);
+}
+
+/// The least and the greatest value in each aligned group of `lanes` lanes, a power of two.
+template <class T>
+__device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes) {
+  if constexpr (sizeof(T) == 4) {
+    if (lanes == kWarpSize) {
+      least = __reduce_min_sync(kAllLanes, least);
+      greatest = __reduce_max_sync(kAllLanes, greatest);
+      return;
+    }
+  }
+  for (int mask = lanes / 2; mask > 0; mask /= 2) {
+    least = min(least, shuffle_xor(least, mask));
+    greatest = max(greatest, shuffle_xor(greatest, mask));
+  }
+}
+
+/// `own = least ? min(own, other) : max(own, other)`, without the move that C++ would cost.
+__device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t other, bool least) {
+  asm("{ .reg .pred least; setp.ne.u32 least, %2, 0;"
+      "  @least min.s32 %0, %0, %1; @!least max.s32 %0, %0, %1; }"
+      : "+r"(own)
+      : "r"(other), "r"(static_cast<unsigned>(least)));
+}
+
+/// The sum over this lane and the lanes below it.
+template <class T>
+__device__ __forceinline__ T warp_running_sum(T value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T below = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_index() >= distance) value += below;
+  }
+  return value;
+}
+
+/// The lanes that hold the same byte. Eight votes beat `match.any`, which loops over the values.
+__device__ __forceinline__ LaneMask lanes_with_same_byte(std::uint32_t byte) {
+  // Written in C++, this compiles to half as many instructions again.
+  LaneMask agree[8];
+#pragma unroll
+  for (int bit = 0; bit < 8; ++bit) {
+    asm volatile(
+        "{ .reg .pred set; .reg .b32 masked; and.b32 masked, %1, %2; setp.ne.u32 set, masked, 0;"
+        "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+        : "=r"(agree[bit])
+        : "r"(byte), "r"(1U << bit));
+  }
+  LaneMask same = agree[0] & agree[1];
+#pragma unroll
+  for (int bit = 2; bit < 8; bit += 2) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(same) : "r"(agree[bit]), "r"(agree[bit + 1]));
+  }
+  return same;
+}
+
+__device__ __forceinline__ int count_lanes_below(LaneMask lanes) {
+  return __popc(lanes & ((LaneMask{1} << lane_index()) - 1));
+}
+
+/// The same pointer to global memory, with its origin hidden. The compiler then puts constant
+/// offsets from it into instructions, where it would work out each address from the indices.
+template <class T>
+__device__ __forceinline__ T* pinned(T* global) {
+  asm("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+
+/// An address in shared memory, as a number that the compiler knows nothing about; see `pinned`.
+__device__ __forceinline__ unsigned shared_address(const void* shared) {
+  auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  asm volatile("mov.u32 %0, %0;" : "+r"(address));
+  return address;
+}
+
+template <class T>
+__device__ __forceinline__ T* shared_pointer(unsigned address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+/// Starts a copy to shared memory, which passes through no register if `T` has four bytes or more.
+template <class T>
+__device__ __forceinline__ void copy_async(T* shared, const T* global) {
+  if constexpr (sizeof(T) >= 4) {
+    __pipeline_memcpy_async(shared, global, sizeof(T));
+  } else {
+    *shared = __ldg(global);
+  }
+}
+
+/// Starts to copy the first `count` of `Items` elements that lie `Stride` apart on both sides.
+template <int Items, int Stride, class T>
+__device__ __forceinline__ void copy_items_async(T* shared, const T* global, int count) {
+  global = pinned(global);
+  if constexpr (sizeof(T) >= 4) {
+    const unsigned address = shared_address(shared);
+#pragma unroll
+    for (int i = 0; i < Items; ++i) {
+      if (i < count) copy_async(shared_pointer<T>(address + i * Stride * sizeof(T)), global + i * Stride);
+    }
+  } else {
+    T loaded[Items];
+#pragma unroll
+    for (int i = 0; i < Items; ++i) loaded[i] = i < count ? global[i * Stride] : 0;
+#pragma unroll
+    for (int i = 0; i < Items; ++i) shared[i * Stride] = loaded[i];
+  }
+}
+
+/// Waits for this thread's copies; other threads see them after the next barrier.
+__device__ __forceinline__ void await_copies() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+}
+
+/// Waits until the work ahead in the stream has ended, and lets the next kernel be set up meanwhile.
+__device__ __forceinline__ void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ __forceinline__ std::byte* dynamic_shared_memory() {
+  extern __shared__ __align__(16) std::byte memory[];
+  return memory;
+}
+
+}  // namespace gemcut::cuda

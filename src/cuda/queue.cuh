@@ -1,0 +1,116 @@
+// The host's side of one call on a GPU: its device, its stream, its scratch and its launches.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <string>
+
+#include "cuda/gpu.h"
+#include "gemcut/context.h"
+#include "gemcut/error.h"
+
+namespace gemcut::cuda {
+
+inline int knob(const char* name, int value) {  // TUNING
+  const char* text = std::getenv(name);
+  return text ? std::atoi(text) : value;
+}
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the next call would report it again.
+  throw Error(Error::Kind::device_failure, std::string("CUDA: ") + cudaGetErrorString(status));
+}
+
+/// Makes a GPU current until the end of the scope.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int index) : index_(index) {
+    check(cudaGetDevice(&previous_));
+    if (index_ != previous_) check(cudaSetDevice(index_));
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice() {
+    if (index_ != previous_) cudaSetDevice(previous_);
+  }
+
+  [[nodiscard]] int index() const { return index_; }
+
+ private:
+  int index_;
+  int previous_ = 0;
+};
+
+struct Grid {
+  std::int64_t blocks;
+  int threads;
+  std::size_t shared_bytes = 0;
+};
+
+/// No kernel declares more shared memory statically.
+inline constexpr std::size_t kStaticSharedBytes = 1024;
+
+class Queue : private Allocator {
+ public:
+  Queue(int device, const Context& context)
+      : current_(device),
+        gpu_(Gpu::at(device)),
+        stream_(static_cast<cudaStream_t>(context.stream)),
+        lent_(context.allocator) {}
+
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+  Allocator& allocator() { return lent_ != nullptr ? *lent_ : *this; }
+
+  /// `Kernel` must call `await_previous_kernel` before it touches global memory.
+  template <auto Kernel, class... Arguments>
+  void launch(const Grid& grid, const Arguments&... arguments) {
+    if (grid.blocks > std::numeric_limits<std::int32_t>::max()) {
+      throw Error(Error::Kind::unsupported, "the input needs more than 2^31 blocks of GPU threads");
+    }
+    if (grid.shared_bytes + kStaticSharedBytes > kSharedBytesUnasked) allow_large_shared<Kernel>();
+    cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(grid.blocks)),
+                                    .blockDim = dim3(grid.threads),
+                                    .dynamicSmemBytes = grid.shared_bytes,
+                                    .stream = stream_,
+                                    .attrs = &overlap,
+                                    .numAttrs = gpu_.overlaps_launches && knob("PDL", 1) ? 1U : 0U};
+    check(cudaLaunchKernelEx(&config, Kernel, arguments...));
+  }
+
+ private:
+  static constexpr std::size_t kSharedBytesUnasked = 48 * 1024;
+
+  template <auto Kernel>
+  void allow_large_shared() {
+    static std::atomic<int> allowed_on{-1};  // Asking costs as much as a launch.
+    if (allowed_on == current_.index()) return;
+    check(cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(gpu_.shared_bytes - kStaticSharedBytes)));
+    allowed_on = current_.index();
+  }
+
+  void* allocate(std::size_t bytes) override {
+    void* block = nullptr;
+    check(cudaMallocAsync(&block, bytes, stream_));
+    return block;
+  }
+
+  void deallocate(void* block, std::size_t /*bytes*/) noexcept override {
+    cudaFreeAsync(block, stream_);
+  }
+
+  CurrentDevice current_;
+  const Gpu& gpu_;
+  cudaStream_t stream_;
+  Allocator* lent_;
+};
+
+}  // namespace gemcut::cuda

@@ -1,0 +1,141 @@
+// Sample sort for long rows of 32- and 64-bit keys. Each level cuts every segment into up to 256
+// buckets, keeping the order of equal keys, until buckets fit in shared memory: one level up to a
+// million elements a row, two up to a hundred million. The cost doesn't grow with the key's bits.
+
+#include <array>
+#include <chrono>
+#include <cmath>
+
+#include "cuda/sort/finish.cuh"
+#include "cuda/sort/splitters.cuh"
+#include "cuda/sort/variants.h"
+
+namespace gemcut::cuda {
+namespace {
+
+constexpr int kFinishItems = 16;
+constexpr int kFinishMaxThreads = 512;
+constexpr int kMaxLevels = 4;
+
+struct Plan {
+  int finish_threads;
+  int levels;
+  std::array<std::int64_t, kMaxLevels> bucket_sizes;
+};
+
+/// The fewest levels, and then the smallest blocks, whose buckets fill about half a block.
+Plan plan_for(std::int64_t length, int max_threads) {
+  for (int levels = 1;; ++levels) {
+    for (int threads = knob("FINISH", 256); threads <= max_threads; threads += 64) {
+      const std::int64_t size = threads * kFinishItems * knob("FILL", 54) / 100;
+      const double fan_out = std::pow(static_cast<double>(length) / size, 1.0 / levels);
+      // Below the first level a segment may be well over its share, and needs buckets to spare.
+      if (fan_out > (levels == 1 ? kBuckets : 0.75 * kBuckets) && levels < kMaxLevels) continue;
+      Plan plan{.finish_threads = threads, .levels = levels};
+      const double top = std::min<double>(kBuckets, fan_out * knob("TOP", 140) / 100);
+      plan.bucket_sizes[0] = std::max(size, ceil_div(length, static_cast<std::int64_t>(std::ceil(top))));
+      for (int level = 1; level < levels; ++level) {
+        const double share = static_cast<double>(levels - 1 - level) / (levels - 1);
+        plan.bucket_sizes[level] = std::llround(
+            size * std::pow(static_cast<double>(plan.bucket_sizes[0]) / size, share));
+      }
+      plan.bucket_sizes[levels - 1] = size;
+      return plan;
+    }
+  }
+}
+
+template <class Bits>
+std::size_t sample_bytes(int threads) {
+  return Team<kSampleItems>::slots(threads) * sizeof(Word) + threads * kSampleItems * sizeof(Bits);
+}
+
+template <class Bits, class Carry>
+void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
+  using Level = BySplitters<Bits>;
+  using Finisher = Bucket<Bits, Carry, kFinishItems>;
+  const bool has_payload = rows.output.payload != nullptr;
+  const std::size_t shared_bytes = queue.gpu().shared_bytes - kStaticSharedBytes;
+  const int max_finish_threads = Finisher::shared_bytes(kFinishMaxThreads, has_payload) <= shared_bytes
+                                     ? kFinishMaxThreads
+                                     : kFinishMaxThreads / 2;
+  const int max_sample_threads =
+      sample_bytes<Bits>(kMaxBlockThreads) <= shared_bytes ? kMaxBlockThreads : kMaxBlockThreads / 2;
+  Plan plan = plan_for(rows.length, max_finish_threads);
+  if (is_coarse) plan.finish_threads = 2 * kWarpSize;
+
+  const auto seed = std::chrono::steady_clock::now().time_since_epoch().count();
+  std::array<Pass, kMaxLevels> passes;
+  std::array<Level, kMaxLevels> levels;
+  Segments segments;
+  Relay relay;
+  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
+    relay = Relay(rows, plan.levels + 1, sizeof(Carry), cutter);
+    segments = {rows.count, rows.length, rows.key_pitch};
+    std::int64_t tiles = 0;
+    for (int i = 0; i < plan.levels; ++i) {
+      const std::int64_t size = plan.bucket_sizes[i];
+      const std::int64_t buckets = first_piece(segments.count, rows.elements(), size);
+      const std::int64_t most_buckets = i == 0 ? ceil_div(rows.length, size) : kBuckets;
+      Pass& pass = passes[i] = Pass::plan(segments, i == 0, rows.elements(), queue.gpu());
+      pass.source = relay.source(i);
+      pass.target = relay.target(i);
+      pass.chunk_owners = cutter.take<std::int32_t>(i == 0 ? 0 : pass.chunks);
+      pass.counts = cutter.take<Carry>(pass.chunks * kBuckets);
+      levels[i] = {.codec = rows.codec,
+                   .bucket_size = size,
+                   .max_samples = static_cast<int>(std::min<std::int64_t>(
+                       most_buckets * kSamplesPerBucket, max_sample_threads * kSampleItems)),
+                   .seed = static_cast<std::uint32_t>(seed),
+                   .splitters = cutter.take<typename Level::Splitter>(buckets),
+                   .bucket_bounds = cutter.take<std::int64_t>(buckets + 1)};
+      tiles = first_piece(segments.count, rows.elements(), kPassTile);
+      segments = {buckets, rows.length, rows.length, levels[i].bucket_bounds};
+    }
+    auto* const remembered = cutter.take<TileBuckets>(tiles * kPassThreads);
+    for (Level& level : levels) level.remembered = remembered;
+  });
+
+  for (int i = 0; i < plan.levels; ++i) {
+    const int threads = round_up(ceil_div(levels[i].max_samples, kSampleItems), kWarpSize);
+    queue.launch<choose_splitters<Bits>>({passes[i].segments.count, threads, sample_bytes<Bits>(threads)},
+                                         passes[i], levels[i]);
+    distribute<Bits, Carry>(passes[i], levels[i], queue);
+  }
+  const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels), relay.target(plan.levels)};
+  if (knob("FITEMS", 16) == 8) {
+    const int threads = 2 * plan.finish_threads;
+    return queue.launch<finish_buckets<Bits, Carry, 8, 1024>>(
+        {segments.count, threads, Bucket<Bits, Carry, 8>::shared_bytes(threads, has_payload)}, finish);
+  }
+  queue.launch<finish_buckets<Bits, Carry, kFinishItems, kFinishMaxThreads>>(
+      {segments.count, plan.finish_threads, Finisher::shared_bytes(plan.finish_threads, has_payload)},
+      finish);
+}
+
+template <bool IsCoarse>
+void sort_rows(const LongRows& rows, Queue& queue) {
+  using std::uint32_t, std::uint64_t;
+  if (rows.key_width == 4) {
+    if (rows.needs_wide_carry()) return sort_with<uint32_t, uint64_t>(rows, IsCoarse, queue);
+    return sort_with<uint32_t, uint32_t>(rows, IsCoarse, queue);
+  }
+  if (rows.needs_wide_carry()) return sort_with<uint64_t, uint64_t>(rows, IsCoarse, queue);
+  sort_with<uint64_t, uint32_t>(rows, IsCoarse, queue);
+}
+
+}  // namespace
+
+bool fits_partition(const SortProblem& problem) {
+  return problem.keys.width >= 4 && problem.keys.length < UINT32_MAX - kPassTile;
+}
+
+void sort_by_partition(const SortProblem& problem, const Context& context) {
+  sort_long_rows(problem, context, sort_rows<false>);
+}
+
+void sort_by_coarse_partition(const SortProblem& problem, const Context& context) {
+  sort_long_rows(problem, context, sort_rows<true>);
+}
+
+}  // namespace gemcut::cuda

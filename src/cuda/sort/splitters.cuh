@@ -1,0 +1,199 @@
+// Chooses bucket boundaries from a sample of each segment, and classifies elements by them.
+//
+// A splitter is a key and a position, so a flood of equal keys is cut into even buckets like any
+// other input. The sample's seed changes with every call: no input makes buckets uneven, and the
+// result never depends on it.
+#pragma once
+
+#include "cuda/sort/distribute.cuh"
+#include "cuda/sort/row_order.cuh"
+
+namespace gemcut::cuda {
+
+/// Bucket sizes then vary by 18% (one over its root), and one in 10^5 is twice its share.
+inline constexpr int kSamplesPerBucket = 32;
+inline constexpr int kSampleItems = 8;
+/// The position of a splitter whose key is rare enough for all its ties to go to one bucket.
+inline constexpr std::uint32_t kAfterAllTies = UINT32_MAX;
+/// A key that fills this many samples past a splitter is too common for that.
+inline constexpr int kCommonKeySamples = 4;
+
+template <class Bits>
+struct BySplitters {
+  using Key = KeyOf<Bits>;
+  static constexpr bool kRemembersBuckets = true;
+
+  struct Splitter {
+    Key key;
+    std::uint32_t position;
+  };
+
+  /// The buckets of a segment, among those of all segments.
+  struct Children {
+    std::int64_t first;
+    int count;
+  };
+
+  /// A search tree laid out breadth first, so that its top levels are free of bank conflicts.
+  struct Table {
+    Key keys[kBuckets];
+    std::make_unsigned_t<Key> positions[kBuckets];  ///< As wide as keys, to share their addresses.
+  };
+
+  struct Search {
+    int depth;
+    bool splits_ties;  ///< Whether any splitter's position matters.
+  };
+
+  KeyCodec codec;
+  std::int64_t bucket_size;  ///< To aim for.
+  int max_samples;
+  std::uint32_t seed;
+  Splitter* splitters;          ///< Per bucket, the last that belongs in it.
+  std::int64_t* bucket_bounds;  ///< The segments of the next level.
+  TileBuckets* remembered;      ///< Per tile and thread.
+
+  __device__ Children children(std::int64_t segment, std::int64_t begin, std::int64_t length) const {
+    const std::int64_t needed = max(ceil_div(length, bucket_size), std::int64_t{1});
+    return {first_piece(segment, begin, bucket_size),
+            static_cast<int>(min(needed, std::int64_t{kBuckets}))};
+  }
+  __device__ Children children(const Chunk& chunk) const {
+    return children(chunk.segment, chunk.segment_begin, chunk.segment_length);
+  }
+
+  /// Ends with a barrier.
+  __device__ Search prepare(const Chunk& chunk, Table& table) const {
+    const Children own = children(chunk);
+    const int index = thread_index();
+    const Splitter beyond{MagnitudeRange<Key>::kLargest, kAfterAllTies};
+    const Splitter splitter = index < own.count - 1 ? splitters[own.first + index] : beyond;
+    const int depth = bit_width(own.count - 1);
+    if (index + 1 < 1 << depth) {
+      const int node = ((1 << depth) + index + 1) >> __ffs(index + 1);
+      table.keys[node] = splitter.key;
+      table.positions[node] = splitter.position;
+    }
+    return {depth, __syncthreads_or(splitter.position != kAfterAllTies) != 0};
+  }
+
+  __device__ TileBuckets classify(const Chunk& chunk, int start, const Table& table, Search search,
+                                  const Bits (&elements)[kPassItems]) const {
+    Key keys[kPassItems];
+    unsigned nodes[kPassItems];  // Addresses, so that a step is a load, a test and a multiply-add.
+    const unsigned tree = shared_address(table.keys);
+#pragma unroll
+    for (int i = 0; i < kPassItems; ++i) {
+      keys[i] = codec.encode(elements[i]);
+      nodes[i] = tree + sizeof(Key);
+    }
+    const auto descend = [&](const auto& goes_right) {
+      const unsigned left = -tree;
+      const unsigned right = shared_address(table.keys + 1) - 2 * tree;
+#pragma unroll 1
+      for (int level = 0; level < search.depth; ++level) {
+#pragma unroll
+        for (int i = 0; i < kPassItems; ++i) nodes[i] = 2 * nodes[i] + (goes_right(i) ? right : left);
+      }
+    };
+    if (search.splits_ties) {
+      const auto first = static_cast<std::uint32_t>(chunk.begin + start) + tile_position(0);
+      descend([&](int i) {
+        const Key key = *shared_pointer<Key>(nodes[i]);
+        const auto position = *shared_pointer<std::uint32_t>(nodes[i] + sizeof(table.keys));
+        return (key < keys[i]) | ((key == keys[i]) & (position < first + i * kWarpSize));
+      });
+    } else {
+      descend([&](int i) { return *shared_pointer<Key>(nodes[i]) < keys[i]; });
+    }
+    TileBuckets buckets{};
+#pragma unroll
+    for (int i = 0; i < kPassItems; ++i) {
+      buckets.set(i, (nodes[i] - tree) / unsigned{sizeof(Key)} - (1U << search.depth));
+    }
+    remembered[chunk.tile_number(start) * kPassThreads + thread_index()] = buckets;
+    return buckets;
+  }
+
+  __device__ TileBuckets recall(const Chunk& chunk, int start) const {
+    return remembered[chunk.tile_number(start) * kPassThreads + thread_index()];
+  }
+
+  __device__ void note_bucket(const Chunk& chunk, int bucket, std::int64_t start) const {
+    const Children own = children(chunk);
+    if (bucket < own.count) bucket_bounds[own.first + bucket] = chunk.segment_begin + start;
+  }
+};
+
+/// One place at random from each of `count` equal strata, so that samples come in the row's order.
+class Strata {
+ public:
+  __device__ Strata(std::uint32_t length, std::uint32_t count, std::uint32_t seed)
+      : size_(length / count), longer_(length % count), seed_(seed) {}
+
+  __device__ std::uint32_t position(std::uint32_t stratum) const {
+    std::uint32_t hash = (seed_ + stratum) * 0x9E3779B1U;
+    hash = (hash ^ hash >> 15) * 0x85EBCA6BU;
+    hash = (hash ^ hash >> 13) * 0xC2B2AE35U;
+    return stratum * size_ + min(stratum, longer_) +
+           __umulhi(hash, size_ + (stratum < longer_ ? 1 : 0));
+  }
+
+ private:
+  std::uint32_t size_;
+  std::uint32_t longer_;
+  std::uint32_t seed_;
+};
+
+/// A block per segment. It also tells the segment's chunks whose they are, and marks its buckets
+/// as empty.
+template <class Bits>
+__global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
+    const __grid_constant__ Pass pass, const __grid_constant__ BySplitters<Bits> level) {
+  await_previous_kernel();
+  const std::int64_t segment = blockIdx.x;
+  const std::int64_t begin = pass.segments.begin(segment);
+  const std::int64_t end = pass.segments.begin(segment + 1);
+  const auto children = level.children(segment, begin, end - begin);
+  const std::int64_t last_bound =
+      first_piece(segment + 1, end, level.bucket_size) - (blockIdx.x + 1 == gridDim.x ? 0 : 1);
+  for (std::int64_t i = children.first + threadIdx.x; i <= last_bound; i += blockDim.x) {
+    level.bucket_bounds[i] = end;
+  }
+  if (pass.segments.bounds != nullptr) {
+    for (std::int64_t i = pass.first_chunk(segment, begin) + threadIdx.x;
+         i < pass.first_chunk(segment + 1, end); i += blockDim.x) {
+      pass.chunk_owners[i] = static_cast<std::int32_t>(segment);
+    }
+  }
+
+  const int samples = min(children.count * kSamplesPerBucket, level.max_samples);
+  const Team<kSampleItems> team{.threads = Team<kSampleItems>::size_for(samples),
+                                .rank = thread_index(),
+                                .words = reinterpret_cast<Word*>(dynamic_shared_memory())};
+  if (children.count == 1 || team.rank >= team.size()) return;
+  Bits* const sample = reinterpret_cast<Bits*>(team.words_of(team.size()));
+  const Bits* const keys =
+      static_cast<const Bits*>(pass.source.keys) + pass.segments.key_offset(segment, begin);
+  const Strata strata(static_cast<std::uint32_t>(end - begin), samples,
+                      level.seed + blockIdx.x * level.max_samples);
+#pragma unroll
+  for (int item = 0; item < kSampleItems; ++item) {
+    const int i = team.first_place() + item * kWarpSize;
+    if (i < samples) copy_async(sample + i, keys + strata.position(i));
+  }
+  await_copies();  // No barrier: each thread goes on to read what it copied.
+
+  const RowOrder order(team, sample, samples);
+  order.find(level.codec);
+  for (int i = team.rank; i < children.count - 1; i += team.size()) {
+    const int rank = (i + 1) * samples / children.count - 1;
+    const int chosen = order.source_of(rank);
+    const auto key = level.codec.encode(sample[chosen]);
+    const bool is_common =
+        key == level.codec.encode(sample[order.source_of(rank + kCommonKeySamples)]);
+    level.splitters[children.first + i] = {key, is_common ? strata.position(chosen) : kAfterAllTies};
+  }
+}
+
+}  // namespace gemcut::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/variant.h"
+#include "problems/sort.h"
+
+namespace gemcut::cuda {
+
+Variants<SortProblem> sort_variants();
+
+/// Rows that fit on one multiprocessor, `Items` elements to a thread.
+template <int Items>
+bool fits_network(const SortProblem& problem);
+template <int Items>
+void sort_by_network(const SortProblem& problem, const Context& context);
+
+/// Long rows of 32- and 64-bit keys.
+bool fits_partition(const SortProblem& problem);
+void sort_by_partition(const SortProblem& problem, const Context& context);
+/// The same with buckets that are too large on purpose, to test what chance almost never causes.
+void sort_by_coarse_partition(const SortProblem& problem, const Context& context);
+
+/// Any rows; best for keys of few bits.
+void sort_by_radix(const SortProblem& problem, const Context& context);
+
+/// One contiguous row of unsigned keys with a payload.
+bool fits_cub(const SortProblem& problem);
+void sort_by_cub(const SortProblem& problem, const Context& context);
+
+}  // namespace gemcut::cuda

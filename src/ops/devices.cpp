@@ -1,0 +1,33 @@
+#include "ops/devices.h"
+
+#include <string>
+
+#include "cuda/gpu.h"
+#include "gemcut/detail/machine.h"
+
+namespace gemcut {
+namespace {
+
+/// Why the device can't be used, or nothing.
+std::string_view obstacle(Device device) {
+  if (device.kind == Device::Kind::cpu) return {};
+  if constexpr (kHasCuda) {
+    return cuda::Gpu::at(device.index).obstacle;
+  } else {
+    return "gemcut was built without CUDA";
+  }
+}
+
+}  // namespace
+
+bool detail::can_run_on(Device device) { return obstacle(device).empty(); }
+
+void require_device(std::string_view op, Device device) {
+  const std::string_view cause = obstacle(device);
+  if (cause.empty()) return;
+  throw Error(Error::Kind::unsupported, std::string(op) + ": can't use GPU " +
+                                            std::to_string(device.index) + ": " +
+                                            std::string(cause));
+}
+
+}  // namespace gemcut

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/key_codec.h"
+#include "core/rows.h"
+#include "gemcut/view.h"
+
+namespace gemcut {
+
+/// Put each row of `keys` in the stable order of `codec`. There is at least one element, and at
+/// least one of the two outputs.
+struct SortProblem {
+  Device device;
+  KeyCodec codec;
+  Rows keys;
+  /// What travels with each key. If absent, that is the key's position in its row, as int64.
+  Rows payload;
+  Rows sorted_keys;
+  Rows sorted_payload;
+
+  /// The output whose layout decides how to walk over both.
+  [[nodiscard]] const Rows& main_output() const {
+    return sorted_payload ? sorted_payload : sorted_keys;
+  }
+};
+
+}  // namespace gemcut
