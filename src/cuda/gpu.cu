@@ -16,7 +16,7 @@ void probe(int index, Gpu& gpu) {
   gpu.name = std::string(properties.name) + " (sm_" +
              std::to_string(10 * properties.major + properties.minor) + ")";
   gpu.multiprocessors = properties.multiProcessorCount;
-  gpu.shared_bytes = properties.sharedMemPerBlockOptin;
+  gpu.shared_bytes = properties.sharedMemPerBlockOptin - kStaticSharedBytes;
 
   // Fails if the build has no code for this chip.
   const CurrentDevice current(index);

@@ -11,10 +11,12 @@ struct Gpu {
   /// Why our kernels can't run on it; empty if they can.
   std::string obstacle;
   int multiprocessors = 0;
-  /// The most shared memory that one block can ask for.
+  /// The most dynamic shared memory that one block can ask for.
   std::size_t shared_bytes = 0;
   /// Whether a kernel may start before the one ahead of it ends; see `await_previous_kernel`.
   bool overlaps_launches = false;
+
+  [[nodiscard]] bool has_shared(std::size_t bytes) const { return bytes <= shared_bytes; }
 
   /// Zero where there is no driver.
   static int count();

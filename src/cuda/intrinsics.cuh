@@ -40,6 +40,9 @@ __device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes)
   }
 }
 
+#ifndef SIGNED_SHARE
+#define SIGNED_SHARE 2
+#endif
 /// `own = least ? min(own, other) : max(own, other)`, without the move that C++ would cost.
 __device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t other, bool least) {
   asm("{ .reg .pred least; setp.ne.u32 least, %2, 0;"
@@ -47,6 +50,23 @@ __device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t oth
       : "+r"(own)
       : "r"(other), "r"(static_cast<unsigned>(least)));
 }
+
+/// Complements numbers, or leaves them, with a multiply-add: integer comparisons and logic share
+/// one pipe, which sorting fills, while multiplies run in another.
+class Complement {
+ public:
+  __device__ explicit Complement(bool is_on) : factor_(is_on ? -1 : 1), addend_(is_on ? -1 : 0) {
+    asm("" : "+r"(factor_), "+r"(addend_));
+  }
+  __device__ std::int32_t operator()(std::int32_t value) const {
+    asm("mad.lo.s32 %0, %0, %1, %2;" : "+r"(value) : "r"(factor_), "r"(addend_));
+    return value;
+  }
+
+ private:
+  std::int32_t factor_;
+  std::int32_t addend_;
+};
 
 /// The sum over this lane and the lanes below it.
 template <class T>
@@ -90,6 +110,21 @@ __device__ __forceinline__ T* pinned(T* global) {
   asm("" : "+l"(global));
   __builtin_assume(__isGlobal(global));
   return global;
+}
+
+/// A store under a predicate. With `if`, the compiler branches round whatever leads up to it.
+template <class T>
+__device__ __forceinline__ void store_if(bool condition, T* global, T value) {
+  const auto address = __cvta_generic_to_global(global);
+#define GEMCUT_STORE_IF(type, operand)                                                          \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type " [%1], %2; }" ::"r"( \
+                   static_cast<unsigned>(condition)),                                           \
+               "l"(address), operand)
+  if constexpr (sizeof(T) == 1) GEMCUT_STORE_IF("b8", "r"(static_cast<unsigned>(value)));
+  if constexpr (sizeof(T) == 2) GEMCUT_STORE_IF("b16", "r"(static_cast<unsigned>(value)));
+  if constexpr (sizeof(T) == 4) GEMCUT_STORE_IF("b32", "r"(value));
+  if constexpr (sizeof(T) == 8) GEMCUT_STORE_IF("b64", "l"(value));
+#undef GEMCUT_STORE_IF
 }
 
 /// An address in shared memory, as a number that the compiler knows nothing about; see `pinned`.

@@ -93,7 +93,7 @@ class Queue : private Allocator {
     static std::atomic<int> allowed_on{-1};  // Asking costs as much as a launch.
     if (allowed_on == current_.index()) return;
     check(cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(gpu_.shared_bytes - kStaticSharedBytes)));
+                               static_cast<int>(gpu_.shared_bytes)));
     allowed_on = current_.index();
   }
 

@@ -1,4 +1,4 @@
-"""A race's call as data, so that a reference and other libraries can answer the same question."""
+"""A race's call, as a function to time and as data to reason about."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,41 +6,62 @@ from typing import Any
 
 import torch
 
+from gemcut._bench import families
 from gemcut._bench.races import Race
 
 
-def compile_call(race: Race, library: object = torch) -> Callable[[torch.Tensor], Any]:
+def compile_call(race: Race, device: str) -> Callable[[torch.Tensor], Any]:
+    return _evaluate(race.call, device, torch=torch)
+
+
+def _evaluate(text: str, device: str, **names: object) -> Callable[[torch.Tensor], Any]:
     # The text comes from the package's own table.
-    call: Callable[[torch.Tensor], Any] = eval(f"lambda x: {race.call}", {"torch": library})
+    call: Callable[[torch.Tensor], Any] = eval(f"lambda x: {text}", names)
     return call
 
 
 @dataclasses.dataclass
-class SortCall:
-    input: torch.Tensor
-    dim: int = -1
-    descending: bool = False
-    stable: bool = False
+class Call:
+    operator: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
     @staticmethod
-    def of(race: Race, x: torch.Tensor) -> "SortCall":
-        recorder = type("Recorder", (), {race.operator: SortCall})
-        call: SortCall = compile_call(race, recorder)(x)
+    def of(race: Race, x: torch.Tensor) -> "Call":
+        name, _, arguments = race.call.partition("(")
+        text = f"record(x, {arguments}" if name.startswith("x.") else f"record({arguments}"
+        call: Call = _evaluate(
+            text, x.device.type, record=lambda *args, **kwargs: Call(race.operator, args, kwargs)
+        )(x)
         return call
 
-    def reference(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Stock's stable result; gemcut must be off."""
-        values, indices = torch.sort(self.input, stable=True, dim=self.dim, descending=self.descending)
-        return values, indices
+    def is_answered_by(self, result: Any) -> bool:
+        """Bit for bit. Gemcut must be off."""
+        expected = tensors_in(self._ask("reference"))
+        actual = tensors_in(result)
+        return len(actual) == len(expected) and all(map(_has_same_bits, actual, expected))
+
+    def with_arrays(self, library: Any) -> families.ArrayCall | None:
+        call: families.ArrayCall | None = self._ask("with_arrays", library)
+        return call
+
+    def necessary_bytes(self, x: torch.Tensor, result: Any) -> int:
+        if hasattr(families.of(self.operator), "necessary_bytes"):
+            return int(self._ask("necessary_bytes"))
+        return x.nbytes + sum(tensor.nbytes for tensor in tensors_in(result))
+
+    def _ask(self, function: str, *leading: Any) -> Any:
+        answer = getattr(families.of(self.operator), function)
+        return answer(*leading, self.operator, *self.args, **self.kwargs)
 
 
 def tensors_in(result: Any) -> tuple[torch.Tensor, ...]:
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)
 
 
-def has_same_bits(actual: torch.Tensor, expected: torch.Tensor) -> bool:
+def _has_same_bits(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.reshape(-1).view(torch.uint8)
+        return tensor.contiguous().view(-1).view(torch.uint8)
 
     is_alike = actual.dtype == expected.dtype and actual.shape == expected.shape
     return is_alike and torch.equal(as_bytes(actual), as_bytes(expected))

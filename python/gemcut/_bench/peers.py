@@ -1,4 +1,4 @@
-"""Other libraries, each in its fastest spelling: for NumPy and CuPy, indices alone and unstable."""
+"""Other libraries, each in its fastest spelling of a race."""
 
 import importlib
 import importlib.util
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from gemcut._bench import measure
-from gemcut._bench.calls import SortCall, compile_call, tensors_in
+from gemcut._bench.calls import Call, compile_call, tensors_in
 from gemcut._bench.races import Race
 
 _MODULES = {"cpu": {"NumPy": "numpy"}, "cuda": {"CuPy": "cupy", "FlagGems": "flag_gems"}}
@@ -19,30 +19,32 @@ def installed(device: str) -> list[str]:
 
 
 def seconds_per_call(peer: str, race: Race, inputs: Sequence[torch.Tensor]) -> float | str:
-    """Or why there is no time: "n/a" (no such dtype), "fails" or "wrong"."""
+    """Or why there is no time: "n/a" (it has no such call), "fails" or "wrong"."""
     device = inputs[0].device.type
     if peer != "FlagGems" and inputs[0].dtype == torch.bfloat16:
         return "n/a"
-    question = SortCall.of(race, inputs[0])
     try:
         library = importlib.import_module(_MODULES[device][peer])
+        first = Call.of(race, inputs[0])
         if peer == "FlagGems":
-            contender = measure.Contender(compile_call(race), inputs, library.use_gems)
+            contender = measure.Contender(compile_call(race, device), inputs, library.use_gems)
             with contender.setting():
-                indices = tensors_in(contender.call(inputs[0]))[-1]
+                result = contender.call(inputs[0].clone())
+            # Its ties may go another way, so this is less strict than the check of our own result.
+            is_right = _is_close(result, contender.call(inputs[0].clone()))
+        elif spelling := first.with_arrays(library):
+            arrays = [library.from_dlpack(Call.of(race, x).args[0]) for x in inputs]
+            contender = measure.Contender(spelling.run, arrays)
+            answer = torch.as_tensor(library.array(spelling.run(arrays[0].copy())), device=device)
+            is_right = spelling.is_right(answer)
         else:
-            contender = _array_contender(library, race, inputs)
-            indices = torch.from_dlpack(contender.call(contender.inputs[0]))
-            indices = indices.flip(question.dim) if question.descending else indices
-        if not torch.equal(question.input.gather(question.dim, indices), question.reference()[0]):
-            return "wrong"
-        return measure.seconds_per_call([contender], device)[0]
+            return "n/a"
+        return measure.seconds_per_call([contender], device)[0] if is_right else "wrong"
     except Exception:  # Whatever goes wrong in another library shouldn't end the run.
         return "fails"
 
 
-def _array_contender(library: Any, race: Race, inputs: Sequence[torch.Tensor]) -> measure.Contender:
-    calls = [SortCall.of(race, x) for x in inputs]
-    axis = calls[0].dim
-    arrays = [library.from_dlpack(call.input) for call in calls]
-    return measure.Contender(lambda array: array.argsort(axis=axis), arrays)
+def _is_close(actual: Any, expected: Any) -> bool:
+    """Compares the sorted contents of the first result."""
+    mine, stocks = (tensors_in(each)[0].flatten().sort().values for each in (actual, expected))
+    return mine.shape == stocks.shape and torch.allclose(mine, stocks, equal_nan=True)

@@ -10,7 +10,7 @@ import torch
 import gemcut
 from gemcut import _core
 from gemcut._bench import inputs, measure, peers
-from gemcut._bench.calls import SortCall, compile_call, has_same_bits, tensors_in
+from gemcut._bench.calls import Call, compile_call
 from gemcut._bench.races import Race
 from gemcut._bench.results import Result, Run
 
@@ -46,8 +46,8 @@ def _hardware(device: str, instruction_set: str) -> str:
 def _run_race(race: Race, run: Run, goal: float, rivals: Sequence[str]) -> Result:
     shape = race.shape(run.device)
     rotation = inputs.rotation(race.data, shape, race.dtype, run.device)
-    moved_bytes = rotation[0].nbytes + _check(race, rotation[0])
-    stock = measure.Contender(compile_call(race), rotation)
+    moved_bytes = _check(race, rotation[0])
+    stock = measure.Contender(compile_call(race, run.device), rotation)
     ours = measure.Contender(stock.call, rotation, gemcut.enabled)
     seconds, stock_seconds = measure.seconds_per_call([ours, stock], run.device)
     return Result(
@@ -65,13 +65,13 @@ def _run_race(race: Race, run: Run, goal: float, rivals: Sequence[str]) -> Resul
 
 
 def _check(race: Race, x: torch.Tensor) -> int:
-    """Makes sure that our kernel runs and is right. Returns the size of its results."""
+    """Makes sure that our kernel runs and is right. Returns the bytes that it must move."""
     calls_before = gemcut.stats()[race.operator]["calls"]
     with gemcut.enabled():
-        actual = tensors_in(compile_call(race)(x))
+        result = compile_call(race, x.device.type)(x.clone())  # The call may work in place.
     if gemcut.stats()[race.operator]["calls"] == calls_before:
         raise RuntimeError(f"{race.name}: gemcut left the call to stock; see gemcut info")
-    expected = SortCall.of(race, x).reference()[-len(actual) :]
-    if not all(map(has_same_bits, actual, expected)):
+    call = Call.of(race, x)
+    if not call.is_answered_by(result):
         raise RuntimeError(f"{race.name}: gemcut's result differs from stock's")
-    return sum(tensor.nbytes for tensor in actual)
+    return call.necessary_bytes(x, result)

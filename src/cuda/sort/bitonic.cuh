@@ -98,31 +98,37 @@ __device__ __forceinline__ void merge_in_thread(Word (&words)[Items]) {
   }
 }
 
-/// Compares with the words of thread `rank ^ mask`, taken backwards if `Mirrored`.
+/// Compares with the words of thread `rank ^ mask`, taken backwards if `Mirrored`. The thread that
+/// keeps the greater words holds them complemented, so that both take a minimum.
 template <bool Mirrored, int Items, int Lanes>
 __device__ __forceinline__ void exchange(Word (&words)[Items], const Team<Items, Lanes>& team,
-                                         int mask) {
+                                         int mask, bool& is_complemented) {
   const int partner = team.rank ^ mask;
-  const bool keeps_least = team.rank < partner;
-  const auto keep = [&](Word& own, Word other) { keep_extreme(own, other, keeps_least); };
+  const bool keeps_greater = team.rank > partner;
+  const Complement for_self(keeps_greater != is_complemented);
+  const Complement for_partner(keeps_greater == is_complemented);
+  is_complemented = keeps_greater;
   if (Lanes < kWarpSize || mask < kWarpSize) {
 #pragma unroll
     for (int i = 0; i < Items / 2; ++i) {
       Word& front = words[i];
       Word& back = words[Items - 1 - i];
-      const Word their_front = shuffle_xor(front, mask);
-      const Word their_back = shuffle_xor(back, mask);
-      keep(front, Mirrored ? their_back : their_front);
-      keep(back, Mirrored ? their_front : their_back);
+      const Word their_front = shuffle_xor(for_partner(front), mask);
+      const Word their_back = shuffle_xor(for_partner(back), mask);
+      front = min(for_self(front), Mirrored ? their_back : their_front);
+      back = min(for_self(back), Mirrored ? their_front : their_back);
     }
   } else {
 #pragma unroll
-    for (int i = 0; i < Items; ++i) team.words_of(team.rank)[i] = words[i];
+    for (int i = 0; i < Items; ++i) {
+      team.words_of(team.rank)[i] = for_partner(words[i]);
+      words[i] = for_self(words[i]);
+    }
     __syncthreads();
     if (partner < team.size()) {
 #pragma unroll
       for (int i = 0; i < Items; ++i) {
-        keep(words[i], team.words_of(partner)[Mirrored ? Items - 1 - i : i]);
+        words[i] = min(words[i], team.words_of(partner)[Mirrored ? Items - 1 - i : i]);
       }
     }
     __syncthreads();
@@ -137,9 +143,15 @@ __device__ __forceinline__ void sort_words(Word (&words)[Items], const Team<Item
   bitonic::sort_in_thread(words, std::make_integer_sequence<int, bitonic::kNetwork<Items>.count>());
 #pragma unroll 1
   for (int sorted = 1; sorted < team.size(); sorted *= 2) {
-    bitonic::exchange<true>(words, team, 2 * sorted - 1);
+    bool is_complemented = false;
+    bitonic::exchange<true>(words, team, 2 * sorted - 1, is_complemented);
 #pragma unroll 1
-    for (int mask = sorted / 2; mask > 0; mask /= 2) bitonic::exchange<false>(words, team, mask);
+    for (int mask = sorted / 2; mask > 0; mask /= 2) {
+      bitonic::exchange<false>(words, team, mask, is_complemented);
+    }
+    const Complement restore(is_complemented);
+#pragma unroll
+    for (int i = 0; i < Items; ++i) words[i] = restore(words[i]);
     bitonic::merge_in_thread(words);
   }
 }

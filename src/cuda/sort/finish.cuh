@@ -144,7 +144,7 @@ class Bucket {
 
 /// Warps that a bucket doesn't need leave at once.
 template <class Bits, class Carry, int Items, int MaxThreads>
-__global__ __launch_bounds__(MaxThreads, kMaxBlockThreads / MaxThreads) void finish_buckets(
+__global__ __launch_bounds__(MaxThreads, 2) void finish_buckets(
     const __grid_constant__ Finish finish) {
   await_previous_kernel();
   const std::int64_t begin = finish.bounds[blockIdx.x];

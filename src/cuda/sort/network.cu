@@ -13,7 +13,7 @@ template <class RowTeam>
 Walk walk_for(const Rows& rows, const Rows& other) {
   if (rows.is_interleaved()) return Walk::across;
   // Eight threads along a row already fill whole sectors.
-  if (RowTeam::kLanes < knob("PACKED", 8) && rows.length > 1 && rows.is_packed() && (!other || other.is_packed())) {
+  if (RowTeam::kLanes < 8 && rows.length > 1 && rows.is_packed() && (!other || other.is_packed())) {
     return Walk::packed;
   }
   return rows.step == 1 && other.step == 1 ? Walk::contiguous : Walk::along;
@@ -23,7 +23,7 @@ template <class RowTeam>
 bool fits(std::int64_t threads, int width, const Gpu& gpu) {
   if (threads > kMaxTileThreads<RowTeam>) return false;
   const Tiling tiling{.pitch = RowTeam::slots(static_cast<int>(threads)) + kWarpSize};
-  return tiling.shared_bytes(width) + kStaticSharedBytes <= gpu.shared_bytes;
+  return gpu.has_shared(tiling.shared_bytes(width));
 }
 
 template <class RowTeam>
@@ -40,7 +40,7 @@ Tiling plan(const SortProblem& problem, const Gpu& gpu) {
   // Small blocks overlap their loads with each other's sorting, but interleaved rows need company
   // to fill a sector.
   const bool is_across = tiling.load == Walk::across || tiling.store == Walk::across;
-  const int wanted_rows = std::max(knob("BLOCK", 128) / team_size, is_across ? knob("ACROSS", 8) : 1);
+  const int wanted_rows = std::max(64 / team_size, is_across ? knob("ACROSS", 8) : 1);
   while (2 * tiling.rows() <= wanted_rows && problem.keys.count > tiling.rows() * gpu.multiprocessors &&
          fits<RowTeam>(2 * tiling.rows() * team_size, problem.keys.width, gpu)) {
     ++tiling.row_bits;
@@ -85,13 +85,12 @@ template bool fits_network<32>(const SortProblem&);
 
 template <>
 void sort_by_network<16>(const SortProblem& problem, const Context& context) {
-  sort_with_first_of<Team<4, 1>, Team<8, 1>, Team<16, 1>, Team<16, 2>, Team<16, 4>, Team<16, 8>,
-                     Team<16, 16>, Team<16>>(problem, context);
+  sort_with_first_of<Team<4, 1>, Team<8, 1>, Team<16, 1>, Team<16, 2>, Team<16, 4>, Team<16, 8>, Team<16>>(problem, context);
 }
 
 template <>
 void sort_by_network<32>(const SortProblem& problem, const Context& context) {
-  sort_with_first_of<Team<32, 8>, Team<32>>(problem, context);
+  sort_with_first_of<Team<32, 8>, Team<32, 16>, Team<32>>(problem, context);
 }
 
 }  // namespace gemcut::cuda

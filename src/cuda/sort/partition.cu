@@ -55,15 +55,15 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   using Level = BySplitters<Bits>;
   using Finisher = Bucket<Bits, Carry, kFinishItems>;
   const bool has_payload = rows.output.payload != nullptr;
-  const std::size_t shared_bytes = queue.gpu().shared_bytes - kStaticSharedBytes;
-  const int max_finish_threads = Finisher::shared_bytes(kFinishMaxThreads, has_payload) <= shared_bytes
+  const int max_finish_threads = queue.gpu().has_shared(Finisher::shared_bytes(kFinishMaxThreads, has_payload))
                                      ? kFinishMaxThreads
                                      : kFinishMaxThreads / 2;
   const int max_sample_threads =
-      sample_bytes<Bits>(kMaxBlockThreads) <= shared_bytes ? kMaxBlockThreads : kMaxBlockThreads / 2;
+      queue.gpu().has_shared(sample_bytes<Bits>(kMaxBlockThreads)) ? kMaxBlockThreads : kMaxBlockThreads / 2;
   Plan plan = plan_for(rows.length, max_finish_threads);
   if (is_coarse) plan.finish_threads = 2 * kWarpSize;
 
+  const int tile_threads = pass_threads<Bits, Carry>(rows, queue.gpu());
   const auto seed = std::chrono::steady_clock::now().time_since_epoch().count();
   std::array<Pass, kMaxLevels> passes;
   std::array<Level, kMaxLevels> levels;
@@ -77,11 +77,11 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
       const std::int64_t size = plan.bucket_sizes[i];
       const std::int64_t buckets = first_piece(segments.count, rows.elements(), size);
       const std::int64_t most_buckets = i == 0 ? ceil_div(rows.length, size) : kBuckets;
-      Pass& pass = passes[i] = Pass::plan(segments, i == 0, rows.elements(), queue.gpu());
+      Pass& pass = passes[i] = Pass::plan(segments, i == 0, rows.elements(), tile_threads);
       pass.source = relay.source(i);
       pass.target = relay.target(i);
-      pass.chunk_owners = cutter.take<std::int32_t>(i == 0 ? 0 : pass.chunks);
-      pass.counts = cutter.take<Carry>(pass.chunks * kBuckets);
+      pass.tile_owners = cutter.take<std::int32_t>(i == 0 ? 0 : pass.tiles);
+      pass.counts = cutter.take<Carry>(pass.tiles * kBuckets);
       levels[i] = {.codec = rows.codec,
                    .bucket_size = size,
                    .max_samples = static_cast<int>(std::min<std::int64_t>(
@@ -89,10 +89,10 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
                    .seed = static_cast<std::uint32_t>(seed),
                    .splitters = cutter.take<typename Level::Splitter>(buckets),
                    .bucket_bounds = cutter.take<std::int64_t>(buckets + 1)};
-      tiles = first_piece(segments.count, rows.elements(), kPassTile);
+      tiles = std::max(tiles, pass.tiles);
       segments = {buckets, rows.length, rows.length, levels[i].bucket_bounds};
     }
-    auto* const remembered = cutter.take<TileBuckets>(tiles * kPassThreads);
+    auto* const remembered = cutter.take<TileBuckets>(tiles * tile_threads);
     for (Level& level : levels) level.remembered = remembered;
   });
 
@@ -103,10 +103,10 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
     distribute<Bits, Carry>(passes[i], levels[i], queue);
   }
   const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels), relay.target(plan.levels)};
-  if (knob("FITEMS", 16) == 8) {
-    const int threads = 2 * plan.finish_threads;
-    return queue.launch<finish_buckets<Bits, Carry, 8, 1024>>(
-        {segments.count, threads, Bucket<Bits, Carry, 8>::shared_bytes(threads, has_payload)}, finish);
+  if (knob("FITEMS", 16) == 32) {
+    const int threads = plan.finish_threads / 2;
+    return queue.launch<finish_buckets<Bits, Carry, 32, 256>>(
+        {segments.count, threads, Bucket<Bits, Carry, 32>::shared_bytes(threads, has_payload)}, finish);
   }
   queue.launch<finish_buckets<Bits, Carry, kFinishItems, kFinishMaxThreads>>(
       {segments.count, plan.finish_threads, Finisher::shared_bytes(plan.finish_threads, has_payload)},
@@ -127,7 +127,7 @@ void sort_rows(const LongRows& rows, Queue& queue) {
 }  // namespace
 
 bool fits_partition(const SortProblem& problem) {
-  return problem.keys.width >= 4 && problem.keys.length < UINT32_MAX - kPassTile;
+  return problem.keys.width >= 4 && problem.keys.length < UINT32_MAX - kMaxPassThreads * kPassItems;
 }
 
 void sort_by_partition(const SortProblem& problem, const Context& context) {

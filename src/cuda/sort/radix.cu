@@ -10,25 +10,30 @@ namespace {
 template <class Bits>
 struct ByDigit {
   struct Table {};
-  struct Search {};
-  static constexpr bool kRemembersBuckets = false;
 
   KeyCodec codec;
   int shift;
 
-  __device__ Search prepare(const Chunk& /*chunk*/, Table& /*table*/) const {
+  __device__ TileBuckets classify_first(const PassTile& /*tile*/, Table& /*table*/,
+                                        const Bits (&keys)[kPassItems]) const {
     __syncthreads();
-    return {};
+    return digits_of(keys);
   }
-  __device__ void note_bucket(const Chunk& /*chunk*/, int /*bucket*/, std::int64_t /*start*/) const {}
 
-  __device__ TileBuckets classify(const Chunk& /*chunk*/, int /*start*/, const Table& /*table*/, Search /*search*/,
-                                  const Bits (&keys)[kPassItems]) const {
+  __device__ TileBuckets stage_keys(const Pass& pass, const PassTile& tile, Bits* staged) const {
+    Bits keys[kPassItems];
+    load_keys(pass, tile, keys);
+#pragma unroll
+    for (int i = 0; i < kPassItems; ++i) staged[i * kWarpSize] = keys[i];
+    return digits_of(keys);
+  }
+
+  __device__ void note_bucket(const PassTile& /*tile*/, int /*bucket*/, std::int64_t /*start*/) const {}
+
+  __device__ TileBuckets digits_of(const Bits (&keys)[kPassItems]) const {
     TileBuckets buckets{};
 #pragma unroll
-    for (int i = 0; i < kPassItems; ++i) {
-      buckets.set(i, codec.encode_unsigned(keys[i]) >> shift & 0xFF);
-    }
+    for (int i = 0; i < kPassItems; ++i) buckets.add(i, codec.encode_unsigned(keys[i]) >> shift & 0xFF);
     return buckets;
   }
 };
@@ -37,11 +42,11 @@ template <class Bits, class Carry>
 void sort_by_digits(const LongRows& rows, Queue& queue) {
   const int digits = ceil_div(rows.codec.bits, 8);
   Pass pass = Pass::plan({rows.count, rows.length, rows.key_pitch}, /*are_rows=*/true,
-                         rows.elements(), queue.gpu());
+                         rows.elements(), pass_threads<Bits, Carry>(rows, queue.gpu()));
   Relay relay;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     relay = Relay(rows, digits, sizeof(Carry), cutter);
-    pass.counts = cutter.take<Carry>(pass.chunks * kBuckets);
+    pass.counts = cutter.take<Carry>(pass.tiles * kBuckets);
   });
   for (int digit = 0; digit < digits; ++digit) {
     pass.source = relay.source(digit);

@@ -21,7 +21,6 @@ inline constexpr int kCommonKeySamples = 4;
 template <class Bits>
 struct BySplitters {
   using Key = KeyOf<Bits>;
-  static constexpr bool kRemembersBuckets = true;
 
   struct Splitter {
     Key key;
@@ -58,13 +57,13 @@ struct BySplitters {
     return {first_piece(segment, begin, bucket_size),
             static_cast<int>(min(needed, std::int64_t{kBuckets}))};
   }
-  __device__ Children children(const Chunk& chunk) const {
-    return children(chunk.segment, chunk.segment_begin, chunk.segment_length);
+  __device__ Children children(const PassTile& tile) const {
+    return children(tile.segment, tile.segment_begin, tile.segment_length);
   }
 
   /// Ends with a barrier.
-  __device__ Search prepare(const Chunk& chunk, Table& table) const {
-    const Children own = children(chunk);
+  __device__ Search prepare(const PassTile& tile, Table& table) const {
+    const Children own = children(tile);
     const int index = thread_index();
     const Splitter beyond{MagnitudeRange<Key>::kLargest, kAfterAllTies};
     const Splitter splitter = index < own.count - 1 ? splitters[own.first + index] : beyond;
@@ -77,8 +76,9 @@ struct BySplitters {
     return {depth, __syncthreads_or(splitter.position != kAfterAllTies) != 0};
   }
 
-  __device__ TileBuckets classify(const Chunk& chunk, int start, const Table& table, Search search,
+  __device__ TileBuckets classify_first(const PassTile& tile, Table& table,
                                   const Bits (&elements)[kPassItems]) const {
+    const Search search = prepare(tile, table);
     Key keys[kPassItems];
     unsigned nodes[kPassItems];  // Addresses, so that a step is a load, a test and a multiply-add.
     const unsigned tree = shared_address(table.keys);
@@ -97,7 +97,7 @@ struct BySplitters {
       }
     };
     if (search.splits_ties) {
-      const auto first = static_cast<std::uint32_t>(chunk.begin + start) + tile_position(0);
+      const auto first = static_cast<std::uint32_t>(tile.begin) + tile_position(0);
       descend([&](int i) {
         const Key key = *shared_pointer<Key>(nodes[i]);
         const auto position = *shared_pointer<std::uint32_t>(nodes[i] + sizeof(table.keys));
@@ -109,19 +109,25 @@ struct BySplitters {
     TileBuckets buckets{};
 #pragma unroll
     for (int i = 0; i < kPassItems; ++i) {
-      buckets.set(i, (nodes[i] - tree) / unsigned{sizeof(Key)} - (1U << search.depth));
+      buckets.add(i, (nodes[i] - tree) / unsigned{sizeof(Key)} - (1U << search.depth));
     }
-    remembered[chunk.tile_number(start) * kPassThreads + thread_index()] = buckets;
+    own_remembered() = buckets;
     return buckets;
   }
 
-  __device__ TileBuckets recall(const Chunk& chunk, int start) const {
-    return remembered[chunk.tile_number(start) * kPassThreads + thread_index()];
+  __device__ TileBuckets stage_keys(const Pass& pass, const PassTile& tile, Bits* staged) const {
+    const TileBuckets buckets = own_remembered();
+    copy_items_async<kPassItems, kWarpSize>(staged, tile.own_keys<Bits>(pass), tile.own_items);
+    return buckets;
   }
 
-  __device__ void note_bucket(const Chunk& chunk, int bucket, std::int64_t start) const {
-    const Children own = children(chunk);
-    if (bucket < own.count) bucket_bounds[own.first + bucket] = chunk.segment_begin + start;
+  __device__ TileBuckets& own_remembered() const {
+    return remembered[std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x];
+  }
+
+  __device__ void note_bucket(const PassTile& tile, int bucket, std::int64_t start) const {
+    const Children own = children(tile);
+    if (bucket < own.count) bucket_bounds[own.first + bucket] = tile.segment_begin + start;
   }
 };
 
@@ -145,7 +151,7 @@ class Strata {
   std::uint32_t seed_;
 };
 
-/// A block per segment. It also tells the segment's chunks whose they are, and marks its buckets
+/// A block per segment. It also tells the segment's tiles whose they are, and marks its buckets
 /// as empty.
 template <class Bits>
 __global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
@@ -161,9 +167,9 @@ __global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
     level.bucket_bounds[i] = end;
   }
   if (pass.segments.bounds != nullptr) {
-    for (std::int64_t i = pass.first_chunk(segment, begin) + threadIdx.x;
-         i < pass.first_chunk(segment + 1, end); i += blockDim.x) {
-      pass.chunk_owners[i] = static_cast<std::int32_t>(segment);
+    for (std::int64_t i = pass.first_tile(segment, begin) + threadIdx.x;
+         i < pass.first_tile(segment + 1, end); i += blockDim.x) {
+      pass.tile_owners[i] = static_cast<std::int32_t>(segment);
     }
   }
 

@@ -9,24 +9,33 @@ int knob(const char* name, int value) {  // TUNING
   const char* text = std::getenv(name);
   return text ? std::atoi(text) : value;
 }
-bool suits_16(const SortProblem& problem) { return problem.keys.length <= knob("NET16", 16384); }
-bool suits_32(const SortProblem& problem) { return problem.keys.length <= knob("NET32", 16384); }
+
+/// A few long rows finish sooner when they are spread over the whole GPU.
+bool suits_network(const SortProblem& problem) {
+  return problem.keys.length <= 10'240 || problem.keys.count >= 48;
+}
+
+/// More items to a thread mean fewer shuffles, but also coarser teams and fewer threads.
+bool suits_network_32(const SortProblem& problem) {
+  const Rows& keys = problem.keys;
+  const bool pads_little = keys.length <= 1024 || keys.length > 4096 || (keys.length - 1) % 1024 >= 512;
+  const bool has_work_enough = keys.length > 4096 || keys.count * keys.length >= 1 << 19;
+  return keys.length > 128 && pads_little && has_work_enough && suits_network(problem) && knob("NET32", 1);
+}
 
 bool suits_partition(const SortProblem& problem) { return problem.codec.bits > knob("RADIX", 16); }
 
 bool suits_cub(const SortProblem& problem) {
-  return problem.keys.length > 2'000'000 && problem.codec.bits <= 32;
+  return problem.keys.length > knob("CUB", 2'000'000) && problem.codec.bits <= 32;
 }
 
-bool fits_coarse_partition(const SortProblem& problem) { return fits_partition(problem); }
-
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
-    {"network-16", fits_network<16>, suits_16, sort_by_network<16>},
-    {"network-32", fits_network<32>, suits_32, sort_by_network<32>},
+    {"network-32", fits_network<32>, suits_network_32, sort_by_network<32>},
+    {"network-16", fits_network<16>, suits_network, sort_by_network<16>},
     {"cub", fits_cub, suits_cub, sort_by_cub},
     {"partition", fits_partition, suits_partition, sort_by_partition},
     {"radix", always, always, sort_by_radix},
-    {"coarse-partition", fits_coarse_partition, always, sort_by_coarse_partition},
+    {"coarse-partition", fits_partition, always, sort_by_coarse_partition},
 });
 
 }  // namespace

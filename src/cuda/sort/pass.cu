@@ -1,12 +1,9 @@
-#include "cuda/sort/distribute.cuh"
+#include "cuda/sort/pass.cuh"
 
 namespace gemcut::cuda {
 namespace {
 
-constexpr int kTileShift = 12;
-static_assert(1 << kTileShift == kPassTile);
-
-/// A block sums the counts of eight buckets, which fill a sector, over all chunks of one segment.
+/// A block sums the counts of eight buckets, which fill a sector, over all tiles of one segment.
 constexpr int kColumns = 8;
 constexpr int kStrips = kMaxBlockThreads / kColumns;
 
@@ -19,11 +16,11 @@ __global__ __launch_bounds__(kMaxBlockThreads) void sum_columns(const __grid_con
   const int strip = thread_index() / kColumns;
   const std::int64_t begin = pass.segments.begin(segment);
   const std::int64_t length = pass.segments.begin(segment + 1) - begin;
-  const auto chunks = static_cast<int>(((length - 1) >> pass.chunk_shift) + 1);
-  const int per_strip = ceil_div(chunks, kStrips);
-  const int own = min(per_strip, chunks - strip * per_strip);
+  const auto tiles = static_cast<int>(((length - 1) >> pass.tile_shift) + 1);
+  const int per_strip = ceil_div(tiles, kStrips);
+  const int own = min(per_strip, tiles - strip * per_strip);
   Count* const counts = static_cast<Count*>(pass.counts) +
-                        (pass.first_chunk(segment, begin) + strip * per_strip) * kBuckets +
+                        (pass.first_tile(segment, begin) + strip * per_strip) * kBuckets +
                         blockIdx.x % (kBuckets / kColumns) * kColumns + column;
 
   Count sum = 0;
@@ -47,21 +44,17 @@ __global__ __launch_bounds__(kMaxBlockThreads) void sum_columns(const __grid_con
 
 }  // namespace
 
-Pass Pass::plan(const Segments& segments, bool are_rows, std::int64_t elements, const Gpu& gpu) {
-  // Longer chunks mean fewer counts, as long as there are blocks enough to even out the last wave.
-  const std::int64_t wanted_chunks = std::int64_t{knob("WAVES", 24)} * gpu.multiprocessors;
-  int shift = kTileShift;
-  while (shift < kTileShift + knob("MAXG", 3) && elements >> (shift + 1) >= wanted_chunks) ++shift;
-  const std::int64_t size = std::int64_t{1} << shift;
+Pass Pass::plan(const Segments& segments, bool are_rows, std::int64_t elements, int threads) {
+  const int size = threads * kPassItems;
   const std::int64_t per_row = ceil_div(segments.row_length, size);
-  const std::int64_t chunks =
+  const std::int64_t tiles =
       are_rows ? segments.count * per_row : first_piece(segments.count, elements, size);
   return {.segments = segments,
-          .chunk_shift = shift,
-          .chunks_per_row = static_cast<unsigned>(per_row),
-          .chunks = chunks,
+          .tile_shift = bit_width(size - 1),
+          .tiles_per_row = static_cast<unsigned>(per_row),
+          .tiles = tiles,
           // Up to here it is quicker for every block to add up its segment's counts itself.
-          .counts_are_summed = chunks > knob("SUMMED", 48) * segments.count};
+          .counts_are_summed = tiles > knob("SUMMED", 48) * segments.count};
 }
 
 template <class Count>

@@ -1,0 +1,63 @@
+# Each target sets up what it needs, under .venv and build.
+# To use an environment that has PyTorch already, name it: make test VENV=/path/to/env
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+# For example -DGEMCUT_CUDA=OFF, or -DCMAKE_CUDA_ARCHITECTURES=90-real for one kind of GPU.
+CMAKE_ARGS ?=
+export CMAKE_ARGS
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+python := $(VENV)/bin/python
+tools := 'scikit-build-core>=0.11' cmake ninja
+need = command -v $(1) >/dev/null || { echo "gemcut needs $(2), and '$(1)' is not on PATH." >&2; exit 1; }
+
+.PHONY: demo test test-core test-sanitized test-python test-gpu bench-cpp install install-tests lint
+
+demo: install
+	$(python) -m gemcut bench --name sort-flat-1m 'sort-vocab-[16]*' sort-rows-1024 tiny-sort
+
+test: test-core test-sanitized test-python
+
+$(python):
+	@$(call need,$(PYTHON),Python 3.10 or later)
+	$(PYTHON) -m venv $(VENV) || { rm -f $(python); \
+	  echo "gemcut needs Python's venv module (Debian: python3-venv)." >&2; exit 1; }
+
+$(VENV)/.gemcut-tools: | $(python)
+	@$(call need,$(or $(firstword $(CXX)),c++),a C++20 compiler (Debian: g++))
+	$(python) -m pip install --quiet $(tools)
+	touch $@
+
+package = $(python) -m pip install --no-build-isolation -Cbuild-dir=$(BUILD)/package
+
+install: $(VENV)/.gemcut-tools
+	$(package) '.[torch]'
+
+# The C++ tests are built beside the package, so that the kernels are compiled once.
+install-tests: $(VENV)/.gemcut-tools
+	$(package) -Ccmake.define.GEMCUT_TESTS=ON '.[test]'
+
+test-core: install-tests
+	$(BUILD)/package/tests/cpp/gemcut_tests --gtest_brief=1
+
+test-sanitized: $(VENV)/.gemcut-tools
+	cmake -S . -B $(BUILD)/sanitized -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_SANITIZE=ON -DGEMCUT_CUDA=OFF
+	cmake --build $(BUILD)/sanitized
+	$(BUILD)/sanitized/tests/cpp/gemcut_tests --gtest_brief=1
+
+test-python: install-tests
+	$(python) -m pytest -q
+
+test-gpu: install-tests
+	tests/run-on-gpu $(BUILD)/package/tests/cpp/gemcut_tests
+
+bench-cpp: $(VENV)/.gemcut-tools
+	cmake -S . -B $(BUILD)/benchmarks -G Ninja -DGEMCUT_BENCHMARKS=ON $(CMAKE_ARGS)
+	cmake --build $(BUILD)/benchmarks
+	$(BUILD)/benchmarks/benchmarks/gemcut_race
+
+lint: install-tests
+	$(python) -m pip install --quiet --upgrade ruff mypy clang-format clang-tidy
+	.ci/lint $(BUILD)/lint

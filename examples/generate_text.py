@@ -1,0 +1,43 @@
+"""Nucleus sampling with unmodified `transformers` code: the same text with gemcut on as off."""
+
+import argparse
+
+import torch
+import transformers
+
+import gemcut
+
+MODEL = "distilbert/distilgpt2"
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--device", default="cpu")
+parser.add_argument("--random-weights", action="store_true", help="download nothing; print ids")
+options = parser.parse_args()
+
+if options.random_weights:
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6)).eval()
+    prompt, decode = torch.tensor([[1, 2, 3]]), torch.Tensor.tolist
+else:
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    prompt = tokenizer("The fastest way to sort", return_tensors="pt").input_ids
+    decode = tokenizer.decode
+model, prompt = model.to(options.device), prompt.to(options.device)
+
+
+def generate() -> object:
+    torch.manual_seed(0)
+    tokens = model.generate(
+        prompt, do_sample=True, top_p=0.9, top_k=0, min_new_tokens=40, max_new_tokens=40
+    )
+    return decode(tokens[0])
+
+
+stock = generate()
+gemcut.enable()
+ours = generate()
+
+print(f"off: {stock!r}\non:  {ours!r}")
+print({operator: counts for operator, counts in gemcut.stats().items() if counts["calls"]})
+if ours != stock:
+    raise SystemExit("the texts differ")

@@ -1,0 +1,33 @@
+"""What the benchmark knows of each family: its right answers, and how other libraries spell it.
+
+A family's module has two functions, which get an operator's name and a race's arguments:
+
+- `reference(operator, *args, **kwargs)`: the right result, from stock PyTorch.
+- `with_arrays(library, operator, *args, **kwargs)`: an `ArrayCall` for NumPy or CuPy, or None.
+
+It may also have `necessary_bytes(operator, *args, **kwargs)`, where that is not the size of the
+input and the results.
+"""
+
+import dataclasses
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from gemcut import _operators
+
+
+@dataclasses.dataclass
+class ArrayCall:
+    """Another library's fastest spelling of a call."""
+
+    run: Callable[[Any], Any]  # Takes the call's first argument, as that library's array.
+    is_right: Callable[[torch.Tensor], bool]
+
+
+def of(operator: str) -> ModuleType:
+    family = next(each.family for each in _operators.OPERATORS if each.name == operator)
+    return importlib.import_module(f"{__name__}.{family}")

@@ -1,0 +1,21 @@
+from typing import Any
+
+import torch
+
+from gemcut._bench.families import ArrayCall
+
+
+def reference(
+    operator: str, x: torch.Tensor, dim: int = -1, descending: bool = False, stable: bool = False
+) -> Any:
+    return getattr(torch, operator)(x, stable=True, dim=dim, descending=descending)
+
+
+def with_arrays(
+    library: Any, operator: str, x: torch.Tensor, dim: int = -1, **_: bool
+) -> ArrayCall:
+    """Indices alone, unstable, and ascending: a reversed view of them is free."""
+    return ArrayCall(
+        run=lambda array: array.argsort(axis=dim),
+        is_right=lambda indices: torch.equal(x.gather(dim, indices), x.sort(dim).values),
+    )

@@ -1,0 +1,46 @@
+import os
+
+# PyTorch's optional Python kernels order ties in a way of their own.
+os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
+
+import hypothesis
+import pytest
+import torch
+
+import gemcut
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+_needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--huge", action="store_true", help="run the tests that need tens of GiB")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("needs --huge")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=_needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=_needs_gpu)])
+def gpu(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _start_seeded_and_switched_off():
+    torch.manual_seed(0)
+    gemcut.disable()

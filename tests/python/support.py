@@ -1,0 +1,150 @@
+"""What the tests of all families share."""
+
+import contextlib
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+import gemcut
+
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+WIDE_UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]
+_SIGNED_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def _counts():
+    return {
+        (operator, verdict): count
+        for operator, stats in gemcut.stats().items()
+        for verdict, count in {"calls": stats["calls"], **stats["fallbacks"]}.items()
+    }
+
+
+@contextlib.contextmanager
+def counting():
+    """Yields a dict that afterwards holds what was counted, by operator and verdict."""
+    before, counted = _counts(), {}
+    try:
+        yield counted
+    finally:
+        counted.update({k: n - before.get(k, 0) for k, n in _counts().items() if n != before.get(k, 0)})
+
+
+@contextlib.contextmanager
+def ours(*operators):
+    """Switches gemcut on, and proves that our kernels ran for `operators` with no fallback."""
+    with gemcut.enabled(), counting() as counted:
+        yield
+    assert {verdict for _, verdict in counted} == {"calls"}, counted
+    assert {operator for operator, _ in counted} >= set(operators), counted
+
+
+@contextlib.contextmanager
+def falling_back(operator, reason):
+    with gemcut.enabled(), counting() as counted:
+        yield
+    assert counted == {(operator, reason): 1}
+
+
+def bits(tensor):
+    return tensor.detach().cpu().view(_SIGNED_OF_WIDTH[tensor.element_size()]).numpy()
+
+
+def numbers(tensor):
+    """The exact values, as a NumPy array."""
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(bits(actual), bits(expected))
+
+
+def assert_same_strides(actual, expected):
+    """Those of a dimension of one element mean nothing, nor do those of an empty tensor."""
+    dims = [dim for dim, size in enumerate(actual.shape) if size > 1 and actual.numel()]
+    assert [actual.stride(dim) for dim in dims] == [expected.stride(dim) for dim in dims]
+
+
+def stable_order(x, dim=-1, descending=False):
+    """By NumPy: NaN is the largest value, and ties go by lowest index in both directions."""
+    array = numbers(x)
+    if array.ndim == 0:
+        return np.zeros((), np.int64)
+    if not descending:
+        return np.argsort(array, dim, kind="stable")
+    backwards = np.argsort(np.flip(array, dim), dim, kind="stable")
+    return array.shape[dim] - 1 - np.flip(backwards, dim)
+
+
+def assert_picks(x, dim, positions, values, indices):
+    """The result holds these positions along `dim`, and the very bits that stand there."""
+    assert (values.dtype, indices.dtype) == (x.dtype, torch.int64)
+    assert values.shape == indices.shape == positions.shape
+    np.testing.assert_array_equal(numbers(indices), positions)
+    expected = np.take_along_axis(bits(x), positions, dim) if x.dim() else bits(x)
+    np.testing.assert_array_equal(bits(values), expected)
+
+
+KINDS = ["any bits", "bell", "few", "special"]
+
+
+def make(shape, dtype, kind="bell", seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    count = math.prod(shape)
+    if dtype == torch.bool:
+        return torch.randint(2, shape, generator=generator).bool()
+    if kind == "bell":
+        values = torch.randn(shape, generator=generator, dtype=torch.float64)
+        return values.to(dtype) if dtype.is_floating_point else (values * 50).long().to(dtype)
+    signed = _SIGNED_OF_WIDTH[dtype.itemsize]
+    low, high = torch.iinfo(signed).min, torch.iinfo(signed).max
+    pool = torch.randint(low, high, (count + 3,), generator=generator, dtype=signed)
+    if kind == "few":
+        pool = pool[:3]
+    elif kind == "special":
+        pool = torch.tensor([low, low + 1, -1, 0, 1, high], dtype=signed)
+        if dtype.is_floating_point:
+            pool = torch.cat([pool, torch.tensor([math.inf, -math.inf], dtype=dtype).view(signed)])
+    return pool[torch.randint(len(pool), shape, generator=generator)].view(dtype)
+
+
+@st.composite
+def strided_tensors(draw, dtypes, device, min_size=0, kinds=KINDS):
+    """Any order of dimensions, with gaps, overlaps and expansions."""
+    shape = draw(st.lists(st.integers(min_size, 6), max_size=4))
+    if shape:
+        shape[draw(st.integers(0, len(shape) - 1))] = draw(
+            st.integers(min_size, 40) | st.integers(min_size, 20_000 // math.prod(max(s, 1) for s in shape))
+        )
+    strides, stride = [0] * len(shape), 1
+    for dim in draw(st.permutations(range(len(shape)))):
+        strides[dim] = draw(st.sampled_from([stride, stride, stride, 2 * stride, 0, 1]))
+        stride = max(stride, strides[dim] * shape[dim])
+    offset = draw(st.integers(0, 3))
+    extent = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
+    dtype, kind = draw(st.sampled_from(dtypes)), draw(st.sampled_from(kinds))
+    storage = make((extent,), dtype, kind, draw(st.integers(0, 1000))).to(device)
+    return storage.as_strided(shape, strides, offset)
+
+
+def dims_of(x):
+    return st.integers(-max(x.dim(), 1), max(x.dim(), 1) - 1)
+
+
+def run_python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )

@@ -1,0 +1,106 @@
+"""Building and loading the adapter, each in a fresh process."""
+
+import subprocess
+import sys
+
+import pytest
+
+import gemcut
+from gemcut import _build
+from support import run_python
+
+TRY_TO_ENABLE = """
+import torch, gemcut
+try:
+    gemcut.enable()
+except RuntimeError as error:
+    print(error)
+assert torch.tensor([2, 1]).argsort().tolist() == [1, 0]
+assert gemcut.stats()["argsort"] == {"calls": 0, "fallbacks": {}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def adapter():
+    with gemcut.enabled():
+        return _build.adapter_path()
+
+
+def test_import_and_stats_do_not_import_torch():
+    done = run_python("-c", "import sys, gemcut; gemcut.disable(); gemcut.stats(); print('torch' in sys.modules)")
+    assert done.stdout == "False\n", done.stderr
+
+
+def test_a_cached_adapter_loads_silently_and_with_no_compiler():
+    code = "import torch, gemcut; gemcut.enable(); print(torch.cuda.is_initialized())"
+    done = run_python("-c", code, CXX="no-such-compiler")
+    assert (done.stdout, done.stderr) == ("False\n", "")
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+def test_a_failed_build_leaves_torch_stock_and_no_adapter(tmp_path, compiler):
+    done = run_python("-c", TRY_TO_ENABLE, CXX=compiler, GEMCUT_CACHE_DIR=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "needs a C++20 compiler" in done.stdout
+    assert not list(tmp_path.glob("*.so"))
+
+
+def test_an_unusable_cache_folder_names_the_setting(tmp_path):
+    (tmp_path / "file").touch()
+    done = run_python("-c", TRY_TO_ENABLE, GEMCUT_CACHE_DIR=tmp_path / "file" / "cache")
+    assert "GEMCUT_CACHE_DIR" in done.stdout, done.stderr
+
+
+def test_a_damaged_adapter_says_what_to_delete(tmp_path, adapter):
+    (tmp_path / adapter.name).write_text("not a library")
+    done = run_python("-c", TRY_TO_ENABLE, GEMCUT_CACHE_DIR=tmp_path)
+    assert f"delete {tmp_path / adapter.name}" in done.stdout, done.stderr
+
+
+def test_a_misspelt_instruction_set_lists_the_valid_ones():
+    done = run_python("-c", TRY_TO_ENABLE, GEMCUT_MAX_ISA="avx3")
+    assert "'avx3' is not one of avx512, avx2, baseline" in done.stdout, done.stderr
+
+
+def test_processes_that_start_together_compile_once(tmp_path, adapter, monkeypatch):
+    compiler = tmp_path / "compiler.py"
+    compiler.write_text(
+        f"import shutil, sys, time\ntime.sleep(2)\nshutil.copy({str(adapter)!r}, sys.argv[-1][2:])"
+    )
+    monkeypatch.setenv("CXX", f"{sys.executable} {compiler}")
+    monkeypatch.setenv("GEMCUT_CACHE_DIR", str(tmp_path / "a cache; $with 'odd' name"))
+    command = [sys.executable, "-m", "gemcut", "build"]
+    processes = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(3)]
+    notices = "".join(process.communicate()[1] for process in processes)
+    assert [process.returncode for process in processes] == [0, 0, 0]
+    assert notices.count("gemcut: compiling the adapter") == 1
+
+
+def test_another_torch_build_gets_another_adapter(adapter, monkeypatch):
+    monkeypatch.setattr("torch.version.git_version", "0" * 40)
+    assert _build.adapter_path() != adapter
+
+
+def test_the_users_own_override_still_warns():
+    code = """
+import torch, gemcut
+gemcut.enable()
+library = torch.library.Library("aten", "IMPL")
+library.impl("cos", torch.sin, "CPU")
+"""
+    done = run_python("-c", code)
+    assert "aten::cos" in done.stderr
+    assert "aten::sort" not in done.stderr
+
+
+def test_a_vanished_override_beneath_ours_gives_advice():
+    code = """
+import torch, gemcut
+library = torch.library.Library("aten", "IMPL")
+library.impl("sort.stable", lambda x, **_: (x, x), "CPU")
+gemcut.enable()
+gemcut.disable()
+library._destroy()
+torch.ones(2).sort()
+"""
+    assert "Call gemcut.enable() before that library" in run_python("-c", code).stderr

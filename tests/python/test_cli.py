@@ -1,0 +1,99 @@
+"""gemcut info and gemcut bench."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import torch
+
+from gemcut import _operators
+from gemcut._bench import calls, inputs, races
+from gemcut._cli import main
+from support import ours, run_python
+
+SAVED_V1 = Path(__file__).with_name("data") / "bench-v1.json"
+
+
+def test_info_names_the_capped_instruction_set_and_each_operator():
+    done = run_python("-m", "gemcut", "info", GEMCUT_MAX_ISA="baseline")
+    assert "instruction set: baseline" in done.stdout, done.stderr
+    assert "GPU" in done.stdout
+    assert {line.split(" ")[0] for line in done.stdout.splitlines()} >= _operators.NAMES
+
+
+def test_bench_prints_saves_and_draws(device, tmp_path, capsys):
+    saved, chart = tmp_path / "results.json", tmp_path / "chart.png"
+    names = ["--name", "tiny-sort", "sort-vocab-?"]
+    assert main(["bench", "--device", device, *names, "--json", str(saved), "--chart", str(chart)]) == 0
+    printed = capsys.readouterr().out
+    (run,) = json.loads(saved.read_text())["runs"]
+    assert [result["name"] for result in run["results"]] == ["sort-vocab-1", "tiny-sort"]
+    assert all(isinstance(time, float) for time in run["results"][0]["peers"].values())
+    assert chart.read_bytes().startswith(b"\x89PNG")
+
+    assert main(["bench", "--load", str(saved)]) == 0
+    assert capsys.readouterr().out == printed
+
+
+def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
+    monkeypatch.setattr("gemcut._bench.families.sort.reference", lambda _, x: (-x).sort())
+    assert main(["bench", "--name", "tiny-sort"]) == 1
+    assert "differs from stock's" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("race", races.covered(), ids=lambda race: race.name)
+def test_every_race_runs_on_our_kernel_and_is_right(device, race):
+    x = inputs.make(race.data, race.shape(device), getattr(torch, race.dtype), device)
+    with ours(race.operator):
+        result = calls.compile_call(race, device)(x.clone())
+    assert calls.Call.of(race, x).is_answered_by(result)
+
+
+def test_results_of_version_1_open_whole(tmp_path, capsys):
+    assert main(["bench", "--load", str(SAVED_V1), "--json", str(tmp_path / "again.json")]) == 0
+    assert "sort: geometric mean 4.0x, goal 3.0x" in capsys.readouterr().out
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(SAVED_V1.read_text())
+
+
+def test_text_from_a_results_file_stays_text(tmp_path, capsys):
+    text = "[/red] $\\frac$ <b>&"
+    saved, chart = tmp_path / "results.json", tmp_path / "chart.svg"
+    saved.write_text(SAVED_V1.read_text().replace('"first"', json.dumps(text)), encoding="utf-8-sig")
+    assert main(["bench", "--load", str(saved), "--chart", str(chart)]) == 0
+    assert text in capsys.readouterr().out
+    assert text in list(ElementTree.parse(chart).getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"version": 1', '"version": 2', "later gemcut"),
+        ('"gemcut-bench"', '"other"', "its format is"),
+        ('"seconds": 0.001', '"seconds": 0', "make no sense"),
+        ('"runs"', '"walks"', "lacks 'runs'"),
+        ("}", "", "can't read"),
+    ],
+)
+def test_a_bad_results_file_is_refused(tmp_path, capsys, old, new, complaint):
+    saved = tmp_path / "results.json"
+    saved.write_text(SAVED_V1.read_text().replace(old, new))
+    assert main(["bench", "--load", str(saved)]) == 1
+    assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--name", "srot"], "sort-flat-f32"),
+        (["--family", "sorts"], "try sort"),
+        (["--family", "sort", "--name", "tiny-sort"], "no race has the name"),
+        (["--threads", "0"], "at least 1"),
+        (["--json", "no/such/folder.json"], "existing folder"),
+        (["--chart", "chart.doc"], ".svg or .png"),
+    ],
+)
+def test_bad_options_are_refused_before_any_race(capsys, options, complaint):
+    assert main(["bench", *options]) == 1
+    printed = capsys.readouterr()
+    assert (complaint in printed.err, printed.out) == (True, "")
