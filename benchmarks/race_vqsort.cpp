@@ -43,7 +43,8 @@ void sort_with_vqsort(Arrays& arrays, std::int64_t length) {
     }
     hwy::HWY_NAMESPACE::VQSortStatic(words, length, hwy::SortAscending());
     for (std::int64_t i = 0; i < length; ++i) {
-      arrays.values[first + i] = std::bit_cast<float>(flip(static_cast<std::int32_t>(words[i] >> 32)));
+      arrays.values[first + i] =
+          std::bit_cast<float>(flip(static_cast<std::int32_t>(words[i] >> 32)));
       words[i] &= UINT32_MAX;
     }
   }

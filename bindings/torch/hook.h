@@ -103,7 +103,8 @@ struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
       if (verdict == Verdict::ours) return Kernel::run(arguments...);
     }
     const Scoped inside(is_inside_stock, true);
-    return Stock<Overload>::call(keys.has_backend(c10::BackendComponent::CUDABit), keys, arguments...);
+    return Stock<Overload>::call(keys.has_backend(c10::BackendComponent::CUDABit), keys,
+                                 arguments...);
   }
 
   /// A composite's own kernel is a short cut. Whatever it doesn't take, and all when it is `void`,
@@ -141,7 +142,8 @@ class Registrar {
     constexpr auto kKey = c10::DispatchKey::CompositeImplicitAutograd;
     // The composite kernel can be reached only as the CPU's. If the CPU has another, leave it be.
     const c10::OperatorHandle handle = Stock<Overload>::handle();
-    if (!handle.hasKernelForDispatchKey(kKey) || handle.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
+    if (!handle.hasKernelForDispatchKey(kKey) ||
+        handle.hasKernelForDispatchKey(c10::DispatchKey::CPU)) {
       return;
     }
     Stock<Overload>::capture(c10::DispatchKey::CPU);

@@ -17,7 +17,8 @@ namespace gemcut::torch_adapter {
 
 using StreamGetter = int (*)(std::int32_t device, void** stream);
 
-/// Found at run time, so that the adapter compiles with no CUDA header. Null in CPU and ROCm builds.
+/// Found at run time, so that the adapter compiles with no CUDA header. Null in CPU and ROCm
+/// builds.
 inline StreamGetter stream_getter() {
   static const auto getter = []() -> StreamGetter {
     void* const library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
@@ -45,7 +46,8 @@ inline at::Tensor new_tensor(at::IntArrayRef sizes, at::IntArrayRef strides, at:
 
 class Loans : Allocator, Executor {
  public:
-  explicit Loans(at::Device device) : device_(device), context_{.allocator = this, .executor = this} {
+  explicit Loans(at::Device device)
+      : device_(device), context_{.allocator = this, .executor = this} {
     if (device.is_cuda()) {
       TORCH_CHECK(stream_getter()(device.index(), &context_.stream) == 0,
                   "gemcut: could not get the current CUDA stream");
@@ -77,7 +79,8 @@ class Loans : Allocator, Executor {
 
   // Unlike at::parallel_for, this runs inside libtorch, and so on its OpenMP runtime.
   void parallel_for(std::int64_t count, Task task, void* state) override {
-    TORCH_CHECK(torch_parallel_for(0, count, 1, task, state) == 0, "gemcut: a parallel step failed");
+    TORCH_CHECK(torch_parallel_for(0, count, 1, task, state) == 0,
+                "gemcut: a parallel step failed");
   }
 
   at::Device device_;

@@ -92,10 +92,12 @@ struct Argsort {
     return indices;
   }
 
-  static Verdict judge(const at::Tensor& input, bool /*stable*/, std::int64_t dim, bool descending) {
+  static Verdict judge(const at::Tensor& input, bool /*stable*/, std::int64_t dim,
+                       bool descending) {
     return judge(input, dim, descending);
   }
-  static at::Tensor run(const at::Tensor& input, bool /*stable*/, std::int64_t dim, bool descending) {
+  static at::Tensor run(const at::Tensor& input, bool /*stable*/, std::int64_t dim,
+                        bool descending) {
     return run(input, dim, descending);
   }
 };

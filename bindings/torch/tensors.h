@@ -55,17 +55,24 @@ inline Device device_for(const at::Tensor& tensor) {
 
 template <class Pointer>
 View view_at(Pointer data, const at::Tensor& tensor) {
-  const auto dims = [](at::IntArrayRef values) { return Dims(std::span(values.data(), values.size())); };
+  const auto dims = [](at::IntArrayRef values) {
+    return Dims(std::span(values.data(), values.size()));
+  };
   return {data, dtype_for(tensor.scalar_type()).value(), dims(tensor.sizes()),
           dims(tensor.strides()), device_for(tensor)};
 }
 
 // Asking for a mutable pointer would copy a lazily cloned tensor.
-inline View input_view(const at::Tensor& tensor) { return view_at(tensor.const_data_ptr(), tensor); }
-inline View output_view(const at::Tensor& tensor) { return view_at(tensor.mutable_data_ptr(), tensor); }
+inline View input_view(const at::Tensor& tensor) {
+  return view_at(tensor.const_data_ptr(), tensor);
+}
+inline View output_view(const at::Tensor& tensor) {
+  return view_at(tensor.mutable_data_ptr(), tensor);
+}
 
 /// Whether a composite operator may read the tensor's memory, which then holds just its values: it
-/// is dense, on the CPU or CUDA, with no names or lazy negation, and no subclass or mode is watching.
+/// is dense, on the CPU or CUDA, with no names or lazy negation, and no subclass or mode is
+/// watching.
 inline bool is_plain(const at::Tensor& tensor) {
   const c10::DispatchKey key =
       (tensor.key_set() - c10::autograd_dispatch_keyset_with_ADInplaceOrView -
@@ -135,8 +142,9 @@ inline Verdict judge_outs(const at::Tensor& input, std::initializer_list<Out> ou
     const bool overlaps =
         out.collides_with(input) ||
         (!out.needs_resize() && detail::may_overlap_itself(input_view(out.tensor))) ||
-        std::ranges::any_of(
-            outs, [&](const Out& other) { return &other != &out && out.collides_with(other.tensor); });
+        std::ranges::any_of(outs, [&](const Out& other) {
+          return &other != &out && out.collides_with(other.tensor);
+        });
     if (overlaps) return Verdict::overlap;
   }
   return Verdict::ours;

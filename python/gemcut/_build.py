@@ -15,7 +15,14 @@ from types import ModuleType
 from gemcut import _core
 
 _OLDEST_TORCH = (2, 10)
-_FLAGS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-DAT_PER_OPERATOR_HEADERS")
+_FLAGS = (
+    "-std=c++20",
+    "-O1",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-DAT_PER_OPERATOR_HEADERS",
+)
 _LIBRARIES = ("-lgemcut", "-ltorch_cpu", "-lc10", "-ldl")
 _LINES_OF_COMPILER_OUTPUT = 20
 
@@ -90,7 +97,9 @@ def _compile(output: Path) -> None:
     failure = f"could not compile gemcut's adapter for PyTorch {torch.__version__}"
     advice = "It needs a C++20 compiler, as `c++` on PATH or named by CXX."
     try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
     except OSError as error:
         raise RuntimeError(f"{failure}: {error}. {advice}") from None
     if done.returncode != 0:

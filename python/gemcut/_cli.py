@@ -29,7 +29,9 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    command("info", "say what was built, what is in use and what is covered").set_defaults(run=_info)
+    command("info", "say what was built, what is in use and what is covered").set_defaults(
+        run=_info
+    )
     command("build", "compile the PyTorch adapter ahead of time").set_defaults(run=_build_adapter)
 
     bench = command("bench", "race stock PyTorch")

@@ -46,7 +46,8 @@ struct KeyPrefix {
     const int excess = bit_width(span) - (bits - 1);
     int shift = excess > 0 ? excess : 0;
     if ((span >> shift) + 2 > Key{1} << (bits - 1)) ++shift;
-    return {.lowest = lowest, .shift = shift, .limit = static_cast<std::int32_t>(span >> shift) + 2};
+    return {
+        .lowest = lowest, .shift = shift, .limit = static_cast<std::int32_t>(span >> shift) + 2};
   }
 
   /// Whether different keys always have different prefixes.

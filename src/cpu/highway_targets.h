@@ -6,9 +6,9 @@
 
 /// The address of `name` as compiled for `isa`. Highway's own dispatch would need its library.
 #if defined(__x86_64__)
-#define GEMCUT_FOR_ISA(isa, name)                      \
-  ((isa) == gemcut::cpu::Isa::avx512 ? &N_AVX3::name   \
-   : (isa) == gemcut::cpu::Isa::avx2 ? &N_AVX2::name   \
+#define GEMCUT_FOR_ISA(isa, name)                    \
+  ((isa) == gemcut::cpu::Isa::avx512 ? &N_AVX3::name \
+   : (isa) == gemcut::cpu::Isa::avx2 ? &N_AVX2::name \
                                      : &HWY_STATIC_DISPATCH(name))
 #else
 #define GEMCUT_FOR_ISA(isa, name) (static_cast<void>(isa), &HWY_STATIC_DISPATCH(name))

@@ -25,8 +25,8 @@ Isa widest_in_processor() {
     return Isa::baseline;
   }
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512cd");
+                          __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
   return has_avx512 ? Isa::avx512 : Isa::avx2;
 #else
   return Isa::baseline;

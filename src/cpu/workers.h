@@ -60,7 +60,8 @@ class Dealer {
  public:
   Dealer(std::int64_t count, const Workers& workers)
       : count_(count),
-        piece_(std::max<std::int64_t>(1, count / (std::int64_t{kPiecesPerWorker} * workers.size()))) {}
+        piece_(
+            std::max<std::int64_t>(1, count / (std::int64_t{kPiecesPerWorker} * workers.size()))) {}
 
   /// Calls `visit(item)` until none is left.
   template <class Visit>

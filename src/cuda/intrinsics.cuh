@@ -116,9 +116,9 @@ __device__ __forceinline__ T* pinned(T* global) {
 template <class T>
 __device__ __forceinline__ void store_if(bool condition, T* global, T value) {
   const auto address = __cvta_generic_to_global(global);
-#define GEMCUT_STORE_IF(type, operand)                                                          \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type " [%1], %2; }" ::"r"( \
-                   static_cast<unsigned>(condition)),                                           \
+#define GEMCUT_STORE_IF(type, operand)                                    \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type \
+               " [%1], %2; }" ::"r"(static_cast<unsigned>(condition)),    \
                "l"(address), operand)
   if constexpr (sizeof(T) == 1) GEMCUT_STORE_IF("b8", "r"(static_cast<unsigned>(value)));
   if constexpr (sizeof(T) == 2) GEMCUT_STORE_IF("b16", "r"(static_cast<unsigned>(value)));
@@ -157,7 +157,8 @@ __device__ __forceinline__ void copy_items_async(T* shared, const T* global, int
     const unsigned address = shared_address(shared);
 #pragma unroll
     for (int i = 0; i < Items; ++i) {
-      if (i < count) copy_async(shared_pointer<T>(address + i * Stride * sizeof(T)), global + i * Stride);
+      if (i < count)
+        copy_async(shared_pointer<T>(address + i * Stride * sizeof(T)), global + i * Stride);
     }
   } else {
     T loaded[Items];
@@ -174,7 +175,8 @@ __device__ __forceinline__ void await_copies() {
   __pipeline_wait_prior(0);
 }
 
-/// Waits until the work ahead in the stream has ended, and lets the next kernel be set up meanwhile.
+/// Waits until the work ahead in the stream has ended, and lets the next kernel be set up
+/// meanwhile.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();

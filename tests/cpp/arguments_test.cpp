@@ -20,7 +20,8 @@ class Arguments : public testing::Test {
       ADD_FAILURE() << "no error; expected: " << message;
     } catch (const Error& error) {
       EXPECT_EQ(error.kind(), kind);
-      EXPECT_NE(std::string_view(error.what()).find(message), std::string_view::npos) << error.what();
+      EXPECT_NE(std::string_view(error.what()).find(message), std::string_view::npos)
+          << error.what();
     }
     EXPECT_EQ(keys_, (std::array<float, 6>{5, 4, 3, 2, 1, 0}));
     EXPECT_EQ(values_, (std::array<float, 6>{}));
@@ -40,7 +41,8 @@ TEST_F(Arguments, ViewsThatDescribeNoArray) {
   expect_refusal("negative", [&] { View(data, {2, -3}); });
   expect_refusal("differ in number", [&] { View(data, DType::float32, {2, 3}, {1}); });
   expect_refusal("null", [] { View(static_cast<float*>(nullptr), {1}); });
-  expect_refusal("aligned", [&] { View(reinterpret_cast<char*>(data) + 1, DType::float32, {1}, {1}); });
+  expect_refusal("aligned",
+                 [&] { View(reinterpret_cast<char*>(data) + 1, DType::float32, {1}, {1}); });
   expect_refusal("2^56", [&] { View(data, {INT64_MAX, INT64_MAX, 3}); });
   expect_refusal("2^56", [&] { View(data, DType::float32, {2}, {INT64_MIN}); });
   expect_refusal("16 dimensions", [] { Dims{std::array<std::int64_t, 17>{}}; });
@@ -57,7 +59,8 @@ TEST_F(Arguments, OutputsThatDoNotFit) {
   expect_refusal("int64", [&] { argsort(keys_view_, values_view_); });
   expect_refusal("payload's dtype",
                  [&] { sort_by_key(keys_view_, keys_view_, values_view_, indices_view_); });
-  expect_refusal("read-only", [&] { sort(keys_view_, View(std::as_const(values_).data(), {2, 3})); });
+  expect_refusal("read-only",
+                 [&] { sort(keys_view_, View(std::as_const(values_).data(), {2, 3})); });
   expect_refusal("different devices",
                  [&] { sort(keys_view_, View(values_.data(), {2, 3}, Device::cuda())); });
 }
@@ -76,13 +79,15 @@ TEST_F(Arguments, LowBitsOutOfRange) {
   const std::array<std::int64_t, 6> payload{};
   for (const int bits : {-1, 33}) {
     expect_refusal("low_bits", [&] {
-      sort_by_key(keys_view_, View(payload.data(), {2, 3}), values_view_, indices_view_, {.low_bits = bits});
+      sort_by_key(keys_view_, View(payload.data(), {2, 3}), values_view_, indices_view_,
+                  {.low_bits = bits});
     });
   }
 }
 
 TEST_F(Arguments, NegativeThreadCount) {
-  expect_refusal("threads", [&] { sort(keys_view_, values_view_, SortOptions{}, {.threads = -1}); });
+  expect_refusal("threads",
+                 [&] { sort(keys_view_, values_view_, SortOptions{}, {.threads = -1}); });
 }
 
 TEST_F(Arguments, MissingGpu) {

@@ -13,9 +13,10 @@ std::string describe(const SortCase& test) {
   return (testing::Message() << "dtype " << static_cast<int>(test.dtype) << ", sizes "
                              << testing::PrintToString(test.sizes) << ", strides "
                              << testing::PrintToString(test.input_strides) << ", data "
-                             << static_cast<int>(test.data) << ", dim " << test.dim << ", descending "
-                             << test.descending << ", form " << static_cast<int>(test.form)
-                             << ", low bits " << test.low_bits << ", seed " << test.seed)
+                             << static_cast<int>(test.data) << ", dim " << test.dim
+                             << ", descending " << test.descending << ", form "
+                             << static_cast<int>(test.form) << ", low bits " << test.low_bits
+                             << ", seed " << test.seed)
       .GetString();
 }
 
@@ -47,7 +48,8 @@ void sort_by_reference(const SortCase& test, const Array& keys, const Place& pla
 
 std::vector<detail::Overrides> every_kernel(Device device) {
   std::vector<detail::Overrides> kernels{{}};
-  const auto widest = device.kind == Device::Kind::cpu ? detail::active_isa() : detail::Isa::baseline;
+  const auto widest =
+      device.kind == Device::Kind::cpu ? detail::active_isa() : detail::Isa::baseline;
   for (const std::string_view variant : detail::sort_variants(device.kind)) {
     for (const auto isa : {detail::Isa::baseline, detail::Isa::avx2, detail::Isa::avx512}) {
       if (isa <= widest) kernels.push_back({.variant = variant, .max_isa = isa});
@@ -76,7 +78,8 @@ std::set<std::string_view> check_sort(const SortCase& test, Device device) {
   Array expected_indices = indices;
   sort_by_reference(test, keys, [&](std::int64_t to, std::int64_t from, std::int64_t position) {
     if (test.form != Form::argsort) expected_values.set(to, keys.get(from));
-    if (test.form != Form::values_only) expected_indices.set(to, by_key ? payload.get(from) : position);
+    if (test.form != Form::values_only)
+      expected_indices.set(to, by_key ? payload.get(from) : position);
   });
 
   const View keys_view = keys.upload(device);
@@ -93,9 +96,9 @@ std::set<std::string_view> check_sort(const SortCase& test, Device device) {
       case Form::values_only:
         return sort(keys_view, values_view, options, context);
       case Form::by_key:
-        return sort_by_key(keys_view, payload_view, values_view, indices_view,
-                           {.dim = test.dim, .descending = test.descending, .low_bits = test.low_bits},
-                           context);
+        return sort_by_key(
+            keys_view, payload_view, values_view, indices_view,
+            {.dim = test.dim, .descending = test.descending, .low_bits = test.low_bits}, context);
     }
   };
 

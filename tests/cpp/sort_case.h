@@ -18,7 +18,7 @@ struct SortCase {
   int dim = -1;
   bool descending = false;
   Form form = Form::sort;
-  Sizes input_strides;   ///< Of keys and payload; row-major if empty.
+  Sizes input_strides;  ///< Of keys and payload; row-major if empty.
   Sizes values_strides;
   Sizes indices_strides;  ///< Or those of the sorted payload.
   DType payload = DType::int32;

@@ -24,7 +24,10 @@ class Sort : public OnEachDevice {
 TEST_P(Sort, SmallCasesReachEveryVariant) {
   for (const std::int64_t length : {3, 7, 16, 30, 50, 100, 200, 500, 1100, 9000}) {
     check({.sizes = {3, length}, .data = Data::clusters});
-    check({.dtype = DType::float64, .sizes = {length, 2}, .data = Data::close_with_outliers, .dim = 0});
+    check({.dtype = DType::float64,
+           .sizes = {length, 2},
+           .data = Data::close_with_outliers,
+           .dim = 0});
     check({.dtype = DType::float16, .sizes = {2, length}, .form = Form::argsort});
   }
   check({.dtype = DType::int32, .sizes = {9000}, .data = Data::few_values});
@@ -77,7 +80,11 @@ TEST_P(Sort, ManyRowsFillWholeTiles) {
 TEST_P(Sort, LongRowsOfSkewedData) {
   for (const Data data : kAllData) {
     check({.sizes = {300'001}, .data = data, .threads = 5});
-    check({.dtype = DType::int64, .sizes = {3, 70'001}, .data = data, .descending = true, .threads = 2});
+    check({.dtype = DType::int64,
+           .sizes = {3, 70'001},
+           .data = data,
+           .descending = true,
+           .threads = 2});
   }
 }
 
@@ -85,9 +92,14 @@ TEST_P(Sort, RowsOfOverAMillion) {
   check({.sizes = {2'100'001}, .data = Data::half_zero});
   check({.dtype = DType::float64, .sizes = {1'200'000}, .data = Data::close_with_outliers});
   check({.dtype = DType::bfloat16, .sizes = {4, 1'000'000}, .form = Form::argsort});
-  check({.dtype = DType::int32, .sizes = {2, 1'150'000}, .form = Form::values_only,
+  check({.dtype = DType::int32,
+         .sizes = {2, 1'150'000},
+         .form = Form::values_only,
          .input_strides = {1'150'007, 1}});
-  check({.dtype = DType::uint32, .sizes = {2'100'000}, .data = Data::random_bits, .form = Form::by_key});
+  check({.dtype = DType::uint32,
+         .sizes = {2'100'000},
+         .data = Data::random_bits,
+         .form = Form::by_key});
 }
 
 TEST_P(Sort, EveryFormAndLayout) {
@@ -100,11 +112,16 @@ TEST_P(Sort, EveryFormAndLayout) {
     const Sizes expanded{0, 1, 0};
     const Sizes constant_rows{3, 0, 1};
     for (const Form form : kForms) {
-      for (const Sizes& input : {Sizes{}, rows_first, gapped, backwards, overlapping, expanded, constant_rows}) {
+      for (const Sizes& input :
+           {Sizes{}, rows_first, gapped, backwards, overlapping, expanded, constant_rows}) {
         for (const auto& [values, indices] :
              {std::pair{Sizes{}, Sizes{}}, {rows_first, rows_first}, {gapped, backwards}}) {
-          check({.sizes = sizes, .dim = 1, .form = form, .input_strides = input,
-                 .values_strides = values, .indices_strides = indices});
+          check({.sizes = sizes,
+                 .dim = 1,
+                 .form = form,
+                 .input_strides = input,
+                 .values_strides = values,
+                 .indices_strides = indices});
         }
       }
     }
@@ -127,8 +144,12 @@ TEST_P(Sort, ByKeyReadsOnlyTheLowBits) {
       if (bits > 8 * size_of(dtype)) continue;
       for (const Sizes& sizes : {Sizes{20, 40}, Sizes{18000}}) {
         for (const bool descending : {false, true}) {
-          check({.dtype = dtype, .sizes = sizes, .data = Data::random_bits, .descending = descending,
-                 .form = Form::by_key, .low_bits = bits});
+          check({.dtype = dtype,
+                 .sizes = sizes,
+                 .data = Data::random_bits,
+                 .descending = descending,
+                 .form = Form::by_key,
+                 .low_bits = bits});
         }
       }
     }
@@ -162,9 +183,14 @@ TEST_P(Sort, SeededRandomCases) {
   for (std::uint64_t seed = 0; seed < 250; ++seed) {
     std::mt19937_64 random(seed);
     const auto pick = [&](const auto& choices) { return choices[random() % choices.size()]; };
-    SortCase test{.dtype = pick(kAllDTypes), .sizes = Sizes(1 + random() % 4), .data = pick(kAllData),
-                  .descending = random() % 2 == 0, .form = pick(kForms), .payload = pick(kOneDTypePerWidth),
-                  .threads = static_cast<int>(1 + random() % 6), .seed = seed};
+    SortCase test{.dtype = pick(kAllDTypes),
+                  .sizes = Sizes(1 + random() % 4),
+                  .data = pick(kAllData),
+                  .descending = random() % 2 == 0,
+                  .form = pick(kForms),
+                  .payload = pick(kOneDTypePerWidth),
+                  .threads = static_cast<int>(1 + random() % 6),
+                  .seed = seed};
     std::int64_t room = 100'000;
     for (std::int64_t& size : test.sizes) {
       size = static_cast<std::int64_t>(std::pow(room, std::generate_canonical<double, 32>(random)));
@@ -174,7 +200,8 @@ TEST_P(Sort, SeededRandomCases) {
     test.dim = static_cast<int>(random() % test.sizes.size());
     test.input_strides = random_strides(test.sizes, random);
     test.values_strides = random_strides(test.sizes, random);
-    test.indices_strides = random() % 2 == 0 ? test.values_strides : random_strides(test.sizes, random);
+    test.indices_strides =
+        random() % 2 == 0 ? test.values_strides : random_strides(test.sizes, random);
     check(test);
   }
 }

@@ -35,7 +35,9 @@ std::uint64_t bits_near(DType dtype, double number) {
 }
 
 std::uint64_t infinity_of(DType dtype) {
-  return dtype == DType::float16 ? 0x7C00 : bits_near(dtype >= DType::bfloat16 ? dtype : DType::float32, INFINITY);
+  return dtype == DType::float16
+             ? 0x7C00
+             : bits_near(dtype >= DType::bfloat16 ? dtype : DType::float32, INFINITY);
 }
 
 }  // namespace
@@ -71,9 +73,18 @@ std::vector<std::uint64_t> make_values(DType dtype, Data data, std::int64_t coun
                                        std::mt19937_64& random) {
   const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(dtype) - 1);
   const std::uint64_t infinity = infinity_of(dtype);
-  const std::array<std::uint64_t, 12> extremes{
-      0,        sign,     1,        sign + 1,     sign - 1,        ~std::uint64_t{0},
-      sign - 2, infinity, infinity + 1, infinity - 1, sign | infinity, sign | (infinity + 1)};
+  const std::array<std::uint64_t, 12> extremes{0,
+                                               sign,
+                                               1,
+                                               sign + 1,
+                                               sign - 1,
+                                               ~std::uint64_t{0},
+                                               sign - 2,
+                                               infinity,
+                                               infinity + 1,
+                                               infinity - 1,
+                                               sign | infinity,
+                                               sign | (infinity + 1)};
   std::normal_distribution<double> normal;
   const auto bell = [&] { return bits_near(dtype, normal(random)); };
   const std::array<std::uint64_t, 5> few{bell(), bell(), bell(), bell(), random()};

@@ -11,8 +11,8 @@
 namespace gemcut::test {
 
 inline constexpr std::array kAllDTypes{
-    DType::boolean, DType::int8,     DType::uint8,   DType::int16,  DType::uint16,
-    DType::int32,   DType::uint32,   DType::int64,   DType::uint64, DType::float16,
+    DType::boolean,  DType::int8,    DType::uint8,  DType::int16,  DType::uint16,
+    DType::int32,    DType::uint32,  DType::int64,  DType::uint64, DType::float16,
     DType::bfloat16, DType::float32, DType::float64};
 
 /// The element as a number: long double holds every dtype exactly.
@@ -24,7 +24,7 @@ bool is_less(long double first, long double second);
 enum class Data : std::uint8_t {
   random_bits,  ///< With NaNs of every payload.
   bell,
-  extremes,     ///< Zeros, infinities, NaNs and limits, each many times.
+  extremes,  ///< Zeros, infinities, NaNs and limits, each many times.
   few_values,
   all_equal,
   ascending,
@@ -36,9 +36,10 @@ enum class Data : std::uint8_t {
 };
 
 inline constexpr std::array kAllData{
-    Data::random_bits, Data::bell,       Data::extremes,  Data::few_values,
-    Data::all_equal,   Data::ascending,  Data::descending, Data::half_zero,
-    Data::mostly_lowest, Data::close_with_outliers, Data::clusters};
+    Data::random_bits,         Data::bell,      Data::extremes,
+    Data::few_values,          Data::all_equal, Data::ascending,
+    Data::descending,          Data::half_zero, Data::mostly_lowest,
+    Data::close_with_outliers, Data::clusters};
 
 /// The bits of `count` elements.
 std::vector<std::uint64_t> make_values(DType dtype, Data data, std::int64_t count,

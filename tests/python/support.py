@@ -33,7 +33,9 @@ def counting():
     try:
         yield counted
     finally:
-        counted.update({k: n - before.get(k, 0) for k, n in _counts().items() if n != before.get(k, 0)})
+        counted.update(
+            {k: n - before.get(k, 0) for k, n in _counts().items() if n != before.get(k, 0)}
+        )
 
 
 @contextlib.contextmanager
@@ -122,7 +124,8 @@ def strided_tensors(draw, dtypes, device, min_size=0, kinds=KINDS):
     shape = draw(st.lists(st.integers(min_size, 6), max_size=4))
     if shape:
         shape[draw(st.integers(0, len(shape) - 1))] = draw(
-            st.integers(min_size, 40) | st.integers(min_size, 20_000 // math.prod(max(s, 1) for s in shape))
+            st.integers(min_size, 40)
+            | st.integers(min_size, 20_000 // math.prod(max(s, 1) for s in shape))
         )
     strides, stride = [0] * len(shape), 1
     for dim in draw(st.permutations(range(len(shape)))):

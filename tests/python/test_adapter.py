@@ -27,7 +27,9 @@ def adapter():
 
 
 def test_import_and_stats_do_not_import_torch():
-    done = run_python("-c", "import sys, gemcut; gemcut.disable(); gemcut.stats(); print('torch' in sys.modules)")
+    done = run_python(
+        "-c", "import sys, gemcut; gemcut.disable(); gemcut.stats(); print('torch' in sys.modules)"
+    )
     assert done.stdout == "False\n", done.stderr
 
 

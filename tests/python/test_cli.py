@@ -25,7 +25,10 @@ def test_info_names_the_capped_instruction_set_and_each_operator():
 def test_bench_prints_saves_and_draws(device, tmp_path, capsys):
     saved, chart = tmp_path / "results.json", tmp_path / "chart.png"
     names = ["--name", "tiny-sort", "sort-vocab-?"]
-    assert main(["bench", "--device", device, *names, "--json", str(saved), "--chart", str(chart)]) == 0
+    assert (
+        main(["bench", "--device", device, *names, "--json", str(saved), "--chart", str(chart)])
+        == 0
+    )
     printed = capsys.readouterr().out
     (run,) = json.loads(saved.read_text())["runs"]
     assert [result["name"] for result in run["results"]] == ["sort-vocab-1", "tiny-sort"]
@@ -59,7 +62,9 @@ def test_results_of_version_1_open_whole(tmp_path, capsys):
 def test_text_from_a_results_file_stays_text(tmp_path, capsys):
     text = "[/red] $\\frac$ <b>&"
     saved, chart = tmp_path / "results.json", tmp_path / "chart.svg"
-    saved.write_text(SAVED_V1.read_text().replace('"first"', json.dumps(text)), encoding="utf-8-sig")
+    saved.write_text(
+        SAVED_V1.read_text().replace('"first"', json.dumps(text)), encoding="utf-8-sig"
+    )
     assert main(["bench", "--load", str(saved), "--chart", str(chart)]) == 0
     assert text in capsys.readouterr().out
     assert text in list(ElementTree.parse(chart).getroot().itertext())

@@ -103,7 +103,9 @@ def peak_bytes(call):
     return torch.cuda.max_memory_allocated() - before
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.int64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.int64], ids=str
+)
 @pytest.mark.parametrize(
     "shape", [(4096, 4096), (600, 16_500), (64, 151_936), (12, 1_000_000), (20_000_000,)], ids=str
 )

@@ -192,8 +192,12 @@ def test_the_gradient_of_a_tie_follows_the_stable_order(device):
 
 def test_transforms_and_fake_tensors_see_the_usual_operators(device):
     x = torch.randperm(60, device=device).float().view(3, 4, 5)
-    calls = [torch.vmap(torch.argsort), torch.vmap(torch.msort), torch.func.jacrev(torch.msort),
-             torch.func.functionalize(torch.argsort)]
+    calls = [
+        torch.vmap(torch.argsort),
+        torch.vmap(torch.msort),
+        torch.func.jacrev(torch.msort),
+        torch.func.functionalize(torch.argsort),
+    ]
     expected = [call(x) for call in calls]
     with ours("argsort", "msort"):
         actual = [call(x) for call in calls]
@@ -220,7 +224,9 @@ def test_tensor_past_2_to_31_elements(device, length):
 @pytest.mark.huge
 @pytest.mark.parametrize(("dtype", "length"), [(torch.uint8, 2**32 + 5), (torch.int32, 2**31 + 5)])
 def test_row_past_2_to_31_elements(device, dtype, length):
-    x = torch.empty(length, dtype=dtype, device=device).random_(1, 250 if dtype == torch.uint8 else 2**30)
+    x = torch.empty(length, dtype=dtype, device=device).random_(
+        1, 250 if dtype == torch.uint8 else 2**30
+    )
     x[-2] = 0
     with ours("sort"):
         values, indices = x.sort()

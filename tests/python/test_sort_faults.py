@@ -19,7 +19,9 @@ def sort_both_ways(x):
 def test_nan_is_last_whatever_its_sign_and_payload(device, length):
     x = torch.randperm(length).float()
     places = [1, 6, 13, 17]
-    x.view(torch.int32)[places] = torch.tensor([-1, 0x7F800001, -0x400000, 0x7FFFFFFF], dtype=torch.int32)
+    x.view(torch.int32)[places] = torch.tensor(
+        [-1, 0x7F800001, -0x400000, 0x7FFFFFFF], dtype=torch.int32
+    )
     x = x.to(device)
     sort_both_ways(x)
     with ours("argsort"):

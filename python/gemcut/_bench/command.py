@@ -62,6 +62,8 @@ def _race_on(device: str, chosen: list[races.Race], with_peers: bool) -> Run:
 
         def announce(race: races.Race) -> None:
             description = f"{device} {race.name}"
-            progress.update(task, description=description, completed=chosen.index(race), refresh=True)
+            progress.update(
+                task, description=description, completed=chosen.index(race), refresh=True
+            )
 
         return runner.run_races(chosen, device, with_peers, announce)

@@ -10,7 +10,16 @@ from gemcut._bench.results import Run
 def show(run: Run) -> None:
     peers = list(dict.fromkeys(peer for result in run.results for peer in result.peers))
     table = Table("race", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("stock", "gemcut", "speed-up", "goal", "of copy", "peak MiB", "stock's", *peers):
+    for heading in (
+        "stock",
+        "gemcut",
+        "speed-up",
+        "goal",
+        "of copy",
+        "peak MiB",
+        "stock's",
+        *peers,
+    ):
         table.add_column(heading, justify="right")
     for result in run.results:
         table.add_row(

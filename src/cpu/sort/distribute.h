@@ -114,7 +114,8 @@ class Distribution {
     });
   }
 
-  /// Gives each cell its bucket, and turns the counts into each worker's first place in each bucket.
+  /// Gives each cell its bucket, and turns the counts into each worker's first place in each
+  /// bucket.
   std::vector<std::int64_t> join_cells(std::int64_t bucket_size) const {
     std::vector<std::int64_t> bounds{0};
     std::int64_t place = 0;

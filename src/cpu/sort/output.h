@@ -18,13 +18,15 @@ struct RowOffsets {
 /// each element. `put` is made for the outputs at hand, so the loop has no tests in it.
 template <class Bits, class Loop>
 void write_sorted(const SortProblem& problem, const Loop& loop) {
-  const auto put_key = [keys = problem.sorted_keys.elements<Bits>(), step = problem.sorted_keys.step](
-                           const RowOffsets& row, std::int64_t rank, Bits element, std::int64_t) {
+  const auto put_key = [keys = problem.sorted_keys.elements<Bits>(),
+                        step = problem.sorted_keys.step](const RowOffsets& row, std::int64_t rank,
+                                                         Bits element, std::int64_t) {
     keys[row.sorted_keys + rank * step] = element;
   };
   const auto put_index = [indices = problem.sorted_payload.elements<std::int64_t>(),
-                          step = problem.sorted_payload.step](
-                             const RowOffsets& row, std::int64_t rank, Bits, std::int64_t position) {
+                          step = problem.sorted_payload.step](const RowOffsets& row,
+                                                              std::int64_t rank, Bits,
+                                                              std::int64_t position) {
     indices[row.sorted_payload + rank * step] = position;
   };
 

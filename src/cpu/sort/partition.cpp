@@ -24,7 +24,8 @@ class LongRow {
   using Entry = Record<Bits, Position>;
 
   /// Counting sort is used whenever prefixes of `counting_bits` bits are exact.
-  LongRow(const SortProblem& problem, std::int64_t row, const RowOrder<Bits>& order, int counting_bits)
+  LongRow(const SortProblem& problem, std::int64_t row, const RowOrder<Bits>& order,
+          int counting_bits)
       : problem_(problem),
         row_(row),
         offsets_{.sorted_keys = problem.sorted_keys.offset(row),
@@ -101,23 +102,29 @@ class LongRow {
   Bounds distribute(const Elements& run, std::int64_t first, const Workers& workers) const {
     const std::optional<MagnitudeRange<Key>> range = measure_unless_sorted(run, workers);
     if (!range) {
-      workers.run([&](int worker) { write_unmoved(run, first, workers.share(worker, run.size())); });
+      workers.run(
+          [&](int worker) { write_unmoved(run, first, workers.share(worker, run.size())); });
       return {};
     }
     const int size_bits = bit_width(run.size() / workers.size());
     // Each key in use is a stream of writes, and past the L2 cache few of those can be kept up.
-    const int counting_bits = std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : 14);
+    const int counting_bits =
+        std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : 14);
     const auto fine = KeyPrefix<Key>::fit(*range, std::max(counting_bits, counting_bits_));
     if (fine.is_exact()) {
-      Distribution(run, order_.codec(), fine, order_.kernels(), workers).sort_into(records_ + first);
+      Distribution(run, order_.codec(), fine, order_.kernels(), workers)
+          .sort_into(records_ + first);
       workers.run([&](int worker) {
         const Range share = workers.share(worker, run.size());
         write_records({.begin = first + share.begin, .end = first + share.end});
       });
       return {};
     }
-    const auto cells = KeyPrefix<Key>::fit(*range, std::clamp(size_bits - knob("CELLS", 4), 4, std::min(counting_bits, knob("MAXCELLS", 14))));
-    const std::int64_t bucket_size = std::max<std::int64_t>(knob("MINBUCKET", 1024), run.size() / knob("BUCKETS", 1024));
+    const auto cells = KeyPrefix<Key>::fit(
+        *range,
+        std::clamp(size_bits - knob("CELLS", 4), 4, std::min(counting_bits, knob("MAXCELLS", 14))));
+    const std::int64_t bucket_size =
+        std::max<std::int64_t>(knob("MINBUCKET", 1024), run.size() / knob("BUCKETS", 1024));
     return Distribution(run, order_.codec(), cells, order_.kernels(), workers)
         .split_into(records_ + first, bucket_size);
   }
@@ -193,8 +200,9 @@ class LongRow {
   void write_unmoved(const Elements& run, std::int64_t first, Range share) const {
     write({.begin = first + share.begin, .end = first + share.end}, [=](std::int64_t rank) {
       const std::int64_t i = rank - first;
-      return Entry{.element = run.elements[i],
-                   .position = run.positions != nullptr ? run.positions[i] : static_cast<Position>(i)};
+      return Entry{
+          .element = run.elements[i],
+          .position = run.positions != nullptr ? run.positions[i] : static_cast<Position>(i)};
     });
   }
 
@@ -224,7 +232,8 @@ void sort_rows(const SortProblem& problem, const Context& context, int counting_
   const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
   const Workers team = workers.at_most(keys.length / kTeamGrain);
   const std::int64_t rest = keys.count % workers.size();
-  const std::int64_t whole = 4 * rest < 3 * std::int64_t{team.size()} ? keys.count - rest : keys.count;
+  const std::int64_t whole =
+      4 * rest < 3 * std::int64_t{team.size()} ? keys.count - rest : keys.count;
 
   with_width(keys.width, [&]<class Bits>(Bits) {
     const RowOrder<Bits> order(problem.codec, isa_for(context));

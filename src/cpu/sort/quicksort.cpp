@@ -19,7 +19,8 @@ void sort_rows(const SortProblem& problem, const Context& context) {
 
   const bool is_interleaved = keys.is_interleaved() || problem.main_output().is_interleaved();
   const auto tile_rows = static_cast<int>(
-      is_interleaved ? std::min<std::int64_t>(kMaxTileRows, ceil_div(keys.count, workers.size())) : 1);
+      is_interleaved ? std::min<std::int64_t>(kMaxTileRows, ceil_div(keys.count, workers.size()))
+                     : 1);
   const bool reads_in_place = tile_rows == 1 && keys.step == 1;
   // The slack also keeps the rows of a tile out of each other's cache sets.
   const int pitch = static_cast<int>(length) + kWordSlack;
@@ -37,7 +38,8 @@ void sort_rows(const SortProblem& problem, const Context& context) {
       const auto rows = static_cast<int>(std::min<std::int64_t>(tile_rows, keys.count - first));
       const Tile<Bits, 1> tile(problem, first, rows, pitch);
       if (!reads_in_place) tile.load(buffer);
-      const Bits* const elements = reads_in_place ? keys.elements<Bits>() + keys.offset(first) : buffer;
+      const Bits* const elements =
+          reads_in_place ? keys.elements<Bits>() + keys.offset(first) : buffer;
       for (std::ptrdiff_t row = 0; row < rows; ++row) {
         order.find({elements + row * pitch, length}, words + row * pitch);
       }

@@ -21,7 +21,8 @@ class RowOrder {
  public:
   using Key = KeyOf<Bits>;
 
-  RowOrder(const KeyCodec& codec, Isa isa) : codec_(codec), kernels_(VectorKernels<Bits>::of(isa)) {}
+  RowOrder(const KeyCodec& codec, Isa isa)
+      : codec_(codec), kernels_(VectorKernels<Bits>::of(isa)) {}
 
   static WordLayout layout_for(std::size_t length) {
     return {.index_bits = bit_width((length - 1) | 1)};
@@ -33,8 +34,9 @@ class RowOrder {
   /// Fills `words`, unsorted. Returns whether their prefixes tell all keys apart.
   bool make_words(std::span<const Bits> elements, WordLayout layout, Word* words) const {
     // Any range does for narrow keys, which always fit.
-    const auto range = sizeof(Bits) <= 2 ? MagnitudeRange<Key>{.below_lowest = 0, .highest = INT16_MAX}
-                                         : kernels_.measure(elements, codec_);
+    const auto range = sizeof(Bits) <= 2
+                           ? MagnitudeRange<Key>{.below_lowest = 0, .highest = INT16_MAX}
+                           : kernels_.measure(elements, codec_);
     const auto prefix = KeyPrefix<Key>::fit(range, 32 - layout.index_bits);
     kernels_.make_words(elements, codec_, prefix, layout, words);
     return prefix.is_exact();
@@ -63,7 +65,8 @@ class RowOrder {
     for (int first = 0; first < pairs;) {
       const int count = std::min(pairs - first, 64);
       int next = first + count;
-      for (std::uint64_t shared = kernels_.shared_prefixes(&words[first], count, 1, layout.index_bits);
+      for (std::uint64_t shared =
+               kernels_.shared_prefixes(&words[first], count, 1, layout.index_bits);
            shared != 0; shared &= shared - 1) {
         int rank = first + std::countr_zero(shared);
         if (!descends(element(rank), element(rank + 1))) continue;

@@ -22,8 +22,8 @@ bool is_sorted(std::span<const Bits> elements, const KeyCodec& codec) {
   const VectorKeys<Bits> keys(codec);
   const std::size_t pairs = elements.size() - 1;
   for (std::size_t i = 0; i < pairs; i += keys.lanes()) {
-    const auto descends =
-        hn::Gt(keys.load_up_to(&elements[i], pairs - i), keys.load_up_to(&elements[i + 1], pairs - i));
+    const auto descends = hn::Gt(keys.load_up_to(&elements[i], pairs - i),
+                                 keys.load_up_to(&elements[i + 1], pairs - i));
     if (!hn::AllFalse(keys.kTag, descends)) return false;
   }
   return true;
@@ -70,7 +70,8 @@ void make_words(std::span<const Bits> elements, const KeyCodec& codec,
     const auto size = hn::AndNot(hn::BroadcastSignBit(above), hn::Add(scaled, hn::Set(d, 1)));
     const auto index = hn::And(hn::ShiftRightSame(positions, layout.lane_bits), index_mask);
     positions = hn::Add(positions, hn::Set(word_tag, static_cast<Word>(keys.lanes())));
-    return hn::Or(hn::ShiftLeftSame(keys.low_32_bits(hn::Xor(size, sign)), layout.index_bits), index);
+    return hn::Or(hn::ShiftLeftSame(keys.low_32_bits(hn::Xor(size, sign)), layout.index_bits),
+                  index);
   };
   std::size_t i = 0;
   for (; i + keys.lanes() <= elements.size(); i += keys.lanes()) {

@@ -45,7 +45,8 @@ struct VectorKernels {
                      const KeyPrefix<Key>& prefix, WordLayout layout, Word* words);
 
   void (*sort_words)(std::span<Word> words);
-  /// Bit i is set if `words[i]` and `words[i + distance]` share a prefix, for i below `count` <= 64.
+  /// Bit i is set if `words[i]` and `words[i + distance]` share a prefix, for i below `count`
+  /// <= 64.
   std::uint64_t (*shared_prefixes)(const Word* words, int count, int distance, int index_bits);
   /// Each comparator orders two groups of `kNetworkLanes` words, lane by lane.
   void (*run_network)(std::span<const Comparator> network, Word* words);

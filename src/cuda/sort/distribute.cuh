@@ -1,12 +1,13 @@
 // One pass that moves the elements of every segment into up to 256 buckets, keeping their order.
 //
-// A first kernel counts each tile's buckets; a second sorts each tile by bucket in shared memory and
-// writes its runs behind those of earlier tiles. No block waits for another. Neighbouring tiles run
-// at the same time, so the sectors that their runs share are completed while still in the L2 cache.
+// A first kernel counts each tile's buckets; a second sorts each tile by bucket in shared memory
+// and writes its runs behind those of earlier tiles. No block waits for another. Neighbouring tiles
+// run at the same time, so the sectors that their runs share are completed while still in the L2
+// cache.
 //
 // A classifier (radix.cu, splitters.cuh) names the buckets of a thread's keys: `classify_first` for
-// the first kernel, after a barrier, and `stage_keys` for the second, as it starts the keys on their
-// way to shared memory. `note_bucket` tells it where each bucket starts.
+// the first kernel, after a barrier, and `stage_keys` for the second, as it starts the keys on
+// their way to shared memory. `note_bucket` tells it where each bucket starts.
 #pragma once
 
 #include "cuda/sort/pass.cuh"
@@ -93,7 +94,8 @@ class Scatter {
     rank_within_warp(buckets, ranks);
     __syncthreads();
     const Carry bucket_start = place_buckets(count);
-    if (tile_.index == 0 && keeps_bucket()) classifier.note_bucket(tile_, thread_index(), bucket_start);
+    if (tile_.index == 0 && keeps_bucket())
+      classifier.note_bucket(tile_, thread_index(), bucket_start);
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kPassItems; ++i) {
@@ -131,7 +133,8 @@ class Scatter {
                                                 source + tile_position(0), tile_.own_items);
       } else if constexpr (sizeof(T) < sizeof(Carry)) {
 #pragma unroll 8
-        for (int i = thread_index(); i < tile_.length; i += blockDim.x) payload_[i] = __ldg(source + i);
+        for (int i = thread_index(); i < tile_.length; i += blockDim.x)
+          payload_[i] = __ldg(source + i);
       }
     });
   }
@@ -257,8 +260,10 @@ __global__ __launch_bounds__(kMaxPassThreads) void scatter_buckets(
 template <class Bits, class Carry>
 int pass_threads(const LongRows& rows, const Gpu& gpu) {
   int threads = kBuckets;
-  while (threads < knob("THREADS", 512) && rows.length >= knob("MINTILES", 8) * threads * kPassItems &&
-         rows.elements() >= std::int64_t{knob("WAVES", 2)} * gpu.multiprocessors * threads * kPassItems &&
+  while (threads < knob("THREADS", 512) &&
+         rows.length >= knob("MINTILES", 8) * threads * kPassItems &&
+         rows.elements() >=
+             std::int64_t{knob("WAVES", 2)} * gpu.multiprocessors * threads * kPassItems &&
          gpu.has_shared(Scatter<Bits, Carry>::shared_bytes(2 * threads, true))) {
     threads *= 2;
   }
@@ -272,7 +277,8 @@ void distribute(const Pass& pass, const Classifier& classifier, Queue& queue) {
             .shared_bytes = kBuckets * sizeof(unsigned) + sizeof(typename Classifier::Table)};
   queue.launch<count_buckets<Bits, Carry, Classifier>>(grid, pass, classifier);
   if (pass.counts_are_summed) sum_counts<Carry>(pass, queue);
-  grid.shared_bytes = Scatter<Bits, Carry>::shared_bytes(grid.threads, pass.source.payload != nullptr);
+  grid.shared_bytes =
+      Scatter<Bits, Carry>::shared_bytes(grid.threads, pass.source.payload != nullptr);
   queue.launch<scatter_buckets<Bits, Carry, Classifier>>(grid, pass, classifier);
 }
 

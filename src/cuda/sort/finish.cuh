@@ -144,8 +144,8 @@ class Bucket {
 
 /// Warps that a bucket doesn't need leave at once.
 template <class Bits, class Carry, int Items, int MaxThreads>
-__global__ __launch_bounds__(MaxThreads, 2) void finish_buckets(
-    const __grid_constant__ Finish finish) {
+__global__ __launch_bounds__(MaxThreads,
+                             2) void finish_buckets(const __grid_constant__ Finish finish) {
   await_previous_kernel();
   const std::int64_t begin = finish.bounds[blockIdx.x];
   const std::int64_t length = finish.bounds[blockIdx.x + 1] - begin;

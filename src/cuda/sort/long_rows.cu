@@ -13,8 +13,9 @@ constexpr std::int64_t kRowByRowLength = 1'000'000;
 /// As many rows as keep scratch under the largest of PyTorch's, a quarter of the input and 16 MiB.
 std::int64_t rows_per_group(const LongRows& rows) {
   if (rows.length < kRowByRowLength) return rows.count;
-  const std::int64_t allowed = std::max({rows.length * (rows.key_width + 16),
-                                         rows.elements() * rows.key_width / 4, std::int64_t{16} << 20});
+  const std::int64_t allowed =
+      std::max({rows.length * (rows.key_width + 16), rows.elements() * rows.key_width / 4,
+                std::int64_t{16} << 20});
   const int needed = rows.key_width + (rows.needs_wide_carry() ? 8 : 4) + 2;
   return std::clamp<std::int64_t>(allowed / (needed * rows.length), 1, rows.count);
 }

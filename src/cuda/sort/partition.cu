@@ -33,11 +33,12 @@ Plan plan_for(std::int64_t length, int max_threads) {
       if (fan_out > (levels == 1 ? kBuckets : 0.75 * kBuckets) && levels < kMaxLevels) continue;
       Plan plan{.finish_threads = threads, .levels = levels};
       const double top = std::min<double>(kBuckets, fan_out * knob("TOP", 140) / 100);
-      plan.bucket_sizes[0] = std::max(size, ceil_div(length, static_cast<std::int64_t>(std::ceil(top))));
+      plan.bucket_sizes[0] =
+          std::max(size, ceil_div(length, static_cast<std::int64_t>(std::ceil(top))));
       for (int level = 1; level < levels; ++level) {
         const double share = static_cast<double>(levels - 1 - level) / (levels - 1);
-        plan.bucket_sizes[level] = std::llround(
-            size * std::pow(static_cast<double>(plan.bucket_sizes[0]) / size, share));
+        plan.bucket_sizes[level] =
+            std::llround(size * std::pow(static_cast<double>(plan.bucket_sizes[0]) / size, share));
       }
       plan.bucket_sizes[levels - 1] = size;
       return plan;
@@ -55,11 +56,13 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   using Level = BySplitters<Bits>;
   using Finisher = Bucket<Bits, Carry, kFinishItems>;
   const bool has_payload = rows.output.payload != nullptr;
-  const int max_finish_threads = queue.gpu().has_shared(Finisher::shared_bytes(kFinishMaxThreads, has_payload))
-                                     ? kFinishMaxThreads
-                                     : kFinishMaxThreads / 2;
-  const int max_sample_threads =
-      queue.gpu().has_shared(sample_bytes<Bits>(kMaxBlockThreads)) ? kMaxBlockThreads : kMaxBlockThreads / 2;
+  const int max_finish_threads =
+      queue.gpu().has_shared(Finisher::shared_bytes(kFinishMaxThreads, has_payload))
+          ? kFinishMaxThreads
+          : kFinishMaxThreads / 2;
+  const int max_sample_threads = queue.gpu().has_shared(sample_bytes<Bits>(kMaxBlockThreads))
+                                     ? kMaxBlockThreads
+                                     : kMaxBlockThreads / 2;
   Plan plan = plan_for(rows.length, max_finish_threads);
   if (is_coarse) plan.finish_threads = 2 * kWarpSize;
 
@@ -98,18 +101,21 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
 
   for (int i = 0; i < plan.levels; ++i) {
     const int threads = round_up(ceil_div(levels[i].max_samples, kSampleItems), kWarpSize);
-    queue.launch<choose_splitters<Bits>>({passes[i].segments.count, threads, sample_bytes<Bits>(threads)},
-                                         passes[i], levels[i]);
+    queue.launch<choose_splitters<Bits>>(
+        {passes[i].segments.count, threads, sample_bytes<Bits>(threads)}, passes[i], levels[i]);
     distribute<Bits, Carry>(passes[i], levels[i], queue);
   }
-  const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels), relay.target(plan.levels)};
+  const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels),
+                      relay.target(plan.levels)};
   if (knob("FITEMS", 16) == 32) {
     const int threads = plan.finish_threads / 2;
     return queue.launch<finish_buckets<Bits, Carry, 32, 256>>(
-        {segments.count, threads, Bucket<Bits, Carry, 32>::shared_bytes(threads, has_payload)}, finish);
+        {segments.count, threads, Bucket<Bits, Carry, 32>::shared_bytes(threads, has_payload)},
+        finish);
   }
   queue.launch<finish_buckets<Bits, Carry, kFinishItems, kFinishMaxThreads>>(
-      {segments.count, plan.finish_threads, Finisher::shared_bytes(plan.finish_threads, has_payload)},
+      {segments.count, plan.finish_threads,
+       Finisher::shared_bytes(plan.finish_threads, has_payload)},
       finish);
 }
 

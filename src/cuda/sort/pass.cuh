@@ -83,8 +83,8 @@ struct PassTile {
 
   __device__ explicit PassTile(const Pass& pass) {
     const Segments& segments = pass.segments;
-    segment = segments.bounds != nullptr ? pass.tile_owners[blockIdx.x]
-                                         : blockIdx.x / pass.tiles_per_row;
+    segment =
+        segments.bounds != nullptr ? pass.tile_owners[blockIdx.x] : blockIdx.x / pass.tiles_per_row;
     segment_begin = segments.begin(segment);
     segment_length = segments.begin(segment + 1) - segment_begin;
     index = static_cast<int>(blockIdx.x - pass.first_tile(segment, segment_begin));

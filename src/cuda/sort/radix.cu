@@ -28,12 +28,14 @@ struct ByDigit {
     return digits_of(keys);
   }
 
-  __device__ void note_bucket(const PassTile& /*tile*/, int /*bucket*/, std::int64_t /*start*/) const {}
+  __device__ void note_bucket(const PassTile& /*tile*/, int /*bucket*/,
+                              std::int64_t /*start*/) const {}
 
   __device__ TileBuckets digits_of(const Bits (&keys)[kPassItems]) const {
     TileBuckets buckets{};
 #pragma unroll
-    for (int i = 0; i < kPassItems; ++i) buckets.add(i, codec.encode_unsigned(keys[i]) >> shift & 0xFF);
+    for (int i = 0; i < kPassItems; ++i)
+      buckets.add(i, codec.encode_unsigned(keys[i]) >> shift & 0xFF);
     return buckets;
   }
 };

@@ -12,8 +12,8 @@
 
 namespace gemcut::cuda {
 
-/// Stores `value_of(sources[i])` at `target[i * Stride]`, for the first `count` items. The values are
-/// all read first, so that the loops need no branches.
+/// Stores `value_of(sources[i])` at `target[i * Stride]`, for the first `count` items. The values
+/// are all read first, so that the loops need no branches.
 template <int Stride, int Items, class T, class ValueOf>
 __device__ __forceinline__ void store_items(T* target, int count, const int (&sources)[Items],
                                             const ValueOf& value_of) {
@@ -174,14 +174,16 @@ class RowOrder {
         const Bits element = self.elements_[sources[i]];
         const auto digit =
             static_cast<Word>(codec.encode_unsigned(element) >> shift & ((1U << digit_bits) - 1));
-        words[i] = self.make_word(digit - (1 << (digit_bits - 1)), first + i, first + i < self.length_);
+        words[i] =
+            self.make_word(digit - (1 << (digit_bits - 1)), first + i, first + i < self.length_);
       }
       sort_words(words, team);
 #pragma unroll
       for (int i = 0; i < kItems; ++i) own[i] = sources[i];
       __syncthreads();
 #pragma unroll
-      for (int i = 0; i < kItems; ++i) sources[i] = team.words[RowTeam::slot_of(self.index_in(words[i]))];
+      for (int i = 0; i < kItems; ++i)
+        sources[i] = team.words[RowTeam::slot_of(self.index_in(words[i]))];
       __syncthreads();
     }
 #pragma unroll

@@ -52,7 +52,8 @@ struct BySplitters {
   std::int64_t* bucket_bounds;  ///< The segments of the next level.
   TileBuckets* remembered;      ///< Per tile and thread.
 
-  __device__ Children children(std::int64_t segment, std::int64_t begin, std::int64_t length) const {
+  __device__ Children children(std::int64_t segment, std::int64_t begin,
+                               std::int64_t length) const {
     const std::int64_t needed = max(ceil_div(length, bucket_size), std::int64_t{1});
     return {first_piece(segment, begin, bucket_size),
             static_cast<int>(min(needed, std::int64_t{kBuckets}))};
@@ -77,7 +78,7 @@ struct BySplitters {
   }
 
   __device__ TileBuckets classify_first(const PassTile& tile, Table& table,
-                                  const Bits (&elements)[kPassItems]) const {
+                                        const Bits (&elements)[kPassItems]) const {
     const Search search = prepare(tile, table);
     Key keys[kPassItems];
     unsigned nodes[kPassItems];  // Addresses, so that a step is a load, a test and a multiply-add.
@@ -93,7 +94,8 @@ struct BySplitters {
 #pragma unroll 1
       for (int level = 0; level < search.depth; ++level) {
 #pragma unroll
-        for (int i = 0; i < kPassItems; ++i) nodes[i] = 2 * nodes[i] + (goes_right(i) ? right : left);
+        for (int i = 0; i < kPassItems; ++i)
+          nodes[i] = 2 * nodes[i] + (goes_right(i) ? right : left);
       }
     };
     if (search.splits_ties) {
@@ -198,7 +200,8 @@ __global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
     const auto key = level.codec.encode(sample[chosen]);
     const bool is_common =
         key == level.codec.encode(sample[order.source_of(rank + kCommonKeySamples)]);
-    level.splitters[children.first + i] = {key, is_common ? strata.position(chosen) : kAfterAllTies};
+    level.splitters[children.first + i] = {key,
+                                           is_common ? strata.position(chosen) : kAfterAllTies};
   }
 }
 

@@ -50,9 +50,10 @@ class Tile {
   __device__ void load() const {
     const Rows& keys = problem_.keys;
     if (tiling_.load != Walk::contiguous) {
-      for_each<Bits, Bits>(tiling_.load, keys, keys, [&](int row_slot, int column, Bits* key, Bits*) {
-        copy_async(elements_ + row_slot + column, key);
-      });
+      for_each<Bits, Bits>(tiling_.load, keys, keys,
+                           [&](int row_slot, int column, Bits* key, Bits*) {
+                             copy_async(elements_ + row_slot + column, key);
+                           });
     } else if (own_row_ < rows_) {
       copy_items_async<kItems, kLanes>(own_elements() + team_.first_place(),
                                        row_start<Bits>(keys, own_row_) + team_.first_place(),
@@ -173,7 +174,8 @@ class Tile {
 
 /// Registers bound this: a thread holds its keys and its words at once.
 template <class RowTeam>
-inline constexpr int kMaxTileThreads = RowTeam::kItems <= 16 ? kMaxBlockThreads : kMaxBlockThreads / 2;
+inline constexpr int kMaxTileThreads =
+    RowTeam::kItems <= 16 ? kMaxBlockThreads : kMaxBlockThreads / 2;
 
 template <class Bits, class RowTeam>
 __global__ __launch_bounds__(kMaxTileThreads<RowTeam>) void sort_tile(

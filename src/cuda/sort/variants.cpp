@@ -18,9 +18,11 @@ bool suits_network(const SortProblem& problem) {
 /// More items to a thread mean fewer shuffles, but also coarser teams and fewer threads.
 bool suits_network_32(const SortProblem& problem) {
   const Rows& keys = problem.keys;
-  const bool pads_little = keys.length <= 1024 || keys.length > 4096 || (keys.length - 1) % 1024 >= 512;
+  const bool pads_little =
+      keys.length <= 1024 || keys.length > 4096 || (keys.length - 1) % 1024 >= 512;
   const bool has_work_enough = keys.length > 4096 || keys.count * keys.length >= 1 << 19;
-  return keys.length > 128 && pads_little && has_work_enough && suits_network(problem) && knob("NET32", 1);
+  return keys.length > 128 && pads_little && has_work_enough && suits_network(problem) &&
+         knob("NET32", 1);
 }
 
 bool suits_partition(const SortProblem& problem) { return problem.codec.bits > knob("RADIX", 16); }
