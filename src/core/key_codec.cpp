@@ -63,8 +63,4 @@ KeyCodec KeyCodec::of_low_bits(int width, int bits, bool descending) {
   return codec;
 }
 
-bool KeyCodec::is_plain_unsigned(int width) const {
-  return *this == of_low_bits(width, bits, false);
-}
-
 }  // namespace gemcut

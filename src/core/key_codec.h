@@ -44,8 +44,7 @@ struct KeyCodec {
     return static_cast<Unsigned>(encode(element)) ^ (Unsigned{1} << (8 * sizeof(Bits) - 1));
   }
 
-  /// Whether elements of `width` bytes are ordered as their low `bits` bits are, ascending.
-  [[nodiscard]] bool is_plain_unsigned(int width) const;
+  [[nodiscard]] GEMCUT_PORTABLE bool is_float() const { return negative_mask != 0; }
 
   bool operator==(const KeyCodec&) const = default;
 };

@@ -47,7 +47,8 @@ void Rows::offsets(std::int64_t first, int number, std::int64_t* result) const {
     const std::int64_t row = first + done;
     const std::int64_t run = batch_rank == 1 ? number : size - row % size;
     const int end = static_cast<int>(std::min<std::int64_t>(number, done + run));
-    for (std::int64_t next = offset(row); done < end; next += stride) result[done++] = next;
+    const std::int64_t start = offset(row) - done * stride;
+    for (; done < end; ++done) result[done] = start + done * stride;
   }
 }
 

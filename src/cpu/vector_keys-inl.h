@@ -15,7 +15,8 @@ namespace gemcut::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class Bits>
+/// With `MayBeFloat` off it takes a third of the instructions, but serves integer codecs alone.
+template <class Bits, bool MayBeFloat = true>
 class VectorKeys {
  public:
   using Key = KeyOf<Bits>;
@@ -69,6 +70,7 @@ class VectorKeys {
       extended = elements;
     }
     const Vector magnitude = hn::And(extended, magnitude_mask_);
+    if constexpr (!MayBeFloat) return hn::Xor(magnitude, flip_);
     const Vector sign = hn::BroadcastSignBit(hn::And(extended, negative_mask_));
     const Vector number = hn::Sub(hn::Xor(magnitude, sign), sign);
     return hn::Xor(hn::IfThenElse(hn::Gt(magnitude, max_magnitude_), nan_key_, number), flip_);

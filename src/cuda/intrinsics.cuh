@@ -40,9 +40,6 @@ __device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes)
   }
 }
 
-#ifndef SIGNED_SHARE
-#define SIGNED_SHARE 2
-#endif
 /// `own = least ? min(own, other) : max(own, other)`, without the move that C++ would cost.
 __device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t other, bool least) {
   asm("{ .reg .pred least; setp.ne.u32 least, %2, 0;"
@@ -50,23 +47,6 @@ __device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t oth
       : "+r"(own)
       : "r"(other), "r"(static_cast<unsigned>(least)));
 }
-
-/// Complements numbers, or leaves them, with a multiply-add: integer comparisons and logic share
-/// one pipe, which sorting fills, while multiplies run in another.
-class Complement {
- public:
-  __device__ explicit Complement(bool is_on) : factor_(is_on ? -1 : 1), addend_(is_on ? -1 : 0) {
-    asm("" : "+r"(factor_), "+r"(addend_));
-  }
-  __device__ std::int32_t operator()(std::int32_t value) const {
-    asm("mad.lo.s32 %0, %0, %1, %2;" : "+r"(value) : "r"(factor_), "r"(addend_));
-    return value;
-  }
-
- private:
-  std::int32_t factor_;
-  std::int32_t addend_;
-};
 
 /// The sum over this lane and the lanes below it.
 template <class T>

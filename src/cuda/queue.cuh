@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstdlib>
 #include <limits>
 #include <string>
 
@@ -14,11 +13,6 @@
 #include "gemcut/error.h"
 
 namespace gemcut::cuda {
-
-inline int knob(const char* name, int value) {  // TUNING
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : value;
-}
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -81,7 +75,7 @@ class Queue : private Allocator {
                                     .dynamicSmemBytes = grid.shared_bytes,
                                     .stream = stream_,
                                     .attrs = &overlap,
-                                    .numAttrs = gpu_.overlaps_launches && knob("PDL", 1) ? 1U : 0U};
+                                    .numAttrs = gpu_.overlaps_launches ? 1U : 0U};
     check(cudaLaunchKernelEx(&config, Kernel, arguments...));
   }
 

@@ -83,16 +83,16 @@ def test_another_torch_build_gets_another_adapter(adapter, monkeypatch):
     assert _build.adapter_path() != adapter
 
 
-def test_the_users_own_override_still_warns():
+def test_the_users_own_override_warns_as_it_would_without_gemcut():
     code = """
-import torch, gemcut
-gemcut.enable()
+import sys, torch, gemcut
+gemcut.enable(only=sys.argv[1:])
 library = torch.library.Library("aten", "IMPL")
 library.impl("cos", torch.sin, "CPU")
 """
-    done = run_python("-c", code)
-    assert "aten::cos" in done.stderr
-    assert "aten::sort" not in done.stderr
+    without, with_gemcut = run_python("-c", code).stderr, run_python("-c", code, "sort").stderr
+    assert ("aten::cos" in with_gemcut) == ("aten::cos" in without)
+    assert "aten::sort" not in with_gemcut
 
 
 def test_a_vanished_override_beneath_ours_gives_advice():

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <array>
-#include <cstdlib>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -17,11 +16,6 @@
 #include "cpu/workers.h"
 
 namespace gemcut::cpu {
-
-inline int knob(const char* name, int value) {  // TUNING
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : value;
-}
 
 /// An element and where it stood in its row. Records may live in an output that is not yet written.
 #pragma pack(push, 4)
@@ -63,8 +57,9 @@ class Distribution {
           buckets_ = cutter.take<std::uint16_t>(prefix_.is_exact() ? 0 : cells_);
         }) {}
 
-  /// For an exact prefix: each cell is a bucket, so the records come out sorted.
-  void sort_into(Record<Bits, Position>* records) {
+  /// For an exact prefix: each cell is a bucket, so this calls `put(rank, element, position)`.
+  template <class Put>
+  void sort_into(Put put) {
     count();
     Position place = 0;
     for (std::int64_t cell = 0; cell < cells_; ++cell) {
@@ -72,14 +67,16 @@ class Distribution {
         place += std::exchange(counts_of(worker)[cell], place);
       }
     }
-    scatter(records, [limit = prefix_.limit](Word prefix) { return prefix + limit; });
+    scatter([limit = prefix_.limit](Word prefix) { return prefix + limit; }, put);
   }
 
-  /// Returns the bounds of the buckets, none of them empty. `bucket_size` leaves under 2^15.
-  std::vector<std::int64_t> split_into(Record<Bits, Position>* records, std::int64_t bucket_size) {
+  /// Calls `put(place, element, position)`, and returns the bounds of the buckets, none of them
+  /// empty. There must be at most 2^16 cells.
+  template <class Put>
+  std::vector<std::int64_t> split_into(Put put, std::int64_t bucket_size) {
     count();
     const std::vector<std::int64_t> bounds = join_cells(bucket_size);
-    scatter(records, [buckets = buckets_ + prefix_.limit](Word prefix) { return buckets[prefix]; });
+    scatter([buckets = buckets_ + prefix_.limit](Word prefix) { return buckets[prefix]; }, put);
     return bounds;
   }
 
@@ -145,27 +142,31 @@ class Distribution {
     return bounds;
   }
 
-  template <class BucketOf>
-  void scatter(Record<Bits, Position>* records, BucketOf bucket_of) const {
+  template <class BucketOf, class Put>
+  void scatter(BucketOf bucket_of, Put put) const {
     workers_.run([&](int worker) {
-      const auto scatter_with = [&](auto position_of) {
-        for_each_batch(worker, [=, places = counts_of(worker), elements = run_.elements.data()](
-                                   Range batch, const Word* prefixes) {
-#pragma GCC unroll 4
-          for (std::int64_t i = batch.begin; i < batch.end; ++i) {
-            auto* const record = records + places[bucket_of(prefixes[i - batch.begin])]++;
-            // There are too many buckets for the processor to notice that each is a stream.
-            __builtin_prefetch(record + 8, 1);
-            *record = {.element = elements[i], .position = position_of(i)};
-          }
-        });
-      };
-      if (run_.positions == nullptr) {
-        scatter_with([](std::int64_t i) { return static_cast<Position>(i); });
-      } else {
-        scatter_with([positions = run_.positions](std::int64_t i) { return positions[i]; });
-      }
+      for_each_batch(worker, [&](Range batch, const Word* prefixes) {
+        const std::span<const Bits> elements = run_.part(batch);
+        if (run_.positions == nullptr) {
+          scatter_batch(
+              elements, prefixes, counts_of(worker), bucket_of, put,
+              [first = static_cast<Position>(batch.begin)](Position i) { return first + i; });
+        } else {
+          scatter_batch(elements, prefixes, counts_of(worker), bucket_of, put,
+                        [from = run_.positions + batch.begin](Position i) { return from[i]; });
+        }
+      });
     });
+  }
+
+  /// Takes all by value, so that the compiler knows that no store changes it.
+  static void scatter_batch(std::span<const Bits> elements, const Word* prefixes, Position* places,
+                            auto bucket_of, auto put, auto position_of) {
+    const std::size_t size = elements.size();
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < size; ++i) {
+      put(places[bucket_of(prefixes[i])]++, elements[i], position_of(static_cast<Position>(i)));
+    }
   }
 
   const Run<Bits, Position>& run_;

@@ -14,10 +14,11 @@ struct RowOffsets {
   std::int64_t sorted_payload;
 };
 
-/// Calls `loop(put)` once or twice. It must call `put(row's offsets, rank, element, position)` for
-/// each element. `put` is made for the outputs at hand, so the loop has no tests in it.
+/// Calls `loop(put)`, which must call `put(row's offsets, rank, element, position)` for each
+/// element. `put` is made for the outputs at hand, so the loop has no tests in it. It leaves out a
+/// payload.
 template <class Bits, class Loop>
-void write_sorted(const SortProblem& problem, const Loop& loop) {
+void write_keys_and_indices(const SortProblem& problem, const Loop& loop) {
   const auto put_key = [keys = problem.sorted_keys.elements<Bits>(),
                         step = problem.sorted_keys.step](const RowOffsets& row, std::int64_t rank,
                                                          Bits element, std::int64_t) {
@@ -40,6 +41,12 @@ void write_sorted(const SortProblem& problem, const Loop& loop) {
       put_index(row, rank, element, position);
     });
   }
+}
+
+/// The same, and then `loop(put)` again for the payload, if there is one.
+template <class Bits, class Loop>
+void write_sorted(const SortProblem& problem, const Loop& loop) {
+  write_keys_and_indices<Bits>(problem, loop);
   if (!problem.payload) return;
   with_width(problem.payload.width, [&]<class T>(T) {
     loop([from = problem.payload.elements<T>(), from_step = problem.payload.step,

@@ -17,6 +17,13 @@ namespace {
 constexpr std::int64_t kTeamGrain = 2 * kSortGrain;
 /// Signed 16-bit keys take one bit more as prefixes.
 constexpr int kAnyNarrowKeyBits = 17;
+/// The counts of that many cells are twice the L1 cache, but the cells in use are far fewer.
+constexpr int kMaxCellBits = 14;
+/// Each bucket is a stream of writes, bounded by the TLB.
+constexpr std::int64_t kWantedBuckets = 768;
+constexpr std::int64_t kMinBucketSize = 1024;
+/// Up to this many keys of one sign, counting sort can keep up a stream to each output for each.
+constexpr int kMaxDirectKeys = 300;
 
 template <class Bits, class Position>
 class LongRow {
@@ -109,24 +116,43 @@ class LongRow {
     const int size_bits = bit_width(run.size() / workers.size());
     // Each key in use is a stream of writes, and past the L2 cache few of those can be kept up.
     const int counting_bits =
-        std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : 14);
+        std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : kMaxCellBits);
     const auto fine = KeyPrefix<Key>::fit(*range, std::max(counting_bits, counting_bits_));
     if (fine.is_exact()) {
-      Distribution(run, order_.codec(), fine, order_.kernels(), workers)
-          .sort_into(records_ + first);
-      workers.run([&](int worker) {
-        const Range share = workers.share(worker, run.size());
-        write_records({.begin = first + share.begin, .end = first + share.end});
-      });
+      count_into_outputs(run, first, fine, workers);
       return {};
     }
-    const auto cells = KeyPrefix<Key>::fit(
-        *range,
-        std::clamp(size_bits - knob("CELLS", 4), 4, std::min(counting_bits, knob("MAXCELLS", 14))));
-    const std::int64_t bucket_size =
-        std::max<std::int64_t>(knob("MINBUCKET", 1024), run.size() / knob("BUCKETS", 1024));
+    const auto cells = KeyPrefix<Key>::fit(*range, std::clamp(size_bits - 4, 4, kMaxCellBits));
     return Distribution(run, order_.codec(), cells, order_.kernels(), workers)
-        .split_into(records_ + first, bucket_size);
+        .split_into(into_records(first), std::max(kMinBucketSize, run.size() / kWantedBuckets));
+  }
+
+  [[nodiscard]] auto into_records(std::int64_t first) const {
+    return [records = records_ + first](Position place, Bits element, Position position) {
+      // There are too many buckets for the processor to notice that each is a stream.
+      __builtin_prefetch(records + place + 8, 1);
+      records[place] = {.element = element, .position = position};
+    };
+  }
+
+  void count_into_outputs(const Elements& run, std::int64_t first, const KeyPrefix<Key>& prefix,
+                          const Workers& workers) const {
+    Distribution distribution(run, order_.codec(), prefix, order_.kernels(), workers);
+    if (prefix.limit <= kMaxDirectKeys && !problem_.payload) {
+      return write_keys_and_indices<Bits>(problem_, [&](auto put) {
+        distribution.sort_into(
+            [put, first, offsets = offsets_](Position rank, Bits element, Position position) {
+              put(offsets, first + static_cast<std::int64_t>(rank), element,
+                  static_cast<std::int64_t>(position));
+            });
+      });
+    }
+    distribution.sort_into(into_records(first));
+    workers.run([&](int worker) {
+      const Range share = workers.share(worker, run.size());
+      write({.begin = first + share.begin, .end = first + share.end},
+            [records = records_](std::int64_t rank) { return records[rank]; });
+    });
   }
 
   std::optional<MagnitudeRange<Key>> measure_unless_sorted(const Elements& run,
@@ -193,10 +219,6 @@ class LongRow {
     });
   }
 
-  void write_records(Range ranks) const {
-    write(ranks, [records = records_](std::int64_t rank) { return records[rank]; });
-  }
-
   void write_unmoved(const Elements& run, std::int64_t first, Range share) const {
     write({.begin = first + share.begin, .end = first + share.end}, [=](std::int64_t rank) {
       const std::int64_t i = rank - first;
@@ -208,13 +230,16 @@ class LongRow {
 
   template <class RecordAt>
   void write(Range ranks, RecordAt record_at) const {
-    write_sorted<Bits>(problem_, [=, offsets = offsets_](auto put) {
+    write_sorted<Bits>(problem_, [&](auto put) { write_loop(ranks, offsets_, record_at, put); });
+  }
+
+  /// Takes all by value, so that the compiler knows that no store changes it.
+  static void write_loop(Range ranks, RowOffsets offsets, auto record_at, auto put) {
 #pragma GCC unroll 4
-      for (std::int64_t rank = ranks.begin; rank < ranks.end; ++rank) {
-        const Entry record = record_at(rank);
-        put(offsets, rank, record.element, static_cast<std::int64_t>(record.position));
-      }
-    });
+    for (std::int64_t rank = ranks.begin; rank < ranks.end; ++rank) {
+      const Entry record = record_at(rank);
+      put(offsets, rank, record.element, static_cast<std::int64_t>(record.position));
+    }
   }
 
   const SortProblem& problem_;

@@ -22,7 +22,7 @@ class RowOrder {
   using Key = KeyOf<Bits>;
 
   RowOrder(const KeyCodec& codec, Isa isa)
-      : codec_(codec), kernels_(VectorKernels<Bits>::of(isa)) {}
+      : codec_(codec), kernels_(VectorKernels<Bits>::of(codec, isa)) {}
 
   static WordLayout layout_for(std::size_t length) {
     return {.index_bits = bit_width((length - 1) | 1)};

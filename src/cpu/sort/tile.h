@@ -29,7 +29,8 @@ class Tile {
     const Bits* const data = keys.elements<Bits>();
     const std::int64_t step = keys.step;
     const std::int64_t pitch = row_pitch_;
-    walk(keys, [&](int row) {
+    // Reading across very short rows saves a loop's start for each.
+    walk(keys.is_interleaved() || (ColumnPitch > 1 && length_ <= 12), [&](int row) {
       return [from = data + offsets[row], to = elements + row * pitch, step](std::int64_t column) {
         to[column * ColumnPitch] = from[column * step];
       };
@@ -42,7 +43,7 @@ class Tile {
     const Offsets sorted_payload = offsets_in(problem_.sorted_payload);
     const std::int64_t pitch = row_pitch_;
     write_sorted<Bits>(problem_, [&](const auto& put) {
-      walk(problem_.main_output(), [&](int row) {
+      walk(problem_.main_output().is_interleaved(), [&](int row) {
         return [put, layout, offsets = RowOffsets{keys[row], payload[row], sorted_payload[row]},
                 row_elements = elements + row * pitch,
                 row_words = words + row * pitch](std::int64_t rank) {
@@ -57,17 +58,17 @@ class Tile {
   using Offsets = std::array<std::int64_t, kMaxTileRows>;
 
   [[nodiscard]] Offsets offsets_in(const Rows& operand) const {
-    Offsets offsets{};
-    if (operand) operand.offsets(first_row_, rows_, offsets.data());
+    Offsets offsets;  // Clearing it would show in the time for very short rows.
+    operand.offsets(first_row_, rows_, offsets.data());
     return offsets;
   }
 
   /// Calls `visitor_for(row)(column)` for each element.
   template <class VisitorFor>
-  void walk(const Rows& operand, const VisitorFor& visitor_for) const {
+  void walk(bool goes_across, const VisitorFor& visitor_for) const {
     const int rows = rows_;
     const int length = length_;
-    if (operand.is_interleaved()) {
+    if (goes_across) {
       for (int column = 0; column < length; ++column) {
 #pragma GCC unroll 4
         for (int row = 0; row < rows; ++row) visitor_for(row)(column);
@@ -76,8 +77,11 @@ class Tile {
     }
     for (int row = 0; row < rows; ++row) {
       const auto visit = visitor_for(row);
-#pragma GCC unroll 4
-      for (int column = 0; column < length; ++column) visit(column);
+      int column = 0;
+      for (; column + 4 <= length; column += 4) {
+        for (int i = 0; i < 4; ++i) visit(column + i);
+      }
+      for (; column < length; ++column) visit(column);
     }
   }
 

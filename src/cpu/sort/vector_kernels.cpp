@@ -17,9 +17,9 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class Bits>
+template <class Bits, bool IsFloat>
 bool is_sorted(std::span<const Bits> elements, const KeyCodec& codec) {
-  const VectorKeys<Bits> keys(codec);
+  const VectorKeys<Bits, IsFloat> keys(codec);
   const std::size_t pairs = elements.size() - 1;
   for (std::size_t i = 0; i < pairs; i += keys.lanes()) {
     const auto descends = hn::Gt(keys.load_up_to(&elements[i], pairs - i),
@@ -29,31 +29,39 @@ bool is_sorted(std::span<const Bits> elements, const KeyCodec& codec) {
   return true;
 }
 
-template <class Bits>
+template <class Bits, bool IsFloat>
 MagnitudeRange<KeyOf<Bits>> measure(std::span<const Bits> elements, const KeyCodec& codec) {
   using Range = MagnitudeRange<KeyOf<Bits>>;
-  const VectorKeys<Bits> keys(codec);
+  const VectorKeys<Bits, IsFloat> keys(codec);
   const auto d = keys.kTag;
   const auto largest = hn::Set(d, Range::kLargest);
-  auto below_lowest = largest;
-  auto highest = hn::Zero(d);
-  const auto include = [&](auto key) HWY_ATTR {
+  using Vector = hn::Vec<decltype(d)>;
+  // Two sets, because without AVX-512 a 64-bit minimum takes several cycles.
+  Vector below_lowest[2] = {largest, largest};
+  Vector highest[2] = {hn::Zero(d), hn::Zero(d)};
+  const auto include = [&](int set, Vector key) HWY_ATTR {
     const auto magnitude = hn::Xor(key, hn::BroadcastSignBit(key));
-    below_lowest = hn::Min(below_lowest, hn::And(hn::Sub(magnitude, hn::Set(d, 1)), largest));
-    highest = hn::Max(highest, magnitude);
+    below_lowest[set] =
+        hn::Min(below_lowest[set], hn::And(hn::Sub(magnitude, hn::Set(d, 1)), largest));
+    highest[set] = hn::Max(highest[set], magnitude);
   };
   std::size_t i = 0;
-  for (; i + keys.lanes() <= elements.size(); i += keys.lanes()) include(keys.load(&elements[i]));
-  if (const std::size_t rest = elements.size() - i; rest != 0) {
-    include(hn::IfThenElseZero(hn::FirstN(d, rest), keys.load_up_to(&elements[i], rest)));
+  for (; i + 2 * keys.lanes() <= elements.size(); i += 2 * keys.lanes()) {
+    include(0, keys.load(&elements[i]));
+    include(1, keys.load(&elements[i + keys.lanes()]));
   }
-  return {.below_lowest = hn::ReduceMin(d, below_lowest), .highest = hn::ReduceMax(d, highest)};
+  for (; i < elements.size(); i += keys.lanes()) {
+    const std::size_t rest = elements.size() - i;
+    include(0, hn::IfThenElseZero(hn::FirstN(d, rest), keys.load_up_to(&elements[i], rest)));
+  }
+  return {.below_lowest = hn::ReduceMin(d, hn::Min(below_lowest[0], below_lowest[1])),
+          .highest = hn::ReduceMax(d, hn::Max(highest[0], highest[1]))};
 }
 
-template <class Bits>
+template <class Bits, bool IsFloat>
 void make_words(std::span<const Bits> elements, const KeyCodec& codec,
                 const KeyPrefix<KeyOf<Bits>>& prefix, WordLayout layout, Word* words) {
-  const VectorKeys<Bits> keys(codec);
+  const VectorKeys<Bits, IsFloat> keys(codec);
   const auto d = keys.kTag;
   const hn::Rebind<Word, decltype(d)> word_tag;
   const auto lowest = hn::Set(d, prefix.lowest);
@@ -112,13 +120,18 @@ void run_network(std::span<const Comparator> network, Word* words) {
   }
 }
 
-template <class Bits>
-constexpr VectorKernels<Bits> kKernels{.is_sorted = is_sorted<Bits>,
-                                       .measure = measure<Bits>,
-                                       .make_words = make_words<Bits>,
+template <class Bits, bool IsFloat>
+constexpr VectorKernels<Bits> kKernels{.is_sorted = is_sorted<Bits, IsFloat>,
+                                       .measure = measure<Bits, IsFloat>,
+                                       .make_words = make_words<Bits, IsFloat>,
                                        .sort_words = sort_words,
                                        .shared_prefixes = shared_prefixes,
                                        .run_network = run_network};
+
+template <class Bits>
+const VectorKernels<Bits>& kernels_for(const KeyCodec& codec) {
+  return codec.is_float() ? kKernels<Bits, true> : kKernels<Bits, false>;
+}
 
 }  // namespace
 }  // namespace gemcut::cpu::HWY_NAMESPACE
@@ -128,8 +141,8 @@ HWY_AFTER_NAMESPACE();
 namespace gemcut::cpu {
 
 template <class Bits>
-const VectorKernels<Bits>& VectorKernels<Bits>::of(Isa isa) {
-  return *GEMCUT_FOR_ISA(isa, kKernels<Bits>);
+const VectorKernels<Bits>& VectorKernels<Bits>::of(const KeyCodec& codec, Isa isa) {
+  return GEMCUT_FOR_ISA(isa, kernels_for<Bits>)(codec);
 }
 
 template struct VectorKernels<std::uint8_t>;

@@ -37,7 +37,7 @@ template <class Bits>
 struct VectorKernels {
   using Key = KeyOf<Bits>;
 
-  static const VectorKernels& of(Isa isa);
+  static const VectorKernels& of(const KeyCodec& codec, Isa isa);
 
   bool (*is_sorted)(std::span<const Bits> elements, const KeyCodec& codec);
   MagnitudeRange<Key> (*measure)(std::span<const Bits> elements, const KeyCodec& codec);

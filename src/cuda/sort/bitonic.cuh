@@ -98,38 +98,33 @@ __device__ __forceinline__ void merge_in_thread(Word (&words)[Items]) {
   }
 }
 
-/// Compares with the words of thread `rank ^ mask`, taken backwards if `Mirrored`. The thread that
-/// keeps the greater words holds them complemented, so that both take a minimum.
+/// Compares with the words of thread `rank ^ mask`, taken backwards if `Mirrored`.
 template <bool Mirrored, int Items, int Lanes>
 __device__ __forceinline__ void exchange(Word (&words)[Items], const Team<Items, Lanes>& team,
-                                         int mask, bool& is_complemented) {
+                                         int mask) {
   const int partner = team.rank ^ mask;
-  const bool keeps_greater = team.rank > partner;
-  const Complement for_self(keeps_greater != is_complemented);
-  const Complement for_partner(keeps_greater == is_complemented);
-  is_complemented = keeps_greater;
+  const bool keeps_least = team.rank < partner;
   if (Lanes < kWarpSize || mask < kWarpSize) {
 #pragma unroll
     for (int i = 0; i < Items / 2; ++i) {
       Word& front = words[i];
       Word& back = words[Items - 1 - i];
-      const Word their_front = shuffle_xor(for_partner(front), mask);
-      const Word their_back = shuffle_xor(for_partner(back), mask);
-      front = min(for_self(front), Mirrored ? their_back : their_front);
-      back = min(for_self(back), Mirrored ? their_front : their_back);
+      const Word their_front = shuffle_xor(front, mask);
+      const Word their_back = shuffle_xor(back, mask);
+      keep_extreme(front, Mirrored ? their_back : their_front, keeps_least);
+      keep_extreme(back, Mirrored ? their_front : their_back, keeps_least);
     }
   } else {
 #pragma unroll
-    for (int i = 0; i < Items; ++i) {
-      team.words_of(team.rank)[i] = for_partner(words[i]);
-      words[i] = for_self(words[i]);
-    }
+    for (int i = 0; i < Items; ++i) team.words_of(team.rank)[i] = words[i];
     __syncthreads();
-    if (partner < team.size()) {
+    const auto theirs = [&](int i) { return team.words_of(partner)[Mirrored ? Items - 1 - i : i]; };
+    if (!keeps_least) {
 #pragma unroll
-      for (int i = 0; i < Items; ++i) {
-        words[i] = min(words[i], team.words_of(partner)[Mirrored ? Items - 1 - i : i]);
-      }
+      for (int i = 0; i < Items; ++i) words[i] = max(words[i], theirs(i));
+    } else if (partner < team.size()) {
+#pragma unroll
+      for (int i = 0; i < Items; ++i) words[i] = min(words[i], theirs(i));
     }
     __syncthreads();
   }
@@ -143,15 +138,9 @@ __device__ __forceinline__ void sort_words(Word (&words)[Items], const Team<Item
   bitonic::sort_in_thread(words, std::make_integer_sequence<int, bitonic::kNetwork<Items>.count>());
 #pragma unroll 1
   for (int sorted = 1; sorted < team.size(); sorted *= 2) {
-    bool is_complemented = false;
-    bitonic::exchange<true>(words, team, 2 * sorted - 1, is_complemented);
+    bitonic::exchange<true>(words, team, 2 * sorted - 1);
 #pragma unroll 1
-    for (int mask = sorted / 2; mask > 0; mask /= 2) {
-      bitonic::exchange<false>(words, team, mask, is_complemented);
-    }
-    const Complement restore(is_complemented);
-#pragma unroll
-    for (int i = 0; i < Items; ++i) words[i] = restore(words[i]);
+    for (int mask = sorted / 2; mask > 0; mask /= 2) bitonic::exchange<false>(words, team, mask);
     bitonic::merge_in_thread(words);
   }
 }

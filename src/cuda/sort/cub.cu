@@ -1,4 +1,4 @@
-// CUB's Onesweep, for one long row of unsigned keys with a payload. It reads the keys once per
+// CUB's Onesweep, for one long row of integer keys with a payload. It reads the keys once per
 // byte where our radix sort reads them twice, so it wins when there are few bytes to sort by.
 
 #include <cub/device/device_radix_sort.cuh>
@@ -27,12 +27,20 @@ void sort_pairs(const SortProblem& problem, Queue& queue) {
   call(block);
 }
 
+bool is_unsigned(const SortProblem& problem) {
+  return problem.codec == KeyCodec::of_low_bits(problem.keys.width, problem.codec.bits, false);
+}
+
+bool is_int32(const SortProblem& problem) {
+  return problem.codec == KeyCodec::of(DType::int32, false);
+}
+
 }  // namespace
 
 bool fits_cub(const SortProblem& problem) {
   const Rows& keys = problem.keys;
-  return problem.payload && keys.count == 1 && keys.length <= UINT32_MAX && keys.width >= 4 &&
-         problem.codec.is_plain_unsigned(keys.width) && keys.is_packed() &&
+  return problem.payload && keys.count == 1 && keys.length <= UINT32_MAX &&
+         (is_unsigned(problem) || is_int32(problem)) && keys.is_packed() &&
          problem.payload.is_packed() && problem.sorted_keys.is_packed() &&
          problem.sorted_payload.is_packed();
 }
@@ -40,8 +48,9 @@ bool fits_cub(const SortProblem& problem) {
 void sort_by_cub(const SortProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   with_width(problem.payload.width, [&]<class Payload>(Payload) {
-    if (problem.keys.width == 4) return sort_pairs<std::uint32_t, Payload>(problem, queue);
-    sort_pairs<std::uint64_t, Payload>(problem, queue);
+    if (is_int32(problem)) return sort_pairs<std::int32_t, Payload>(problem, queue);
+    with_width(problem.keys.width,
+               [&]<class Key>(Key) { sort_pairs<Key, Payload>(problem, queue); });
   });
 }
 

@@ -35,8 +35,9 @@ __device__ __forceinline__ void load_keys(const Pass& pass, const PassTile& tile
 }
 
 template <class Bits, class Count, class Classifier>
-__global__ __launch_bounds__(kMaxPassThreads) void count_buckets(
-    const __grid_constant__ Pass pass, const __grid_constant__ Classifier classifier) {
+__global__ __launch_bounds__(kMaxPassThreads,
+                             2) void count_buckets(const __grid_constant__ Pass pass,
+                                                   const __grid_constant__ Classifier classifier) {
   auto* const counts = reinterpret_cast<unsigned*>(dynamic_shared_memory());
   auto& table = *reinterpret_cast<typename Classifier::Table*>(counts + kBuckets);
   await_previous_kernel();
@@ -248,7 +249,7 @@ class Scatter {
 };
 
 template <class Bits, class Carry, class Classifier>
-__global__ __launch_bounds__(kMaxPassThreads) void scatter_buckets(
+__global__ __launch_bounds__(kMaxPassThreads, 2) void scatter_buckets(
     const __grid_constant__ Pass pass, const __grid_constant__ Classifier classifier) {
   await_previous_kernel();
   const PassTile tile(pass);
@@ -259,15 +260,10 @@ __global__ __launch_bounds__(kMaxPassThreads) void scatter_buckets(
 /// problem over more of the GPU.
 template <class Bits, class Carry>
 int pass_threads(const LongRows& rows, const Gpu& gpu) {
-  int threads = kBuckets;
-  while (threads < knob("THREADS", 512) &&
-         rows.length >= knob("MINTILES", 8) * threads * kPassItems &&
-         rows.elements() >=
-             std::int64_t{knob("WAVES", 2)} * gpu.multiprocessors * threads * kPassItems &&
-         gpu.has_shared(Scatter<Bits, Carry>::shared_bytes(2 * threads, true))) {
-    threads *= 2;
-  }
-  return threads;
+  const bool is_large = rows.length >= 8 * kBuckets * kPassItems && rows.elements() >= 6'000'000;
+  return is_large && gpu.has_shared(Scatter<Bits, Carry>::shared_bytes(kMaxPassThreads, true))
+             ? kMaxPassThreads
+             : kBuckets;
 }
 
 template <class Bits, class Carry, class Classifier>

@@ -40,7 +40,7 @@ Tiling plan(const SortProblem& problem, const Gpu& gpu) {
   // Small blocks overlap their loads with each other's sorting, but interleaved rows need company
   // to fill a sector.
   const bool is_across = tiling.load == Walk::across || tiling.store == Walk::across;
-  const int wanted_rows = std::max(64 / team_size, is_across ? knob("ACROSS", 8) : 1);
+  const int wanted_rows = std::max(64 / team_size, is_across ? 8 : 1);
   while (2 * tiling.rows() <= wanted_rows &&
          problem.keys.count > tiling.rows() * gpu.multiprocessors &&
          fits<RowTeam>(2 * tiling.rows() * team_size, problem.keys.width, gpu)) {
@@ -87,7 +87,7 @@ template bool fits_network<32>(const SortProblem&);
 template <>
 void sort_by_network<16>(const SortProblem& problem, const Context& context) {
   sort_with_first_of<Team<4, 1>, Team<8, 1>, Team<16, 1>, Team<16, 2>, Team<16, 4>, Team<16, 8>,
-                     Team<16>>(problem, context);
+                     Team<16, 16>, Team<16>>(problem, context);
 }
 
 template <>

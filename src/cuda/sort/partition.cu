@@ -15,6 +15,9 @@ namespace {
 
 constexpr int kFinishItems = 16;
 constexpr int kFinishMaxThreads = 512;
+constexpr int kFinishMinThreads = 256;
+/// The share of a block that the average bucket fills. About one in 10^6 then overflows.
+constexpr double kFinishFill = 0.47;
 constexpr int kMaxLevels = 4;
 
 struct Plan {
@@ -23,24 +26,18 @@ struct Plan {
   std::array<std::int64_t, kMaxLevels> bucket_sizes;
 };
 
-/// The fewest levels, and then the smallest blocks, whose buckets fill about half a block.
+/// The fewest levels, and then the smallest blocks, that leave buckets room to vary.
 Plan plan_for(std::int64_t length, int max_threads) {
   for (int levels = 1;; ++levels) {
-    for (int threads = knob("FINISH", 256); threads <= max_threads; threads += 64) {
-      const std::int64_t size = threads * kFinishItems * knob("FILL", 54) / 100;
-      const double fan_out = std::pow(static_cast<double>(length) / size, 1.0 / levels);
+    for (int threads = kFinishMinThreads; threads <= max_threads; threads += 2 * kWarpSize) {
+      const double size = threads * kFinishItems * kFinishFill;
+      const double fan_out = std::max(1.0, std::pow(length / size, 1.0 / levels));
       // Below the first level a segment may be well over its share, and needs buckets to spare.
       if (fan_out > (levels == 1 ? kBuckets : 0.75 * kBuckets) && levels < kMaxLevels) continue;
       Plan plan{.finish_threads = threads, .levels = levels};
-      const double top = std::min<double>(kBuckets, fan_out * knob("TOP", 140) / 100);
-      plan.bucket_sizes[0] =
-          std::max(size, ceil_div(length, static_cast<std::int64_t>(std::ceil(top))));
-      for (int level = 1; level < levels; ++level) {
-        const double share = static_cast<double>(levels - 1 - level) / (levels - 1);
-        plan.bucket_sizes[level] =
-            std::llround(size * std::pow(static_cast<double>(plan.bucket_sizes[0]) / size, share));
+      for (int level = 0; level < levels; ++level) {
+        plan.bucket_sizes[level] = std::llround(size * std::pow(fan_out, levels - 1 - level));
       }
-      plan.bucket_sizes[levels - 1] = size;
       return plan;
     }
   }
@@ -59,7 +56,7 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   const int max_finish_threads =
       queue.gpu().has_shared(Finisher::shared_bytes(kFinishMaxThreads, has_payload))
           ? kFinishMaxThreads
-          : kFinishMaxThreads / 2;
+          : kFinishMinThreads;
   const int max_sample_threads = queue.gpu().has_shared(sample_bytes<Bits>(kMaxBlockThreads))
                                      ? kMaxBlockThreads
                                      : kMaxBlockThreads / 2;
@@ -107,12 +104,6 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   }
   const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels),
                       relay.target(plan.levels)};
-  if (knob("FITEMS", 16) == 32) {
-    const int threads = plan.finish_threads / 2;
-    return queue.launch<finish_buckets<Bits, Carry, 32, 256>>(
-        {segments.count, threads, Bucket<Bits, Carry, 32>::shared_bytes(threads, has_payload)},
-        finish);
-  }
   queue.launch<finish_buckets<Bits, Carry, kFinishItems, kFinishMaxThreads>>(
       {segments.count, plan.finish_threads,
        Finisher::shared_bytes(plan.finish_threads, has_payload)},

@@ -54,7 +54,7 @@ Pass Pass::plan(const Segments& segments, bool are_rows, std::int64_t elements, 
           .tiles_per_row = static_cast<unsigned>(per_row),
           .tiles = tiles,
           // Up to here it is quicker for every block to add up its segment's counts itself.
-          .counts_are_summed = tiles > knob("SUMMED", 48) * segments.count};
+          .counts_are_summed = tiles > 48 * segments.count};
 }
 
 template <class Count>

@@ -8,7 +8,7 @@ namespace gemcut::cuda {
 
 inline constexpr int kBuckets = 256;
 inline constexpr int kPassItems = 16;
-inline constexpr int kMaxPassThreads = 1024;
+inline constexpr int kMaxPassThreads = 512;
 
 /// Whether this thread keeps the accounts of the bucket with its number.
 __device__ __forceinline__ bool keeps_bucket() { return threadIdx.x < kBuckets; }

@@ -5,11 +5,6 @@
 namespace gemcut::cuda {
 namespace {
 
-int knob(const char* name, int value) {  // TUNING
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : value;
-}
-
 /// A few long rows finish sooner when they are spread over the whole GPU.
 bool suits_network(const SortProblem& problem) {
   return problem.keys.length <= 10'240 || problem.keys.count >= 48;
@@ -21,20 +16,24 @@ bool suits_network_32(const SortProblem& problem) {
   const bool pads_little =
       keys.length <= 1024 || keys.length > 4096 || (keys.length - 1) % 1024 >= 512;
   const bool has_work_enough = keys.length > 4096 || keys.count * keys.length >= 1 << 19;
-  return keys.length > 128 && pads_little && has_work_enough && suits_network(problem) &&
-         knob("NET32", 1);
+  return keys.length > 128 && pads_little && has_work_enough && suits_network(problem);
 }
 
-bool suits_partition(const SortProblem& problem) { return problem.codec.bits > knob("RADIX", 16); }
+/// Three radix passes cost no more than a partition.
+bool suits_partition(const SortProblem& problem) { return problem.codec.bits > 24; }
 
+/// CUB is ahead on rows that it sorts in one block, and on rows whose keys outgrow the L2 cache.
 bool suits_cub(const SortProblem& problem) {
-  return problem.keys.length > knob("CUB", 2'000'000) && problem.codec.bits <= 32;
+  const Rows& keys = problem.keys;
+  const bool is_one_block =
+      keys.length > 256 && keys.length <= 4864 && keys.width <= 4 && problem.payload.width <= 4;
+  return is_one_block || (keys.length > 4'000'000 && problem.codec.bits <= 32);
 }
 
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
+    {"cub", fits_cub, suits_cub, sort_by_cub},
     {"network-32", fits_network<32>, suits_network_32, sort_by_network<32>},
     {"network-16", fits_network<16>, suits_network, sort_by_network<16>},
-    {"cub", fits_cub, suits_cub, sort_by_cub},
     {"partition", fits_partition, suits_partition, sort_by_partition},
     {"radix", always, always, sort_by_radix},
     {"coarse-partition", fits_partition, always, sort_by_coarse_partition},

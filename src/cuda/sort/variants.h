@@ -22,7 +22,7 @@ void sort_by_coarse_partition(const SortProblem& problem, const Context& context
 /// Any rows; best for keys of few bits.
 void sort_by_radix(const SortProblem& problem, const Context& context);
 
-/// One contiguous row of unsigned keys with a payload.
+/// One contiguous row of unsigned or int32 keys, ascending, with a payload.
 bool fits_cub(const SortProblem& problem);
 void sort_by_cub(const SortProblem& problem, const Context& context);
 
