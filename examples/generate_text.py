@@ -11,6 +11,7 @@ MODEL = "distilbert/distilgpt2"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--device", default="cpu")
+parser.add_argument("--top-k", type=int, default=0, help="0 keeps every token")
 parser.add_argument("--random-weights", action="store_true", help="download nothing; print ids")
 options = parser.parse_args()
 
@@ -28,7 +29,7 @@ model, prompt = model.to(options.device), prompt.to(options.device)
 def generate() -> object:
     torch.manual_seed(0)
     tokens = model.generate(
-        prompt, do_sample=True, top_p=0.9, top_k=0, min_new_tokens=40, max_new_tokens=40
+        prompt, do_sample=True, top_p=0.9, top_k=options.top_k, min_new_tokens=40, max_new_tokens=40
     )
     return decode(tokens[0])
 

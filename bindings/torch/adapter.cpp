@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "hook.h"
+#include "select.h"
 #include "sort.h"
 
 namespace gemcut::torch_adapter {
@@ -25,6 +26,7 @@ GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
     detail::active_isa();  // A bad setting should fail here, not in every operator.
     auto registrar = std::make_unique<Registrar>();
     sort_family::register_with(*registrar);
+    select_family::register_with(*registrar);
     registered = registrar.release();
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   } catch (const std::exception& error) {

@@ -107,14 +107,19 @@ struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
                                  arguments...);
   }
 
-  /// A composite's own kernel is a short cut. Whatever it doesn't take, and all when it is `void`,
-  /// stock takes apart, so autograd and subclasses see the operators that they always did.
+  /// A composite's own kernel is a short cut for plain tensors. For the rest, and for all when it
+  /// is `void`, stock takes the operator apart, so autograd and subclasses see what they always
+  /// did.
   static Result as_composite(c10::DispatchKeySet keys, Arguments... arguments) {
     if constexpr (!std::is_void_v<Kernel>) {
-      if (Owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock &&
-          Kernel::judge(arguments...) == Verdict::ours) {
-        Owner.count(Verdict::ours);
-        return Kernel::run(arguments...);
+      if (Owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock) {
+        const Verdict verdict = Kernel::judge(arguments...);
+        if (verdict != Verdict::layout) {
+          Owner.count(verdict);
+          if (verdict == Verdict::ours) return Kernel::run(arguments...);
+          const Scoped inside(is_inside_stock, true);
+          return Stock<Overload>::call(false, keys, arguments...);
+        }
       }
     }
     const Scoped in_progress(composite_in_progress, &Owner);

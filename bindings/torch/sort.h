@@ -12,9 +12,9 @@
 
 namespace gemcut::torch_adapter::sort_family {
 
-inline Operator sort{"sort"};
-inline Operator argsort{"argsort"};
-inline Operator msort{"msort"};
+inline Operator sort{.name = "sort"};
+inline Operator argsort{.name = "argsort"};
+inline Operator msort{.name = "msort"};
 
 inline Verdict judge_input(const at::Tensor& input, std::int64_t dim) {
   return has_dim(input, dim) ? judge_tensor(input) : Verdict::arguments;

@@ -53,13 +53,14 @@ inline Device device_for(const at::Tensor& tensor) {
   return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
 }
 
+inline Dims dims_for(at::IntArrayRef values) {
+  return Dims(std::span(values.data(), values.size()));
+}
+
 template <class Pointer>
 View view_at(Pointer data, const at::Tensor& tensor) {
-  const auto dims = [](at::IntArrayRef values) {
-    return Dims(std::span(values.data(), values.size()));
-  };
-  return {data, dtype_for(tensor.scalar_type()).value(), dims(tensor.sizes()),
-          dims(tensor.strides()), device_for(tensor)};
+  return {data, dtype_for(tensor.scalar_type()).value(), dims_for(tensor.sizes()),
+          dims_for(tensor.strides()), device_for(tensor)};
 }
 
 // Asking for a mutable pointer would copy a lazily cloned tensor.

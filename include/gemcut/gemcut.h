@@ -4,5 +4,6 @@
 #include "gemcut/context.h"
 #include "gemcut/dtype.h"
 #include "gemcut/error.h"
+#include "gemcut/select.h"
 #include "gemcut/sort.h"
 #include "gemcut/view.h"

@@ -59,9 +59,9 @@ def _info(_: argparse.Namespace) -> None:
         facts["adapter"] = str(adapter) if adapter.exists() else "not compiled yet: gemcut build"
     for topic, text in facts.items():
         print(f"{topic + ':':17}{text}")
-    print(f"\n{'operator':10}{'family':8}dtypes")
+    print(f"\n{'operator':13}{'family':10}dtypes")
     for operator in _operators.OPERATORS:
-        print(f"{operator.name:10}{operator.family:8}{' '.join(operator.dtypes)}")
+        print(f"{operator.name:13}{operator.family:10}{' '.join(operator.dtypes)}")
 
 
 def _build_adapter(_: argparse.Namespace) -> None:

@@ -14,11 +14,22 @@ class Operator(NamedTuple):
 _INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _ORDERED = ("bool", *_INTEGERS, *_FLOATS)
+_SELECTED = ("int8", "uint8", "int16", "int32", "int64", *_FLOATS)
 
 OPERATORS = (
     Operator("sort", "sort", ("sort.stable", "sort.values_stable"), _ORDERED),
     Operator("argsort", "sort", ("argsort", "argsort.stable", "argsort.stable_out"), _ORDERED),
     Operator("msort", "sort", ("msort", "msort.out"), _ORDERED),
+    Operator("topk", "select", ("topk", "topk.values"), _SELECTED),
+    Operator("kthvalue", "select", ("kthvalue.values",), _SELECTED),
+    Operator("median", "select", ("median", "median.dim_values"), _SELECTED),
+    Operator("nanmedian", "select", ("nanmedian", "nanmedian.dim_values"), _SELECTED),
+    *(
+        Operator(
+            name, "select", (name, f"{name}.scalar", f"{name}.out", f"{name}.scalar_out"), _FLOATS
+        )
+        for name in ("quantile", "nanquantile")
+    ),
 )
 
 NAMES = frozenset(operator.name for operator in OPERATORS)

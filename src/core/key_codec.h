@@ -2,6 +2,7 @@
 // element should. Dtype and direction are masks, so kernels are compiled once per width.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -35,6 +36,23 @@ struct KeyCodec {
     const Key number = (extended & static_cast<Key>(negative_mask)) != 0 ? -magnitude : magnitude;
     const bool is_nan = magnitude > static_cast<Key>(max_magnitude);
     return (is_nan ? static_cast<Key>(nan_key) : number) ^ static_cast<Key>(flip);
+  }
+
+  template <class Bits>
+  [[nodiscard]] GEMCUT_PORTABLE bool is_nan(Bits element) const {
+    using Key = KeyOf<Bits>;
+    return is_float() && static_cast<Key>(element & static_cast<Bits>(magnitude_mask)) >
+                             static_cast<Key>(max_magnitude);
+  }
+
+  /// An element that no other sorts after.
+  template <class Bits>
+  [[nodiscard]] Bits last_element() const {
+    constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+    const auto minus_infinity = static_cast<Bits>(max_magnitude | negative_mask);
+    return std::ranges::max(
+        {Bits{0}, kSign, static_cast<Bits>(kSign - 1), static_cast<Bits>(-1), minus_infinity}, {},
+        [this](Bits element) { return encode(element); });
   }
 
   /// The key as an unsigned number in the low `bits` bits, for radix digits.

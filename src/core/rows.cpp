@@ -22,7 +22,7 @@ Rows Rows::packed(void* data, int width, std::int64_t count, std::int64_t length
 }
 
 Rows Rows::along(const View& view, int axis, const MemoryOrder& order) {
-  const std::int64_t length = view.rank() == 0 ? 1 : view.sizes()[axis];
+  const std::int64_t length = view.rank() == 0 || axis == kNoAxis ? 1 : view.sizes()[axis];
   Rows rows = packed(view.data(), size_of(view.dtype()), 1, length);
   if (length > 1) rows.step = view.strides()[axis];
   for (const int dim : order) {

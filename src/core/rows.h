@@ -37,7 +37,10 @@ struct Rows {
   std::int64_t step = 1;
   int width = 0;  ///< Bytes per element.
   int batch_rank = 1;
-  Batch batches[kMaxRank - 1]{};  ///< Fastest first. A plain array, because kernels read it.
+  Batch batches[kMaxRank]{};  ///< Fastest first. A plain array, because kernels read it.
+
+  /// Makes each element a row.
+  static constexpr int kNoAxis = -1;
 
   /// Operands that are made with the same `order` number their rows alike.
   static Rows along(const View& view, int axis, const MemoryOrder& order);

@@ -43,6 +43,15 @@ void run_variant(Variants<Problem> variants, const Problem& problem, const Conte
   throw Error(Error::Kind::unsupported, "no variant '" + std::string(forced) + "' for this call");
 }
 
+/// For a problem that is one step of another, whose variant the context may name.
+template <class Problem>
+void run_best_variant(Variants<Problem> variants, const Problem& problem, Context context) {
+  detail::Overrides overrides;
+  if (context.overrides != nullptr) overrides.max_isa = context.overrides->max_isa;
+  context.overrides = &overrides;
+  run_variant(variants, problem, context);
+}
+
 template <class Problem>
 std::vector<std::string_view> names_of(Variants<Problem> variants) {
   std::vector<std::string_view> names;

@@ -43,6 +43,17 @@ class VectorKeys {
     return encode(hn::LoadN(kElementTag, reinterpret_cast<const Element*>(elements), count));
   }
 
+  /// Bit i stands for lane i.
+  static HWY_INLINE std::uint64_t bits_of(hn::Mask<Tag> mask) {
+#if HWY_MAJOR == 1 && HWY_MINOR < 3
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(kTag, mask, reinterpret_cast<std::uint8_t*>(&bits));
+    return bits;
+#else
+    return hn::BitsFromMask(kTag, mask);
+#endif
+  }
+
   static HWY_INLINE auto low_32_bits(Vector keys) {
     if constexpr (sizeof(Key) == 4) {
       return keys;

@@ -80,4 +80,19 @@ class Dealer {
   std::atomic<std::int64_t> next_ = 0;
 };
 
+/// Calls `work(row, team)` for each row. Workers take whole rows for as long as that keeps them all
+/// busy, and do the rest together, in a team of up to `team_size`.
+template <class Work>
+void share_rows(const Workers& workers, std::int64_t rows, std::int64_t team_size,
+                const Work& work) {
+  const Workers team = workers.at_most(team_size);
+  const std::int64_t rest = rows % workers.size();
+  const std::int64_t whole = 4 * rest < 3 * std::int64_t{team.size()} ? rows - rest : rows;
+  const Workers alone = workers.at_most(1);
+  Dealer dealer(whole, workers);
+  workers.at_most(whole).run(
+      [&](int /*worker*/) { dealer.drain([&](std::int64_t row) { work(row, alone); }); });
+  for (std::int64_t row = whole; row < rows; ++row) work(row, team);
+}
+
 }  // namespace gemcut::cpu

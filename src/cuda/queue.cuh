@@ -47,7 +47,7 @@ struct Grid {
 };
 
 /// No kernel declares more shared memory statically.
-inline constexpr std::size_t kStaticSharedBytes = 1024;
+inline constexpr std::size_t kStaticSharedBytes = 2048;
 
 class Queue : private Allocator {
  public:

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -83,6 +84,23 @@ TEST_F(Arguments, LowBitsOutOfRange) {
                   {.low_bits = bits});
     });
   }
+}
+
+TEST_F(Arguments, SelectionsThatHaveNoAnswer) {
+  const View value(values_.data(), {2, 1});
+  const View index(indices_.data(), {2, 1});
+  expect_refusal("k is out of range", [&] { topk(keys_view_, 4, values_view_, indices_view_); });
+  expect_refusal("k is out of range", [&] { kthvalue(keys_view_, 0, value, index); });
+  expect_refusal("for each answer", [&] { topk(keys_view_, 2, values_view_, indices_view_); });
+  expect_refusal("no elements", [&] { median(View(keys_.data(), {2, 0}), value); });
+  expect_refusal("need a dim", [&] { median(keys_view_, value, index, {.dim = std::nullopt}); });
+  expect_refusal("evenly spaced", [&] {
+    median(View(keys_.data(), DType::float32, {2, 2}, {3, 1}), View(values_.data(), {1}),
+           {.dim = std::nullopt});
+  });
+  expect_refusal("[0, 1]", [&] { quantile(keys_view_, std::nan(""), value); });
+  expect_refusal("[0, 1]", [&] { quantile(keys_view_, View(keys_.data(), {1}), value); });
+  expect_refusal("floating-point", [&] { quantile(indices_view_, 0.5, value); });
 }
 
 TEST_F(Arguments, NegativeThreadCount) {

@@ -1,10 +1,11 @@
 // What a caller lends is used, within the stated bounds, and given back.
 
+#include <bit>
 #include <map>
 #include <mutex>
 
 #include "array.h"
-#include "gemcut/sort.h"
+#include "gemcut/gemcut.h"
 #include "values.h"
 
 namespace gemcut::test {
@@ -68,7 +69,9 @@ TEST(CpuScratch, StaysWithinItsBytesPerElement) {
         for (int dim = 0; dim < std::ssize(sizes); ++dim) {
           Ledger ledger(Device::cpu());
           operands.sort_on(Device::cpu(), dim, {.allocator = &ledger, .threads = 4});
-          EXPECT_LE(ledger.peak(), (size_of(dtype) == 8 ? 32 : 16) * operands.keys.size())
+          // Strided outputs can't hold the records, and then the counts come on top.
+          const int narrow_bound = dim + 1 < std::ssize(sizes) && sizes[dim] > 16384 ? 18 : 16;
+          EXPECT_LE(ledger.peak(), (size_of(dtype) == 8 ? 32 : narrow_bound) * operands.keys.size())
               << testing::PrintToString(sizes) << " of " << size_of(dtype) << " bytes, dim " << dim;
           EXPECT_EQ(ledger.held(), 0);
         }
@@ -91,6 +94,25 @@ TEST_P(Lending, EachRefusedAllocationReachesTheCallerAndLeaksNothing) {
     }
     EXPECT_GE(refusal, 2);
     break;
+  }
+}
+
+TEST_P(Lending, SelectingFromOneLargeRowTakesUnderAQuarterOfIt) {
+  constexpr std::int64_t kLength = 4'000'000;
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    for (const Data data : {Data::bell, Data::ascending}) {
+      Operands operands(dtype, {kLength}, data);
+      const View input = operands.keys.upload(device());
+      Operands few(dtype, {3}, Data::bell);
+      Array q(DType::float32, {3});
+      for (int i = 0; i < 3; ++i)
+        q.set(i, std::bit_cast<std::uint32_t>(0.25F * static_cast<float>(i + 1)));
+      Ledger ledger(device());
+      const Context context{.allocator = &ledger, .threads = 4};
+      topk(input, 3, few.values.upload(device()), few.indices.upload(device()), {}, context);
+      quantile(input, q.upload(device()), few.values.upload(device()), {}, context);
+      EXPECT_LT(ledger.peak(), kLength * size_of(dtype) / 4);
+    }
   }
 }
 

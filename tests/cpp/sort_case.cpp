@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "gemcut/detail/overrides.h"
 #include "gemcut/sort.h"
+#include "kernels.h"
 
 namespace gemcut::test {
 namespace {
@@ -44,18 +44,6 @@ void sort_by_reference(const SortCase& test, const Array& keys, const Place& pla
       place(first + i * inner, first + row[i].second * inner, row[i].second);
     }
   }
-}
-
-std::vector<detail::Overrides> every_kernel(Device device) {
-  std::vector<detail::Overrides> kernels{{}};
-  const auto widest =
-      device.kind == Device::Kind::cpu ? detail::active_isa() : detail::Isa::baseline;
-  for (const std::string_view variant : detail::sort_variants(device.kind)) {
-    for (const auto isa : {detail::Isa::baseline, detail::Isa::avx2, detail::Isa::avx512}) {
-      if (isa <= widest) kernels.push_back({.variant = variant, .max_isa = isa});
-    }
-  }
-  return kernels;
 }
 
 }  // namespace
@@ -102,19 +90,11 @@ std::set<std::string_view> check_sort(const SortCase& test, Device device) {
     }
   };
 
-  std::set<std::string_view> supported;
-  for (const detail::Overrides& kernel : every_kernel(device)) {
-    SCOPED_TRACE(testing::Message() << kernel.variant << " on " << detail::name_of(kernel.max_isa));
-    try {
-      run({.threads = test.threads, .overrides = &kernel});
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::unsupported || kernel.variant.empty()) throw;
-      continue;
-    }
-    if (!kernel.variant.empty()) supported.insert(kernel.variant);
-    EXPECT_TRUE(values.uploaded_equals(expected_values));
-    EXPECT_TRUE(indices.uploaded_equals(expected_indices));
-  }
+  auto supported =
+      on_every_kernel(detail::sort_variants(device.kind), device, test.threads, run, [&] {
+        EXPECT_TRUE(values.uploaded_equals(expected_values));
+        EXPECT_TRUE(indices.uploaded_equals(expected_indices));
+      });
   EXPECT_TRUE(keys.uploaded_equals(keys));
   return supported;
 }

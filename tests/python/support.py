@@ -54,6 +54,14 @@ def falling_back(operator, reason):
     assert counted == {(operator, reason): 1}
 
 
+def outcome_of(call, *arguments):
+    """What a call returns or raises, in a form to compare."""
+    try:
+        return str(call(*arguments))
+    except Exception as error:
+        return type(error), str(error).splitlines()[0]
+
+
 def bits(tensor):
     return tensor.detach().cpu().view(_SIGNED_OF_WIDTH[tensor.element_size()]).numpy()
 

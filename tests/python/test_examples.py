@@ -12,14 +12,16 @@ from support import run_python
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_sampling_gives_the_same_text_with_gemcut_on(device):
+@pytest.mark.parametrize(("top_k", "operators"), [(0, ["sort"]), (50, ["sort", "topk"])])
+def test_sampling_gives_the_same_text_with_gemcut_on(device, top_k, operators):
     # GPU test machines may have no way to download the weights.
     weights = ["--random-weights"] if device == "cuda" else []
-    done = run_python(EXAMPLES / "generate_text.py", "--device", device, *weights)
+    done = run_python(EXAMPLES / "generate_text.py", "--device", device, "--top-k", top_k, *weights)
     assert done.returncode == 0, done.stderr
     off, on, stats = done.stdout.splitlines()
     assert off.removeprefix("off:").strip() == on.removeprefix("on:").strip()
-    assert "'sort': {'calls': 40, 'fallbacks': {}}" in stats
+    for operator in operators:
+        assert f"'{operator}': {{'calls': 40, 'fallbacks': {{}}}}" in stats
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")

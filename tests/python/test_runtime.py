@@ -11,6 +11,9 @@ from support import assert_same_bits, ours, run_python
 SHAPES = [(300, 20), (8, 3000), (3, 60_000), (1_500_000,)]
 CALLS = {
     "sort": lambda x: x.sort(stable=True).indices,
+    "topk": lambda x: x.topk(x.shape[-1] // 10).indices,
+    "median": lambda x: x.median(-1).indices,
+    "quantile": lambda x: x.quantile(0.3, -1),
 }
 
 each_call = pytest.mark.parametrize("operator", CALLS)

@@ -21,6 +21,7 @@ from support import (
     falling_back,
     make,
     ours,
+    outcome_of,
     stable_order,
     strided_tensors,
 )
@@ -147,15 +148,9 @@ def test_out_that_is_the_input_goes_to_stock(device):
     ],
 )
 def test_what_we_decline_does_what_stock_does(device, operator, reason, call):
-    def outcome():
-        try:
-            return str(call(torch.ones(2, 3, device=device)))
-        except Exception as error:
-            return type(error), str(error).splitlines()[0]
-
-    expected = outcome()
+    expected = outcome_of(call, torch.ones(2, 3, device=device))
     with falling_back(operator, reason):
-        assert outcome() == expected
+        assert outcome_of(call, torch.ones(2, 3, device=device)) == expected
 
 
 def test_too_many_dimensions_go_to_stock(device):

@@ -36,6 +36,7 @@ def test_enable_and_disable():
         ({"only": "msort"}, {"msort"}),
         ({"only": []}, set()),
         ({"exclude": ["sort"]}, set()),
+        ({"only": ["select"]}, set()),
         ({"exclude": ("argsort", "msort")}, {"sort"}),
         ({"only": ["sort"], "exclude": ["msort"]}, {"sort", "argsort"}),
     ],

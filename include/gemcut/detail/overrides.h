@@ -17,6 +17,7 @@ struct Overrides {
   Isa max_isa = Isa::avx512;
 };
 
+GEMCUT_API std::vector<std::string_view> select_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> sort_variants(Device::Kind device);
 
 }  // namespace gemcut::detail

@@ -15,7 +15,8 @@ def compile_call(race: Race, device: str) -> Callable[[torch.Tensor], Any]:
 
 
 def _evaluate(text: str, device: str, **names: object) -> Callable[[torch.Tensor], Any]:
-    # The text comes from the package's own table.
+    """The text comes from the package's own table."""
+    names["q"] = torch.tensor([0.05, 0.25, 0.5, 0.75, 0.95], device=device)
     call: Callable[[torch.Tensor], Any] = eval(f"lambda x: {text}", names)
     return call
 

@@ -18,6 +18,8 @@ def make(data: str, shape: tuple[int, ...], dtype: torch.dtype, device: str) -> 
     normal = torch.randn(shape, device=device, dtype=torch.promote_types(dtype, torch.float32))
     if kind == "masked":
         normal[normal < normal.topk(int(number)).values[..., -1:]] = -math.inf
+    elif kind == "relu":
+        normal.relu_()
     elif kind != "normal":
         raise ValueError(f"unknown kind of data {data!r}")
     return normal.to(dtype)

@@ -250,26 +250,16 @@ class LongRow {
   Entry* records_ = nullptr;
 };
 
-/// Gives each worker whole rows for as long as that keeps all busy, and shares out the rest.
 template <class Position>
 void sort_rows(const SortProblem& problem, const Context& context, int counting_bits) {
   const Rows& keys = problem.keys;
   const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
-  const Workers team = workers.at_most(keys.length / kTeamGrain);
-  const std::int64_t rest = keys.count % workers.size();
-  const std::int64_t whole =
-      4 * rest < 3 * std::int64_t{team.size()} ? keys.count - rest : keys.count;
-
   with_width(keys.width, [&]<class Bits>(Bits) {
     const RowOrder<Bits> order(problem.codec, isa_for(context));
-    const auto sort_row = [&](std::int64_t row, const Workers& with) {
-      LongRow<Bits, Position>(problem, row, order, counting_bits).sort(with);
-    };
-    Dealer rows(whole, workers);
-    workers.at_most(whole).run([&](int /*worker*/) {
-      rows.drain([&](std::int64_t row) { sort_row(row, workers.at_most(1)); });
-    });
-    for (std::int64_t row = whole; row < keys.count; ++row) sort_row(row, team);
+    share_rows(workers, keys.count, keys.length / kTeamGrain,
+               [&](std::int64_t row, const Workers& team) {
+                 LongRow<Bits, Position>(problem, row, order, counting_bits).sort(team);
+               });
   });
 }
 

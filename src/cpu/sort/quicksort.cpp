@@ -36,14 +36,14 @@ void sort_rows(const SortProblem& problem, const Context& context) {
     tiles.drain([&](std::int64_t index) {
       const std::int64_t first = index * tile_rows;
       const auto rows = static_cast<int>(std::min<std::int64_t>(tile_rows, keys.count - first));
-      const Tile<Bits, 1> tile(problem, first, rows, pitch);
+      const Tile<Bits, 1> tile(keys, first, rows, pitch);
       if (!reads_in_place) tile.load(buffer);
       const Bits* const elements =
           reads_in_place ? keys.elements<Bits>() + keys.offset(first) : buffer;
       for (std::ptrdiff_t row = 0; row < rows; ++row) {
         order.find({elements + row * pitch, length}, words + row * pitch);
       }
-      tile.store(elements, words, order.layout_for(length));
+      tile.store(problem, elements, words, order.layout_for(length));
     });
   });
 }

@@ -16,15 +16,18 @@ inline constexpr int kMaxTileRows = kNetworkLanes;
 template <class Bits, int ColumnPitch>
 class Tile {
  public:
-  Tile(const SortProblem& problem, std::int64_t first_row, int rows, int row_pitch)
-      : problem_(problem),
+  Tile(const Rows& keys, std::int64_t first_row, int rows, int row_pitch)
+      : keys_(keys),
         first_row_(first_row),
         rows_(rows),
-        length_(static_cast<int>(problem.keys.length)),
+        length_(static_cast<int>(keys.length)),
         row_pitch_(row_pitch) {}
 
+  [[nodiscard]] std::int64_t first_row() const { return first_row_; }
+  [[nodiscard]] int rows() const { return rows_; }
+
   void load(Bits* elements) const {
-    const Rows& keys = problem_.keys;
+    const Rows& keys = keys_;
     const Offsets offsets = offsets_in(keys);
     const Bits* const data = keys.elements<Bits>();
     const std::int64_t step = keys.step;
@@ -37,13 +40,14 @@ class Tile {
     });
   }
 
-  void store(const Bits* elements, const Word* words, WordLayout layout) const {
-    const Offsets keys = offsets_in(problem_.sorted_keys);
-    const Offsets payload = offsets_in(problem_.payload);
-    const Offsets sorted_payload = offsets_in(problem_.sorted_payload);
+  void store(const SortProblem& problem, const Bits* elements, const Word* words,
+             WordLayout layout) const {
+    const Offsets keys = offsets_in(problem.sorted_keys);
+    const Offsets payload = offsets_in(problem.payload);
+    const Offsets sorted_payload = offsets_in(problem.sorted_payload);
     const std::int64_t pitch = row_pitch_;
-    write_sorted<Bits>(problem_, [&](const auto& put) {
-      walk(problem_.main_output().is_interleaved(), [&](int row) {
+    write_sorted<Bits>(problem, [&](const auto& put) {
+      walk(problem.main_output().is_interleaved(), [&](int row) {
         return [put, layout, offsets = RowOffsets{keys[row], payload[row], sorted_payload[row]},
                 row_elements = elements + row * pitch,
                 row_words = words + row * pitch](std::int64_t rank) {
@@ -85,7 +89,7 @@ class Tile {
     }
   }
 
-  const SortProblem& problem_;
+  const Rows& keys_;
   std::int64_t first_row_;
   int rows_;
   int length_;

@@ -130,19 +130,26 @@ __device__ __forceinline__ void exchange(Word (&words)[Items], const Team<Items,
   }
 }
 
+/// `Items` must be a power of two.
+template <int Items, int Lanes>
+__device__ __forceinline__ void merge_threads(Word (&words)[Items],
+                                              const Team<Items, Lanes>& team) {
+#pragma unroll 1
+  for (int sorted = 1; sorted < team.size(); sorted *= 2) {
+    exchange<true>(words, team, 2 * sorted - 1);
+#pragma unroll 1
+    for (int mask = sorted / 2; mask > 0; mask /= 2) exchange<false>(words, team, mask);
+    merge_in_thread(words);
+  }
+}
+
 }  // namespace bitonic
 
 /// Afterwards `words[i]` is the word of rank `team.rank * Items + i`.
 template <int Items, int Lanes>
 __device__ __forceinline__ void sort_words(Word (&words)[Items], const Team<Items, Lanes>& team) {
   bitonic::sort_in_thread(words, std::make_integer_sequence<int, bitonic::kNetwork<Items>.count>());
-#pragma unroll 1
-  for (int sorted = 1; sorted < team.size(); sorted *= 2) {
-    bitonic::exchange<true>(words, team, 2 * sorted - 1);
-#pragma unroll 1
-    for (int mask = sorted / 2; mask > 0; mask /= 2) bitonic::exchange<false>(words, team, mask);
-    bitonic::merge_in_thread(words);
-  }
+  if constexpr (Lanes > 1) bitonic::merge_threads(words, team);
 }
 
 }  // namespace gemcut::cuda

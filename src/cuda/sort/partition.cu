@@ -3,7 +3,6 @@
 // million elements a row, two up to a hundred million. The cost doesn't grow with the key's bits.
 
 #include <array>
-#include <chrono>
 #include <cmath>
 
 #include "cuda/sort/finish.cuh"
@@ -64,7 +63,7 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   if (is_coarse) plan.finish_threads = 2 * kWarpSize;
 
   const int tile_threads = pass_threads<Bits, Carry>(rows, queue.gpu());
-  const auto seed = std::chrono::steady_clock::now().time_since_epoch().count();
+  const std::uint32_t seed = fresh_seed();
   std::array<Pass, kMaxLevels> passes;
   std::array<Level, kMaxLevels> levels;
   Segments segments;
@@ -86,7 +85,7 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
                    .bucket_size = size,
                    .max_samples = static_cast<int>(std::min<std::int64_t>(
                        most_buckets * kSamplesPerBucket, max_sample_threads * kSampleItems)),
-                   .seed = static_cast<std::uint32_t>(seed),
+                   .seed = seed,
                    .splitters = cutter.take<typename Level::Splitter>(buckets),
                    .bucket_bounds = cutter.take<std::int64_t>(buckets + 1)};
       tiles = std::max(tiles, pass.tiles);

@@ -1,10 +1,10 @@
 // Chooses bucket boundaries from a sample of each segment, and classifies elements by them.
 //
 // A splitter is a key and a position, so a flood of equal keys is cut into even buckets like any
-// other input. The sample's seed changes with every call: no input makes buckets uneven, and the
-// result never depends on it.
+// other input.
 #pragma once
 
+#include "core/strata.h"
 #include "cuda/sort/distribute.cuh"
 #include "cuda/sort/row_order.cuh"
 
@@ -131,26 +131,6 @@ struct BySplitters {
     const Children own = children(tile);
     if (bucket < own.count) bucket_bounds[own.first + bucket] = tile.segment_begin + start;
   }
-};
-
-/// One place at random from each of `count` equal strata, so that samples come in the row's order.
-class Strata {
- public:
-  __device__ Strata(std::uint32_t length, std::uint32_t count, std::uint32_t seed)
-      : size_(length / count), longer_(length % count), seed_(seed) {}
-
-  __device__ std::uint32_t position(std::uint32_t stratum) const {
-    std::uint32_t hash = (seed_ + stratum) * 0x9E3779B1U;
-    hash = (hash ^ hash >> 15) * 0x85EBCA6BU;
-    hash = (hash ^ hash >> 13) * 0xC2B2AE35U;
-    return stratum * size_ + min(stratum, longer_) +
-           __umulhi(hash, size_ + (stratum < longer_ ? 1 : 0));
-  }
-
- private:
-  std::uint32_t size_;
-  std::uint32_t longer_;
-  std::uint32_t seed_;
 };
 
 /// A block per segment. It also tells the segment's tiles whose they are, and marks its buckets

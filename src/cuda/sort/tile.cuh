@@ -1,4 +1,4 @@
-// The kernel for rows that fit in shared memory. A block loads a tile of rows, a team of one
+// Rows that fit in shared memory. A block loads a tile of rows, a team of one
 // thread, part of a warp or several warps orders each row, and the block stores them.
 #pragma once
 
@@ -33,12 +33,17 @@ struct Tiling {
 template <class Bits, class RowTeam>
 class Tile {
  public:
-  __device__ Tile(const SortProblem& problem, const Tiling& tiling)
-      : problem_(problem),
+  struct Place {
+    int row;
+    int column;
+  };
+
+  __device__ Tile(const Rows& keys, const Tiling& tiling)
+      : keys_(keys),
         tiling_(tiling),
         first_row_(std::int64_t{blockIdx.x} << tiling.row_bits),
-        rows_(static_cast<int>(min(problem.keys.count - first_row_, std::int64_t{tiling.rows()}))),
-        length_(static_cast<int>(problem.keys.length)),
+        rows_(static_cast<int>(min(keys.count - first_row_, std::int64_t{tiling.rows()}))),
+        length_(static_cast<int>(keys.length)),
         words_(reinterpret_cast<Word*>(dynamic_shared_memory())),
         elements_(reinterpret_cast<Bits*>(words_ + tiling.slots())) {
     team_.threads = tiling.team_size;
@@ -48,7 +53,7 @@ class Tile {
   }
 
   __device__ void load() const {
-    const Rows& keys = problem_.keys;
+    const Rows& keys = keys_;
     if (tiling_.load != Walk::contiguous) {
       for_each<Bits, Bits>(tiling_.load, keys, keys,
                            [&](int row_slot, int column, Bits* key, Bits*) {
@@ -63,13 +68,13 @@ class Tile {
     __syncthreads();
   }
 
-  __device__ void sort() const { order().find(problem_.codec); }
+  __device__ void sort(const KeyCodec& codec) const { order().find(codec); }
 
-  __device__ void store() const {
-    const Rows& keys = problem_.sorted_keys;
-    const Rows& indices = problem_.sorted_payload;
+  __device__ void store(const SortProblem& problem) const {
+    const Rows& keys = problem.sorted_keys;
+    const Rows& indices = problem.sorted_payload;
     const bool has_keys = static_cast<bool>(keys);
-    const bool has_indices = indices && !problem_.payload;
+    const bool has_indices = indices && !problem.payload;
     if (tiling_.store != Walk::contiguous) {
       for_each<Bits, std::int64_t>(tiling_.store, keys, indices,
                                    [&](int row_slot, int rank, Bits* key, std::int64_t* index) {
@@ -94,9 +99,7 @@ class Tile {
     }
   }
 
-  __device__ void move_payload() const {
-    const Rows& from = problem_.payload;
-    const Rows& to = problem_.sorted_payload;
+  __device__ void move_payload(const Rows& from, const Rows& to) const {
     const Place first = first_place(tiling_.store);
     if (first.row >= rows_) return;
     const std::int64_t from_row = from.offset(first_row_ + first.row);
@@ -111,29 +114,33 @@ class Tile {
     });
   }
 
+  __device__ std::int64_t first_row() const { return first_row_; }
+  __device__ int rows() const { return rows_; }
+  __device__ int team_size() const { return team_.size(); }
+
+  /// This thread goes on from there in steps of the team's size.
+  __device__ Place first_place(Walk walk) const {
+    if (walk != Walk::across) return {own_row_, team_.rank};
+    return {thread_index() & (tiling_.rows() - 1), thread_index() >> tiling_.row_bits};
+  }
+
+  /// Once sorted: the column of the element of this rank, in the row whose first slot is given.
+  __device__ int source(int row_slot, int rank) const {
+    return order().index_in(words_[row_slot + RowTeam::slot_of(rank)]);
+  }
+  __device__ Bits element(int row_slot, int column) const { return elements_[row_slot + column]; }
+
  private:
   static constexpr int kItems = RowTeam::kItems;
   static constexpr int kLanes = RowTeam::kLanes;
-
-  struct Place {
-    int row;
-    int column;
-  };
 
   __device__ Bits* own_elements() const { return elements_ + own_row_ * tiling_.pitch; }
   __device__ RowOrder<Bits, RowTeam> order() const {
     return {team_, own_elements(), own_row_ < rows_ ? length_ : 0};
   }
-  __device__ int source(int row_slot, int rank) const {
-    return order().index_in(words_[row_slot + RowTeam::slot_of(rank)]);
-  }
   template <class T>
   __device__ T* row_start(const Rows& rows, int row) const {
     return rows.elements<T>() + rows.offset(first_row_ + row);
-  }
-  __device__ Place first_place(Walk walk) const {
-    if (walk != Walk::across) return {own_row_, team_.rank};
-    return {thread_index() & (tiling_.rows() - 1), thread_index() >> tiling_.row_bits};
   }
 
   /// Calls `visit(row's first slot, column, element of a, element of b)` for this thread's share.
@@ -161,7 +168,7 @@ class Tile {
     }
   }
 
-  const SortProblem& problem_;
+  const Rows& keys_;
   const Tiling& tiling_;
   std::int64_t first_row_;
   int rows_;
@@ -176,16 +183,5 @@ class Tile {
 template <class RowTeam>
 inline constexpr int kMaxTileThreads =
     RowTeam::kItems <= 16 ? kMaxBlockThreads : kMaxBlockThreads / 2;
-
-template <class Bits, class RowTeam>
-__global__ __launch_bounds__(kMaxTileThreads<RowTeam>) void sort_tile(
-    const __grid_constant__ SortProblem problem, const __grid_constant__ Tiling tiling) {
-  const Tile<Bits, RowTeam> tile(problem, tiling);
-  await_previous_kernel();
-  tile.load();
-  tile.sort();
-  tile.store();
-  if (problem.payload) tile.move_payload();
-}
 
 }  // namespace gemcut::cuda

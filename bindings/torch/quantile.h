@@ -1,0 +1,239 @@
+// quantile and nanquantile. They are composites, with no derivative of their own: where a gradient
+// is needed we only find the two neighbours, and differentiable operators do the rest.
+#pragma once
+
+#include <ATen/Version.h>
+#include <ATen/ops/nanquantile_ops.h>
+#include <ATen/ops/quantile_ops.h>
+#include <torch/headeronly/version.h>
+
+#include "gemcut/detail/quantile.h"
+#include "hook.h"
+#include "picks.h"
+
+namespace gemcut::torch_adapter::select_family {
+
+inline Operator quantile{.name = "quantile"};
+inline Operator nanquantile{.name = "nanquantile"};
+
+inline std::optional<Interpolation> interpolation_named(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kNames{"linear", "lower", "higher", "nearest",
+                                                   "midpoint"};
+  const auto* const match = std::ranges::find(kNames, name);
+  if (match == kNames.end()) return std::nullopt;
+  return static_cast<Interpolation>(match - kNames.begin());
+}
+
+/// One call. The core writes a tensor of the input's sizes with the quantiles along the reduced
+/// dimension, which is then viewed in stock's shape and strides.
+class QuantileCall {
+ public:
+  using Dim = std::optional<std::int64_t>;
+
+  /// `q` is undefined if the fraction is the number `single_q`.
+  QuantileCall(const at::Tensor& input, at::Tensor q, double single_q, Dim dim, bool keepdim,
+               std::string_view interpolation, bool skips_nan)
+      : input_(input),
+        q_(std::move(q)),
+        single_q_(input.scalar_type() == at::kFloat ? static_cast<float>(single_q) : single_q),
+        is_single_q_valid_(0 <= single_q && single_q <= 1),
+        dim_(dim),
+        keepdim_(keepdim),
+        interpolation_(interpolation_named(interpolation)),
+        skips_nan_(skips_nan) {}
+
+  [[nodiscard]] Verdict judge() const {
+    const auto is_readable = [](const at::Tensor& tensor) {
+      return is_plain(tensor) && !tensor._fw_grad(0).defined();
+    };
+    if (!is_readable(input_) || (q_.defined() && !is_readable(q_))) return Verdict::layout;
+    if (!input_.is_floating_point()) return Verdict::dtype;
+    if (const Verdict verdict = judge_tensor(input_); verdict != Verdict::ours) return verdict;
+    const bool is_valid =
+        input_.numel() > 0 && interpolation_ && (!dim_ || has_dim(input_, *dim_)) && is_q_valid();
+    if (!is_valid) return Verdict::arguments;
+    return q_.defined() ? judge_tensor(q_) : Verdict::ours;
+  }
+
+  [[nodiscard]] Verdict judge(const at::Tensor& out) const {
+    const Verdict verdict = judge();
+    if (verdict != Verdict::ours) return verdict;
+    if (!is_plain(out) || needs_gradient(out) || wants_gradient()) return Verdict::layout;
+    const at::DimVector sizes = result_sizes();
+    return judge_outs(input_, {{.tensor = out, .sizes = sizes, .dtype = input_.scalar_type()}});
+  }
+
+  [[nodiscard]] at::Tensor run() const {
+    if (wants_gradient()) return as_result(differentiable());
+    const at::Tensor source = dim_ ? input_ : evenly_spaced(input_);
+    const at::Tensor values = new_answers(input_.scalar_type());
+    const View view = output_view(values);
+    select(source, {.values = &view});
+    return as_result(values);
+  }
+
+  at::Tensor& run(at::Tensor& out) const {
+    const at::Tensor result = run();
+    at::native::resize_output(out, result.sizes());
+    return out.copy_(result);
+  }
+
+ private:
+  [[nodiscard]] bool is_q_valid() const {
+    if (!q_.defined()) return is_single_q_valid_;
+    if (q_.dim() > 1 || q_.scalar_type() != input_.scalar_type() || q_.device() != input_.device())
+      return false;
+    return q_.is_cuda() || q_.ge(0).logical_and_(q_.le(1)).all().item<bool>();
+  }
+
+  [[nodiscard]] bool wants_gradient() const {
+    return needs_gradient(input_) || (q_.defined() && needs_gradient(q_));
+  }
+
+  [[nodiscard]] bool is_along_dim() const { return dim_ && input_.dim() > 0; }
+  [[nodiscard]] std::int64_t axis() const {
+    return is_along_dim() ? c10::maybe_wrap_dim(*dim_, input_.dim()) : 0;
+  }
+  [[nodiscard]] std::int64_t length() const {
+    return is_along_dim() ? input_.size(axis()) : input_.numel();
+  }
+  [[nodiscard]] std::int64_t count() const { return q_.defined() ? q_.numel() : 1; }
+  [[nodiscard]] bool lists_quantiles() const { return q_.defined() && q_.dim() == 1; }
+
+  /// Stock's limit on the length went in the same release as its float32 ranks.
+  [[nodiscard]] bool ranks_in_float32() const {
+    constexpr bool kIsBefore214 = TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 14;
+    return kIsBefore214 && input_.scalar_type() == at::kFloat && length() <= 1 << 24;
+  }
+
+  [[nodiscard]] at::DimVector batch_sizes() const {
+    if (!is_along_dim()) return at::DimVector(keepdim_ ? input_.dim() : 0, 1);
+    at::DimVector sizes(input_.sizes());
+    sizes[axis()] = 1;
+    if (!keepdim_) sizes.erase(sizes.begin() + axis());
+    return sizes;
+  }
+
+  [[nodiscard]] at::DimVector result_sizes() const {
+    at::DimVector sizes = batch_sizes();
+    if (lists_quantiles()) sizes.insert(sizes.begin(), count());
+    return sizes;
+  }
+
+  /// The quantiles of a row are neighbours in memory, as stock's are.
+  [[nodiscard]] at::Tensor new_answers(at::ScalarType dtype) const {
+    at::DimVector sizes = is_along_dim() ? at::DimVector(input_.sizes()) : at::DimVector{1};
+    sizes[axis()] = 1;
+    at::DimVector strides = c10::contiguous_strides(sizes);
+    for (std::int64_t& stride : strides) stride *= std::max<std::int64_t>(count(), 1);
+    sizes[axis()] = count();
+    strides[axis()] = 1;
+    return new_tensor(sizes, strides, dtype, input_.device());
+  }
+
+  [[nodiscard]] at::Tensor as_result(const at::Tensor& answers) const {
+    if (wants_gradient()) return answers.movedim(axis(), 0).reshape(result_sizes());
+    at::DimVector strides = c10::contiguous_strides(batch_sizes());
+    for (std::int64_t& stride : strides) stride *= std::max<std::int64_t>(count(), 1);
+    if (lists_quantiles()) strides.insert(strides.begin(), 1);
+    answers.unsafeGetTensorImpl()->set_sizes_and_strides(result_sizes(), strides);
+    return answers;
+  }
+
+  void select(const at::Tensor& source, detail::QuantileCall call) const {
+    // Stock's kernels for x86 without AVX2 have no fused multiply-add.
+#ifdef __x86_64__
+    static const bool cpu_fuses = at::get_cpu_capability().starts_with("AVX");
+    call.fuses_multiply_add = source.is_cuda() || cpu_fuses;
+#endif
+    const std::optional<View> q = q_.defined() ? std::optional(input_view(q_)) : std::nullopt;
+    call.q = q ? &*q : nullptr;
+    call.single_q = single_q_;
+    call.ranks_in_float32 = ranks_in_float32();
+    detail::quantile(input_view(source), call,
+                     {.dim = is_along_dim() ? std::optional<int>(axis()) : std::nullopt,
+                      .interpolation = interpolation_.value_or(Interpolation::linear),
+                      .skip_nan = skips_nan_},
+                     Loans(source.device()).context());
+  }
+
+  [[nodiscard]] at::Tensor differentiable() const {
+    const at::Tensor source = is_along_dim() ? input_ : input_.reshape({-1});
+    const at::Tensor lower = new_answers(at::kLong);
+    const at::Tensor upper = new_answers(at::kLong);
+    const View lower_view = output_view(lower);
+    const View upper_view = output_view(upper);
+    select(source, {.lower_indices = &lower_view, .upper_indices = &upper_view});
+
+    const at::Tensor below = source.gather(axis(), lower);
+    if (interpolation_ != Interpolation::linear && interpolation_ != Interpolation::midpoint)
+      return below;
+    const at::ScalarType exact = c10::promoteTypes(input_.scalar_type(), at::kFloat);
+    const at::Tensor weights = interpolation_ == Interpolation::linear
+                                   ? linear_weights(source, below).to(exact)
+                                   : below.new_full({}, 0.5, below.options().dtype(exact));
+    return below.to(exact)
+        .lerp(source.gather(axis(), upper).to(exact), weights)
+        .to(input_.scalar_type());
+  }
+
+  /// As a function of q, which so gets its gradient.
+  [[nodiscard]] at::Tensor linear_weights(const at::Tensor& source, const at::Tensor& below) const {
+    const at::ScalarType dtype = ranks_in_float32() ? at::kFloat : at::kDouble;
+    at::DimVector along_axis(source.dim(), 1);
+    along_axis[axis()] = count();
+    const at::Tensor q =
+        q_.defined() ? q_.to(dtype) : source.new_full({}, single_q_, source.options().dtype(dtype));
+    const at::Tensor ranks =
+        skips_nan_
+            ? q.reshape(along_axis).mul(source.isnan().logical_not_().sum(axis(), true).sub_(1))
+            : q.reshape(along_axis).mul(length() - 1);
+    return ranks.frac().where(below.isnan().logical_not_(), 0);
+  }
+
+  const at::Tensor& input_;
+  at::Tensor q_;
+  double single_q_;
+  bool is_single_q_valid_;
+  Dim dim_;
+  bool keepdim_;
+  std::optional<Interpolation> interpolation_;
+  bool skips_nan_;
+};
+
+/// Serves all four overloads: `q` a tensor or a number, with or without `out`.
+template <bool SkipsNan>
+struct Quantile {
+  template <class Q, class... Out>
+  static Verdict judge(const at::Tensor& input, const Q& q, QuantileCall::Dim dim, bool keepdim,
+                       std::string_view interpolation, Out&... out) {
+    return call(input, q, dim, keepdim, interpolation).judge(out...);
+  }
+
+  template <class Q, class... Out>
+  static decltype(auto) run(const at::Tensor& input, const Q& q, QuantileCall::Dim dim,
+                            bool keepdim, std::string_view interpolation, Out&... out) {
+    return call(input, q, dim, keepdim, interpolation).run(out...);
+  }
+
+ private:
+  static QuantileCall call(const at::Tensor& input, const at::Tensor& q, auto... rest) {
+    return {input, q, 0, rest..., SkipsNan};
+  }
+  static QuantileCall call(const at::Tensor& input, double q, auto... rest) {
+    return {input, {}, q, rest..., SkipsNan};
+  }
+};
+
+inline void register_quantiles(Registrar& registrar) {
+  registrar.as_composite<at::_ops::quantile, quantile, Quantile<false>>();
+  registrar.as_composite<at::_ops::quantile_scalar, quantile, Quantile<false>>();
+  registrar.as_composite<at::_ops::quantile_out, quantile, Quantile<false>>();
+  registrar.as_composite<at::_ops::quantile_scalar_out, quantile, Quantile<false>>();
+  registrar.as_composite<at::_ops::nanquantile, nanquantile, Quantile<true>>();
+  registrar.as_composite<at::_ops::nanquantile_scalar, nanquantile, Quantile<true>>();
+  registrar.as_composite<at::_ops::nanquantile_out, nanquantile, Quantile<true>>();
+  registrar.as_composite<at::_ops::nanquantile_scalar_out, nanquantile, Quantile<true>>();
+}
+
+}  // namespace gemcut::torch_adapter::select_family

@@ -1,0 +1,297 @@
+// The kernels of selection by brackets (problems/bracket.h). A task is one window of one row, and
+// each level narrows its list of candidates:
+//
+//   choose_bracket   a block per task sorts a sample
+//   mark_list        the whole GPU reads the lists, and marks what is inside
+//   pass_on          the marks become the next level's list, or
+//   finish           a block per task sorts the marked elements and writes the answers.
+//
+// The last two first check the tally. After a miss, which is rare, one block samples and marks
+// again until it hits. With tasks enough to fill the GPU, `finish` does all of the work that way.
+#pragma once
+
+#include "cuda/select/marks.cuh"
+#include "cuda/sort/row_order.cuh"
+
+namespace gemcut::cuda {
+
+inline constexpr int kBracketSampleItems = 8;
+inline constexpr int kBracketFinishItems = 16;
+inline constexpr int kMaxBracketThreads = 512;
+inline constexpr int kMarkThreads = 256;
+
+/// What a task knows as it enters a level.
+struct Progress {
+  Target window;       ///< Ranks within the list; at the first level, unknown until the tally.
+  std::uint32_t size;  ///< Of the list; zero once the task is answered.
+};
+
+template <class Key>
+struct Attempt {
+  Bracket<Key> bracket;
+  SharedTally tally;
+};
+
+struct Level {
+  std::int64_t first_answer;
+  unsigned answers;  ///< Tasks per row.
+  Sampling sampling;
+  std::uint32_t seed;
+  std::uint32_t room;      ///< Each task's, in `positions`.
+  std::uint32_t capacity;  ///< The most that may be inside.
+  std::uint32_t tile;      ///< Elements that one block of `mark_list` takes.
+  unsigned tiles;          ///< Per task; zero if `finish` works alone.
+
+  const Progress* progress;  ///< These two are null at the first level.
+  const std::uint32_t* positions;
+  void* attempts;
+  std::uint8_t* marks;
+  std::uint32_t* tile_counts;
+  Progress* next_progress;
+  std::uint32_t* next_positions;
+
+  [[nodiscard]] GEMCUT_PORTABLE std::int64_t mark_bytes() const {
+    return round_up(std::int64_t{room}, kMarkBatch) / kMarkGroup;
+  }
+};
+
+template <class Bits>
+class Task {
+ public:
+  using Key = KeyOf<Bits>;
+
+  static std::size_t shared_bytes(int threads, bool finishes) {
+    return finishes ? Team<kBracketFinishItems>::slots(threads) * sizeof(Word) +
+                          threads * kBracketFinishItems * (sizeof(Bits) + sizeof(std::uint32_t))
+                    : Team<kBracketSampleItems>::slots(threads) * sizeof(Word) +
+                          threads * kBracketSampleItems * sizeof(Bits);
+  }
+
+  __device__ Task(const SelectProblem& problem, const Level& level, unsigned index)
+      : problem_(problem),
+        level_(level),
+        index_(index),
+        list_{problem.keys.elements<Bits>() + problem.keys.offset(index / level.answers),
+              problem.keys.step,
+              is_first() ? nullptr : level.positions + std::int64_t{index} * level.room,
+              is_first() ? level.room : level.progress[index].size} {}
+
+  __device__ const List<Bits>& list() const { return list_; }
+  __device__ Attempt<Key>& attempt() const {
+    return static_cast<Attempt<Key>*>(level_.attempts)[index_];
+  }
+  __device__ std::uint8_t* marks() const { return level_.marks + index_ * level_.mark_bytes(); }
+
+  /// By a whole block, which must have a thread for every `kBracketSampleItems` samples.
+  __device__ Bracket<Key> choose(unsigned retry) const {
+    if (list_.size <= level_.capacity) return {};
+    const Team<kBracketSampleItems> team{static_cast<int>(blockDim.x), thread_index(), words()};
+    Bits* const sample = reinterpret_cast<Bits*>(team.words_of(team.size()));
+    const int samples = level_.sampling.samples;
+    const Strata strata(list_.size, samples, level_.seed + (index_ + retry * 0x10001) * samples);
+    Bits own[kBracketSampleItems];
+#pragma unroll
+    for (int i = 0; i < kBracketSampleItems; ++i) {
+      own[i] = *list_.address(list_.position(strata.position(team.first_place() + i * kWarpSize)));
+    }
+#pragma unroll
+    for (int i = 0; i < kBracketSampleItems; ++i)
+      sample[team.first_place() + i * kWarpSize] = own[i];
+    const RowOrder order(team, sample, samples);
+    order.find(problem_.codec);
+
+    const auto key_at = [&](int rank) {
+      return problem_.codec.encode(sample[order.source_of(rank)]);
+    };
+    const Target window = is_first() ? likely_window(problem_, answer(), samples, key_at)
+                                     : level_.progress[index_].window;
+    return level_.sampling.template bracket<Key>(window, list_.size, key_at, [&](int rank) {
+      return strata.position(order.source_of(rank));
+    });
+  }
+
+  __device__ void mark(const Bracket<Key>& bracket, std::uint32_t begin, std::uint32_t end,
+                       SharedTally& total) const {
+    if (problem_.question.kind == Question::Kind::leading) {
+      Marker<Bits, true>(list_, bracket, problem_.codec, marks()).run(begin, end, total);
+    } else {
+      Marker<Bits, false>(list_, bracket, problem_.codec, marks()).run(begin, end, total);
+    }
+  }
+
+  __device__ bool is_nan(const SharedTally& tally) const {
+    return is_first() && problem_.question.is_nan(list_.size, nans(tally));
+  }
+
+  __device__ bool is_hit(const SharedTally& tally) const {
+    return is_nan(tally) ||
+           (tally.inside <= level_.capacity && tally.counts().holds(window(tally)));
+  }
+
+  /// The block samples and marks the whole list until it hits.
+  __device__ SharedTally try_alone() const {
+    __shared__ SharedTally shared;
+    for (unsigned retry = 1;; ++retry) {
+      if (thread_index() == 0) shared = SharedTally::empty();
+      const Bracket<Key> bracket = choose(retry);
+      __syncthreads();
+      mark(bracket, 0, list_.size, shared);
+      __syncthreads();
+      const SharedTally tally = shared;
+      __syncthreads();
+      if (is_hit(tally)) return tally;
+    }
+  }
+
+  /// What the next level starts from, after a hit. Answers a NaN at once.
+  __device__ Progress conclude(const SharedTally& tally) const {
+    if (is_nan(tally)) {
+      const std::uint32_t position =
+          problem_.question.takes_last_nan() ? tally.last_nan : tally.first_nan;
+      const Found<Bits> nan{*list_.address(position), position};
+      if (thread_index() == 0) answers().write(answer(), nan, nan, 0);
+      return {};
+    }
+    const Target ranks = window(tally);
+    return {{ranks.lower - tally.below, ranks.upper - tally.below, ranks.weight}, tally.inside};
+  }
+
+  /// Sorts the marked elements, with no more warps than that takes, and writes the answers.
+  __device__ void finish(const Progress& progress) const {
+    const auto size = static_cast<int>(progress.size);
+    const Team<kBracketFinishItems> team{Team<kBracketFinishItems>::size_for(size), thread_index(),
+                                         words()};
+    Bits* const elements = reinterpret_cast<Bits*>(team.words_of(team.size()));
+    auto* const positions =
+        reinterpret_cast<std::uint32_t*>(elements + team.size() * kBracketFinishItems);
+    list_marks(marks(), 0, list_.size, positions);
+    __syncthreads();
+#pragma unroll 4
+    for (int i = thread_index(); i < size; i += blockDim.x) {
+      positions[i] = list_.position(positions[i]);
+      copy_async(elements + i, list_.address(positions[i]));
+    }
+    await_copies();
+    __syncthreads();
+    if (team.rank >= team.size()) return;
+
+    const RowOrder order(team, elements, size);
+    order.find(problem_.codec);
+    const auto at = [&](std::int64_t rank) {
+      const int index = order.source_of(static_cast<int>(rank));
+      return Found<Bits>{elements[index], positions[index]};
+    };
+    const Target& ranks = progress.window;
+    if (problem_.question.kind == Question::Kind::leading) {
+      const Answers<Bits> row = answers();
+      for (int rank = team.rank; rank <= ranks.upper; rank += team.size())
+        row.write(rank, at(rank));
+    } else if (team.rank == 0) {
+      answers().write(answer(), at(ranks.lower), at(ranks.upper), ranks.weight);
+    }
+  }
+
+ private:
+  __device__ static Word* words() { return reinterpret_cast<Word*>(dynamic_shared_memory()); }
+  __device__ bool is_first() const { return level_.progress == nullptr; }
+  __device__ std::int64_t answer() const { return level_.first_answer + index_ % level_.answers; }
+  __device__ Answers<Bits> answers() const { return {problem_, index_ / level_.answers}; }
+  __device__ std::uint32_t nans(const SharedTally& tally) const {
+    return problem_.question.heeds_nan() ? tally.nans : 0;
+  }
+  __device__ Target window(const SharedTally& tally) const {
+    return is_first() ? window_of(problem_.question, answer(), list_.size, nans(tally))
+                      : level_.progress[index_].window;
+  }
+
+  const SelectProblem& problem_;
+  const Level& level_;
+  unsigned index_;
+  List<Bits> list_;
+};
+
+template <class Bits>
+__global__ __launch_bounds__(kMaxBracketThreads) void choose_bracket(
+    const __grid_constant__ SelectProblem problem, const __grid_constant__ Level level) {
+  await_previous_kernel();
+  const Task<Bits> task(problem, level, blockIdx.x);
+  const auto bracket = task.choose(0);
+  if (thread_index() == 0) task.attempt() = {bracket, SharedTally::empty()};
+}
+
+template <class Bits>
+__global__ __launch_bounds__(kMarkThreads,
+                             4) void mark_list(const __grid_constant__ SelectProblem problem,
+                                               const __grid_constant__ Level level) {
+  __shared__ SharedTally of_tile;
+  if (thread_index() == 0) of_tile = SharedTally::empty();
+  await_previous_kernel();
+  const Task<Bits> task(problem, level, blockIdx.x / level.tiles);
+  const std::uint32_t begin = blockIdx.x % level.tiles * level.tile;
+  if (begin >= task.list().size) return;
+  __syncthreads();
+  task.mark(task.attempt().bracket, begin, min(begin + level.tile, task.list().size), of_tile);
+  __syncthreads();
+  if (thread_index() != 0) return;
+  task.attempt().tally.add(of_tile);
+  level.tile_counts[blockIdx.x] = of_tile.inside;
+}
+
+template <class Bits>
+__global__ __launch_bounds__(kMaxBracketThreads,
+                             2) void pass_on(const __grid_constant__ SelectProblem problem,
+                                             const __grid_constant__ Level level) {
+  await_previous_kernel();
+  const unsigned index = blockIdx.x / level.tiles;
+  const unsigned tile = blockIdx.x % level.tiles;
+  const Task<Bits> task(problem, level, index);
+  const List<Bits>& list = task.list();
+  std::uint32_t begin = tile * level.tile;
+  std::uint32_t end = min(begin + level.tile, list.size);
+  if (begin >= end) {
+    if (tile == 0 && thread_index() == 0) level.next_progress[index] = {};
+    return;
+  }
+
+  SharedTally tally = task.attempt().tally;
+  std::uint32_t count = level.tile_counts[blockIdx.x];
+  if (!task.is_hit(tally)) {
+    if (tile != 0) return;
+    tally = task.try_alone();
+    end = list.size;
+    count = tally.inside;
+  }
+  if (tile == 0) {
+    const Progress next = task.conclude(tally);
+    if (thread_index() == 0) level.next_progress[index] = next;
+  }
+  if (task.is_nan(tally) || count == 0) return;
+
+  __shared__ std::uint32_t before;
+  std::uint32_t own = 0;
+  for (unsigned i = threadIdx.x; i < tile; i += blockDim.x)
+    own += level.tile_counts[blockIdx.x - tile + i];
+  own += block_sum_below(own);
+  if (threadIdx.x == blockDim.x - 1) before = own;
+  __syncthreads();
+  std::uint32_t* const next = level.next_positions + std::int64_t{index} * level.capacity + before;
+  list_marks(task.marks(), begin, end, next);
+  if (list.positions == nullptr) return;
+  __syncthreads();
+  for (std::uint32_t i = threadIdx.x; i < count; i += blockDim.x) next[i] = list.positions[next[i]];
+}
+
+template <class Bits>
+__global__ __launch_bounds__(kMaxBracketThreads,
+                             2) void finish(const __grid_constant__ SelectProblem problem,
+                                            const __grid_constant__ Level level) {
+  await_previous_kernel();
+  const Task<Bits> task(problem, level, blockIdx.x);
+  if (task.list().size == 0) return;
+  SharedTally tally = level.tiles != 0 ? task.attempt().tally : SharedTally::empty();
+  if (level.tiles == 0 || !task.is_hit(tally)) tally = task.try_alone();
+  const Progress progress = task.conclude(tally);
+  if (progress.size != 0) task.finish(progress);
+}
+
+}  // namespace gemcut::cuda

@@ -1,0 +1,38 @@
+#include "cuda/select/variants.h"
+
+#include <array>
+
+namespace gemcut::cuda {
+namespace {
+
+bool is_topk(const SelectProblem& problem) {
+  return problem.question.kind == Question::Kind::leading;
+}
+
+/// A bracket pays once it leaves only a small part of a long enough row to sort.
+bool suits_network(const SelectProblem& problem) {
+  const std::int64_t length = problem.keys.length;
+  const std::int64_t answers = problem.question.answers;
+  const bool is_small = length <= 4096 && length * problem.keys.count <= 1 << 19;
+  if (length <= 1024 || is_small || problem.keys.is_interleaved()) return true;
+  return is_topk(problem) ? 4 * answers > length : 1500 * answers > length || answers > 4;
+}
+
+/// Each answer but a top-k's costs a pass, and a sort costs as much as ten.
+bool suits_bracket(const SelectProblem& problem) {
+  const std::int64_t answers = problem.question.answers;
+  return is_topk(problem) ? 5 * answers <= 3 * problem.keys.length : answers <= 8;
+}
+
+constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {"network", fits_select_network, suits_network, select_by_network},
+    {"bracket", fits_bracket, suits_bracket, select_by_bracket},
+    {"sort", always, always, select_by_sorting},
+    {"tight-bracket", fits_bracket, always, select_by_tight_bracket},
+});
+
+}  // namespace
+
+Variants<SelectProblem> select_variants() { return kVariants; }
+
+}  // namespace gemcut::cuda

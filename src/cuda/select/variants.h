@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/variant.h"
+#include "problems/select.h"
+
+namespace gemcut::cuda {
+
+Variants<SelectProblem> select_variants();
+
+/// Rows that fit in shared memory.
+bool fits_select_network(const SelectProblem& problem);
+void select_by_network(const SelectProblem& problem, const Context& context);
+
+/// Any number of answers, from rows of under 2^32 elements; best for few of them.
+bool fits_bracket(const SelectProblem& problem);
+void select_by_bracket(const SelectProblem& problem, const Context& context);
+/// The same with margins that are too narrow on purpose, to test what chance almost never causes.
+void select_by_tight_bracket(const SelectProblem& problem, const Context& context);
+
+/// Any problem; best where much of a row is wanted.
+void select_by_sorting(const SelectProblem& problem, const Context& context);
+
+}  // namespace gemcut::cuda

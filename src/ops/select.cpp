@@ -1,0 +1,186 @@
+#include "gemcut/select.h"
+
+#include "core/checks.h"
+#include "core/variant.h"
+#include "cpu/select/variants.h"
+#include "cuda/select/variants.h"
+#include "gemcut/detail/quantile.h"
+#include "ops/devices.h"
+#include "problems/select.h"
+
+namespace gemcut {
+namespace {
+
+Variants<SelectProblem> variants_for([[maybe_unused]] Device::Kind device) {
+  if constexpr (kHasCuda) {
+    if (device == Device::Kind::cuda) return cuda::select_variants();
+  }
+  return cpu::select_variants();
+}
+
+struct Call {
+  std::string_view op;
+  const View& input;
+  std::optional<int> dim;
+  Question question;
+  bool descending = false;
+  const View* q = nullptr;
+  const View* values = nullptr;
+  const View* indices = nullptr;
+  const View* upper_indices = nullptr;
+};
+
+std::int64_t length_along(std::string_view op, const View& input, int dim) {
+  const int axis = checked_axis(op, input, dim);
+  return input.rank() == 0 ? 1 : input.sizes()[axis];
+}
+
+/// All elements as one row, in the order of memory.
+View flattened(std::string_view op, const View& view) {
+  const Rows rows = Rows::along(view, Rows::kNoAxis, MemoryOrder(view));
+  require(view.element_count() == 0 || rows.batch_rank == 1, op,
+          "with no dim, the elements must be evenly spaced in memory");
+  return {static_cast<const void*>(view.data()),
+          view.dtype(),
+          {view.element_count()},
+          {rows.batches[0].stride},
+          view.device()};
+}
+
+void check_output(const Call& call, const View& input, int axis, const View* output, DType dtype) {
+  if (output == nullptr) return;
+  require(output->dtype() == dtype, call.op,
+          "values must have the input's dtype, and indices int64");
+  Dims sizes = input.rank() == 0 ? Dims{1} : input.sizes();
+  sizes[axis] = call.question.answers;
+  require(output->sizes() == sizes || (output->rank() == 0 && sizes == Dims{1}), call.op,
+          "an output must have the input's sizes, with one element for each answer along dim");
+}
+
+void select(const Call& call, const Context& context) {
+  const View input = call.dim ? call.input : flattened(call.op, call.input);
+  const int axis = checked_axis(call.op, input, call.dim.value_or(0));
+  check_output(call, input, axis, call.values, input.dtype());
+  check_output(call, input, axis, call.indices, DType::int64);
+  check_output(call, input, axis, call.upper_indices, DType::int64);
+  check_operands(call.op, {&input, call.q}, {call.values, call.indices, call.upper_indices});
+  require_device(call.op, input.device());
+  if (call.question.answers == 0) return;
+  require(length_along(call.op, input, axis) > 0, call.op, "there are no elements to choose from");
+  if (input.element_count() == 0) return;
+
+  const MemoryOrder order(input);
+  const auto rows = [&](const View* view) {
+    return view != nullptr ? Rows::along(*view, axis, order) : Rows{};
+  };
+  SelectProblem problem{.device = input.device(),
+                        .codec = KeyCodec::of(input.dtype(), call.descending),
+                        .question = call.question,
+                        .keys = rows(&input),
+                        .values = rows(call.values),
+                        .indices = rows(call.indices),
+                        .upper_indices = rows(call.upper_indices)};
+  problem.question.dtype = input.dtype();
+  run_variant(variants_for(input.device().kind), problem, context);
+}
+
+void median_into(const View& input, const View& values, const View* indices,
+                 const MedianOptions& options, const Context& context) {
+  select({.op = "median",
+          .input = input,
+          .dim = options.dim,
+          .question = {.kind = Question::Kind::median, .skips_nan = options.skip_nan},
+          .values = &values,
+          .indices = indices},
+         context);
+}
+
+void check_fraction(double q) { require(0 <= q && q <= 1, "quantile", "q must be in [0, 1]"); }
+
+}  // namespace
+
+void topk(const View& input, std::int64_t k, const View& values, const View& indices,
+          const TopkOptions& options, const Context& context) {
+  require(0 <= k && k <= length_along("topk", input, options.dim), "topk", "k is out of range");
+  select({.op = "topk",
+          .input = input,
+          .dim = options.dim,
+          .question = {.kind = Question::Kind::leading, .answers = k},
+          .descending = options.largest,
+          .values = &values,
+          .indices = &indices},
+         context);
+}
+
+void kthvalue(const View& input, std::int64_t k, const View& values, const View& indices,
+              const KthValueOptions& options, const Context& context) {
+  require(1 <= k && k <= length_along("kthvalue", input, options.dim), "kthvalue",
+          "k is out of range");
+  select({.op = "kthvalue",
+          .input = input,
+          .dim = options.dim,
+          .question = {.kind = Question::Kind::fixed, .fixed_rank = k - 1},
+          .values = &values,
+          .indices = &indices},
+         context);
+}
+
+void median(const View& input, const View& values, const MedianOptions& options,
+            const Context& context) {
+  median_into(input, values, nullptr, options, context);
+}
+
+void median(const View& input, const View& values, const View& indices,
+            const MedianOptions& options, const Context& context) {
+  require(options.dim.has_value(), "median", "indices need a dim");
+  median_into(input, values, &indices, options, context);
+}
+
+void quantile(const View& input, double q, const View& values, const QuantileOptions& options,
+              const Context& context) {
+  detail::quantile(input, {.single_q = q, .values = &values}, options, context);
+}
+
+void quantile(const View& input, const View& q, const View& values, const QuantileOptions& options,
+              const Context& context) {
+  detail::quantile(input, {.q = &q, .values = &values}, options, context);
+}
+
+void detail::quantile(const View& input, const QuantileCall& call, const QuantileOptions& options,
+                      const Context& context) {
+  require(is_float(input.dtype()), "quantile", "the input must be floating-point");
+  require(options.interpolation <= Interpolation::midpoint, "quantile", "unknown interpolation");
+  Question question{.kind = Question::Kind::quantile,
+                    .skips_nan = options.skip_nan,
+                    .interpolation = options.interpolation,
+                    .single_q = call.single_q,
+                    .ranks_in_float32 = call.ranks_in_float32,
+                    .fuses_multiply_add = call.fuses_multiply_add};
+  check_fraction(call.single_q);
+  if (const View* const q = call.q) {
+    require(is_float(q->dtype()) && q->rank() <= 1, "quantile",
+            "q must be 0- or 1-dim floating-point");
+    question.answers = q->element_count();
+    question.q = q->data();
+    question.q_step = q->rank() == 0 ? 0 : q->strides()[0];
+    question.q_dtype = q->dtype();
+    for (std::int64_t i = 0; q->device().kind == Device::Kind::cpu && i < question.answers; ++i) {
+      check_fraction(double_at(question.q, question.q_dtype, i * question.q_step));
+    }
+  }
+  select({.op = "quantile",
+          .input = input,
+          .dim = options.dim,
+          .question = question,
+          .q = call.q,
+          .values = call.values,
+          .indices = call.lower_indices,
+          .upper_indices = call.upper_indices},
+         context);
+}
+
+std::vector<std::string_view> detail::select_variants(Device::Kind device) {
+  return names_of(variants_for(device));
+}
+
+}  // namespace gemcut
