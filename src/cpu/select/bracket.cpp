@@ -74,7 +74,7 @@ class Task {
     const Target aim =
         window != nullptr ? *window : likely_window(problem_, answer_, samples, key_at);
     const std::int64_t capacity = sampling.capacity(aim, list.size());
-    if (is_tight_) sampling.deviations = 0;
+    if (is_tight_) sampling.deviations = 0.3F;
     return {.bracket = sampling.bracket<Key>(
                 aim, list.size(), key_at, [&](int rank) { return strata.position(order[rank]); }),
             .capacity = capacity};

@@ -19,20 +19,35 @@ void answer_tile(const SelectProblem& problem, const Tile<Bits, kNetworkLanes>& 
   for (int lane = 0; question.heeds_nan() && lane < tile.rows(); ++lane) {
     has_nan |= problem.codec.is_nan(at(lane, length - 1).element);
   }
-  if (has_nan || question.kind == Question::Kind::leading) {
+  if (has_nan || problem.upper_indices) {
     for (int lane = 0; lane < tile.rows(); ++lane) {
       Answers<Bits>(problem, tile.first_row() + lane)
           .write_from_order([&](std::int64_t rank) { return at(lane, rank); }, 0, 1);
     }
     return;
   }
-  // All rows then have the same targets, which cost more to work out than to fetch.
-  for (std::int64_t answer = 0; answer < question.answers; ++answer) {
-    const Target target = question.target(answer, length, 0);
-    for (int lane = 0; lane < tile.rows(); ++lane) {
-      Answers<Bits>(problem, tile.first_row() + lane)
-          .write(answer, at(lane, target.lower), at(lane, target.upper), target.weight);
+
+  // All rows have the same targets, which cost more to work out than to fetch.
+  const auto fill = [&]<class T>(const Rows& output, T* data, const auto& answer_at) {
+    if (!output) return;
+    std::array<std::int64_t, kNetworkLanes> offsets;
+    const int rows = tile.rows();
+    output.offsets(tile.first_row(), rows, offsets.data());
+    for (std::int64_t answer = 0; answer < question.answers; ++answer, data += output.step) {
+      const Target target = question.target(answer, length, 0);
+      for (int lane = 0; lane < rows; ++lane) data[offsets[lane]] = answer_at(lane, target);
     }
+  };
+  fill(problem.indices, problem.indices.elements<std::int64_t>(),
+       [&](int lane, Target target) { return at(lane, target.lower).position; });
+  if (question.kind == Question::Kind::quantile) {
+    fill(problem.values, problem.values.elements<Bits>(), [&](int lane, Target target) {
+      return question.value(at(lane, target.lower).element, at(lane, target.upper).element,
+                            target.weight);
+    });
+  } else {
+    fill(problem.values, problem.values.elements<Bits>(),
+         [&](int lane, Target target) { return at(lane, target.lower).element; });
   }
 }
 

@@ -54,14 +54,18 @@ struct Loops {
     const auto bound = hn::Set(kTag, limit);
     std::uint32_t count = 0;
     for (std::size_t which = 0; which < heats.size(); ++which) {
-      __builtin_prefetch(
-          &elements[std::size_t{heats[std::min(which + 8, heats.size() - 1)]} * heat]);
+      if (which + 8 < heats.size())
+        __builtin_prefetch(&elements[std::size_t{heats[which + 8]} * heat]);
       const std::size_t begin = std::size_t{heats[which]} * heat;
       const std::size_t end = std::min(begin + heat, elements.size());
       for (std::size_t first = begin; first < end; first += kCollectGroup) {
         const std::size_t size = std::min<std::size_t>(end - first, kCollectGroup);
         std::uint64_t above = 0;
-        for (std::size_t i = 0; i < size; i += Keys::lanes()) {
+        std::size_t i = 0;
+        for (; i + Keys::lanes() <= size; i += Keys::lanes()) {
+          above |= Keys::bits_of(hn::Gt(keys.load(&elements[first + i]), bound)) << i;
+        }
+        if (i < size) {
           above |= Keys::bits_of(hn::Gt(keys.load_up_to(&elements[first + i], size - i), bound))
                    << i;
         }

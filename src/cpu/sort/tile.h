@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 
 #include "cpu/sort/output.h"
 #include "cpu/sort/vector_kernels.h"
@@ -32,6 +33,17 @@ class Tile {
     const Bits* const data = keys.elements<Bits>();
     const std::int64_t step = keys.step;
     const std::int64_t pitch = row_pitch_;
+    if (ColumnPitch == kMaxTileRows && rows_ == kMaxTileRows && keys.batches[0].stride == 1 &&
+        first_row_ % keys.batches[0].size + kMaxTileRows <= keys.batches[0].size) {
+      // The rows lie side by side already. There are too many columns for the processor to
+      // prefetch.
+      for (std::int64_t column = 0; column < length_; ++column) {
+        const Bits* const from = data + offsets[0] + column * step;
+        __builtin_prefetch(from + 2 * kMaxTileRows);
+        std::memcpy(elements + column * ColumnPitch, from, kMaxTileRows * sizeof(Bits));
+      }
+      return;
+    }
     // Reading across very short rows saves a loop's start for each.
     walk(keys.is_interleaved() || (ColumnPitch > 1 && length_ <= 12), [&](int row) {
       return [from = data + offsets[row], to = elements + row * pitch, step](std::int64_t column) {
@@ -74,8 +86,12 @@ class Tile {
     const int length = length_;
     if (goes_across) {
       for (int column = 0; column < length; ++column) {
-#pragma GCC unroll 4
-        for (int row = 0; row < rows; ++row) visitor_for(row)(column);
+        if (rows == kMaxTileRows) {
+#pragma GCC unroll 16
+          for (int row = 0; row < kMaxTileRows; ++row) visitor_for(row)(column);
+        } else {
+          for (int row = 0; row < rows; ++row) visitor_for(row)(column);
+        }
       }
       return;
     }

@@ -20,6 +20,23 @@ float deviations_for(std::int64_t size, bool is_tight) {
   return size <= 1 << 20 ? 3.5F : 4.0F;
 }
 
+constexpr int kCopyThreads = 256;
+constexpr int kCopyItems = 8;
+
+/// Calls `put(i, get(i))` for this thread's share of [0, count), with all the gets first.
+template <class Get, class Put>
+__device__ void copy_share(std::uint32_t count, unsigned blocks_per_row, const Get& get,
+                           const Put& put) {
+  const std::uint32_t first = blockIdx.x % blocks_per_row * kCopyThreads * kCopyItems + threadIdx.x;
+  decltype(get(0)) items[kCopyItems];
+#pragma unroll
+  for (int i = 0; i < kCopyItems; ++i) items[i] = get(min(first + i * kCopyThreads, count - 1));
+#pragma unroll
+  for (int i = 0; i < kCopyItems; ++i) {
+    if (first + i * kCopyThreads < count) put(first + i * kCopyThreads, items[i]);
+  }
+}
+
 /// Fills each task's room with its candidates, and what is left of it with the last of all keys.
 template <class Bits>
 __global__ void gather_candidates(const __grid_constant__ SelectProblem problem,
@@ -27,13 +44,17 @@ __global__ void gather_candidates(const __grid_constant__ SelectProblem problem,
                                   unsigned blocks_per_row) {
   await_previous_kernel();
   const unsigned row = blockIdx.x / blocks_per_row;
-  const std::uint32_t i = blockIdx.x % blocks_per_row * blockDim.x + threadIdx.x;
-  if (i >= level.capacity) return;
-  const std::int64_t slot = std::int64_t{row} * level.capacity + i;
   const Bits* const keys = problem.keys.elements<Bits>() + problem.keys.offset(row);
-  const bool is_candidate = i < level.next_progress[row].size;
-  elements[slot] = is_candidate ? keys[level.next_positions[slot] * problem.keys.step] : padding;
-  if (!is_candidate) level.next_positions[slot] = 0;
+  const std::uint32_t size = level.next_progress[row].size;
+  const std::int64_t start = std::int64_t{row} * level.capacity;
+  std::uint32_t* const positions = level.next_positions + start;
+  copy_share(
+      level.capacity, blocks_per_row,
+      [&](std::uint32_t i) { return keys[positions[min(i, size - 1)] * problem.keys.step]; },
+      [&](std::uint32_t i, Bits element) {
+        elements[start + i] = i < size ? element : padding;
+        if (i >= size) positions[i] = 0;
+      });
 }
 
 template <class Bits>
@@ -42,10 +63,14 @@ __global__ void copy_leading(const __grid_constant__ SelectProblem problem, cons
                              unsigned blocks_per_row) {
   await_previous_kernel();
   const unsigned row = blockIdx.x / blocks_per_row;
-  const std::uint32_t rank = blockIdx.x % blocks_per_row * blockDim.x + threadIdx.x;
-  if (rank >= problem.question.answers) return;
-  const std::int64_t slot = std::int64_t{row} * pitch + rank;
-  Answers<Bits>(problem, row).write(rank, {elements[slot], positions[slot]});
+  const std::int64_t start = std::int64_t{row} * pitch;
+  const Answers<Bits> answers(problem, row);
+  copy_share(
+      static_cast<std::uint32_t>(problem.question.answers), blocks_per_row,
+      [&](std::uint32_t rank) {
+        return Found<Bits>{elements[start + rank], positions[start + rank]};
+      },
+      [&](std::uint32_t rank, Found<Bits> found) { answers.write(rank, found); });
 }
 
 template <class Bits>
@@ -112,7 +137,7 @@ class Narrowing {
       const bool has_many_tasks = tasks_ >= 2 * multiprocessors;
       const std::int64_t items = has_many_tasks ? kBracketFinishItems : kBracketFinishItems / 2;
       std::int64_t capacity = 0;
-      int threads = kWarpSize;
+      int threads = has_many_tasks ? kWarpSize : 4 * kWarpSize;
       for (;; threads *= 2) {
         level.sampling = {threads * kBracketSampleItems, deviations_for(size, false), kMarkGroup};
         capacity = level.sampling.capacity(widest_window(size), size);
@@ -123,13 +148,17 @@ class Narrowing {
       level.capacity =
           static_cast<std::uint32_t>(finishes ? threads * kBracketFinishItems : capacity);
 
-      const bool works_alone = finishes && (size <= 16'384 || (has_many_tasks && size <= 1 << 18));
+      const std::int64_t most_alone =
+          has_many_tasks ? 1 << 18 : threads * (levels_.empty() ? 128 : 32);
+      const bool works_alone = finishes && size <= most_alone;
       const std::int64_t wanted_tiles = ceil_div(std::int64_t{8} * multiprocessors, tasks_);
       const int pass =
           kMarkThreads * kMarkGroup * (levels_.empty() ? Marker<Bits, true>::kGroupsInFlight : 1);
       level.tile = static_cast<std::uint32_t>(
           round_up(std::min<std::int64_t>(ceil_div(size, wanted_tiles), kMaxTile), pass));
       level.tiles = works_alone ? 0 : static_cast<unsigned>(ceil_div(size, level.tile));
+      level.tiles_passed_on = static_cast<unsigned>(
+          std::clamp<std::int64_t>(ceil_div(tasks_ * level.tiles, 2 * multiprocessors), 1, 8));
       levels_.push_back(level);
       if (finishes || sorts_candidates_) return;
       size = capacity;
@@ -168,26 +197,27 @@ class Narrowing {
       queue_.launch<finish<Bits>>({tasks_, threads, Task<Bits>::shared_bytes(threads, true)},
                                   problem_, level);
     } else {
-      queue_.launch<pass_on<Bits>>({tasks_ * level.tiles, threads, sample_bytes}, problem_, level);
+      queue_.launch<pass_on<Bits>>({tasks_ * level.passing_blocks(), threads, sample_bytes},
+                                   problem_, level);
     }
   }
 
   void sort_candidates(Bits* elements, Bits* sorted_elements, std::uint32_t* sorted_positions) {
-    constexpr int kThreads = 256;
+    constexpr int kPerBlock = kCopyThreads * kCopyItems;
     const Level& level = levels_.back();
     const auto rows = [&]<class T>(T* data) {
       return Rows::packed(data, sizeof(T), tasks_, level.capacity);
     };
-    unsigned blocks = ceil_div(level.capacity, kThreads);
-    queue_.launch<gather_candidates<Bits>>({tasks_ * blocks, kThreads}, problem_, level,
+    unsigned blocks = ceil_div(level.capacity, kPerBlock);
+    queue_.launch<gather_candidates<Bits>>({tasks_ * blocks, kCopyThreads}, problem_, level,
                                            problem_.codec.last_element<Bits>(), elements, blocks);
     run_best_variant(
         sort_variants(),
         SortProblem{problem_.device, problem_.codec, rows(elements), rows(level.next_positions),
                     rows(sorted_elements), rows(sorted_positions)},
         context_);
-    blocks = static_cast<unsigned>(ceil_div(problem_.question.answers, kThreads));
-    queue_.launch<copy_leading<Bits>>({tasks_ * blocks, kThreads}, problem_, sorted_elements,
+    blocks = static_cast<unsigned>(ceil_div(problem_.question.answers, kPerBlock));
+    queue_.launch<copy_leading<Bits>>({tasks_ * blocks, kCopyThreads}, problem_, sorted_elements,
                                       sorted_positions, level.capacity, blocks);
   }
 

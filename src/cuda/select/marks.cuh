@@ -157,9 +157,10 @@ __device__ __forceinline__ std::uint32_t block_sum_below(std::uint32_t value) {
   return shuffle_from(warp_running_sum(earlier), kWarpSize - 1) + in_warp - value;
 }
 
-/// The block writes the indices of the marks in [begin, end) to `indices`, in order.
+/// The block writes the indices of the `total` marks in [begin, end) to `indices`, in order.
 __device__ __forceinline__ void list_marks(const std::uint8_t* marks, std::uint32_t begin,
-                                           std::uint32_t end, std::uint32_t* indices) {
+                                           std::uint32_t end, std::uint32_t total,
+                                           std::uint32_t* indices) {
   const auto* const batches = reinterpret_cast<const uint4*>(marks);
   const std::uint32_t share = ceil_div(ceil_div(end - begin, kMarkBatch), blockDim.x);
   const std::uint32_t first = begin / kMarkBatch + threadIdx.x * share;
@@ -170,9 +171,28 @@ __device__ __forceinline__ void list_marks(const std::uint8_t* marks, std::uint3
     const uint4 batch = batches[i];
     count += __popc(batch.x) + __popc(batch.y) + __popc(batch.z) + __popc(batch.w);
   }
-  std::uint32_t* next = indices + block_sum_below(count);
+  const std::uint32_t before = block_sum_below(count);
+  if (total > (end - begin) / 16) {
+    // So many that a warp does better to take its threads' shares together, a lane to a mark.
+    const auto* const words = reinterpret_cast<const LaneMask*>(marks);
+    const std::uint32_t words_end = 4 * shuffle_from(last, kWarpSize - 1);
+    std::uint32_t* next = indices + shuffle_from(before, 0);
+    for (std::uint32_t base = 4 * shuffle_from(first, 0); base < words_end; base += kWarpSize) {
+      const LaneMask own = base + lane_index() < words_end ? words[base + lane_index()] : 0;
+#pragma unroll 8
+      for (int i = 0; i < kWarpSize; ++i) {
+        const LaneMask word = shuffle_from(own, i);
+        if ((word >> lane_index() & 1) != 0)
+          next[count_lanes_below(word)] = (base + i) * kWarpSize + lane_index();
+        next += __popc(word);
+      }
+    }
+    return;
+  }
+  std::uint32_t* next = indices + before;
   for (std::uint32_t i = first; count != 0; ++i) {
     const uint4 batch = batches[i];
+    if ((batch.x | batch.y | batch.z | batch.w) == 0) continue;
     const std::uint32_t words[]{batch.x, batch.y, batch.z, batch.w};
 #pragma unroll
     for (int word = 0; word < 4; ++word) {

@@ -37,10 +37,11 @@ struct Level {
   unsigned answers;  ///< Tasks per row.
   Sampling sampling;
   std::uint32_t seed;
-  std::uint32_t room;      ///< Each task's, in `positions`.
-  std::uint32_t capacity;  ///< The most that may be inside.
-  std::uint32_t tile;      ///< Elements that one block of `mark_list` takes.
-  unsigned tiles;          ///< Per task; zero if `finish` works alone.
+  std::uint32_t room;        ///< Each task's, in `positions`.
+  std::uint32_t capacity;    ///< The most that may be inside.
+  std::uint32_t tile;        ///< Elements that one block of `mark_list` takes.
+  unsigned tiles_passed_on;  ///< By one block of `pass_on`.
+  unsigned tiles;            ///< Per task; zero if `finish` works alone.
 
   const Progress* progress;  ///< These two are null at the first level.
   const std::uint32_t* positions;
@@ -50,6 +51,9 @@ struct Level {
   Progress* next_progress;
   std::uint32_t* next_positions;
 
+  [[nodiscard]] GEMCUT_PORTABLE unsigned passing_blocks() const {
+    return ceil_div(tiles, tiles_passed_on);
+  }
   [[nodiscard]] GEMCUT_PORTABLE std::int64_t mark_bytes() const {
     return round_up(std::int64_t{room}, kMarkBatch) / kMarkGroup;
   }
@@ -156,25 +160,52 @@ class Task {
     return {{ranks.lower - tally.below, ranks.upper - tally.below, ranks.weight}, tally.inside};
   }
 
-  /// Sorts the marked elements, with no more warps than that takes, and writes the answers.
+  /// Sorts the marked elements and writes the answers.
   __device__ void finish(const Progress& progress) const {
-    const auto size = static_cast<int>(progress.size);
-    const Team<kBracketFinishItems> team{Team<kBracketFinishItems>::size_for(size), thread_index(),
-                                         words()};
-    Bits* const elements = reinterpret_cast<Bits*>(team.words_of(team.size()));
+    const auto threads = static_cast<int>(blockDim.x);
+    Bits* const elements =
+        reinterpret_cast<Bits*>(words() + Team<kBracketFinishItems>::slots(threads));
     auto* const positions =
-        reinterpret_cast<std::uint32_t*>(elements + team.size() * kBracketFinishItems);
-    list_marks(marks(), 0, list_.size, positions);
+        reinterpret_cast<std::uint32_t*>(elements + threads * kBracketFinishItems);
+    list_marks(marks(), 0, list_.size, progress.size, positions);
     __syncthreads();
-#pragma unroll 4
-    for (int i = thread_index(); i < size; i += blockDim.x) {
-      positions[i] = list_.position(positions[i]);
-      copy_async(elements + i, list_.address(positions[i]));
-    }
-    await_copies();
+    gather(static_cast<int>(progress.size), positions, elements);
     __syncthreads();
-    if (team.rank >= team.size()) return;
+    // Fewer items to a thread put more warps to work, and pad less.
+    if (progress.size <= 4 * blockDim.x) return answer_from<4>(progress, elements, positions);
+    answer_from<kBracketFinishItems>(progress, elements, positions);
+  }
 
+ private:
+  __device__ static Word* words() { return reinterpret_cast<Word*>(dynamic_shared_memory()); }
+
+  /// Turns indices in the list into positions, and fetches their elements, several at a time.
+  __device__ void gather(int size, std::uint32_t* positions, Bits* elements) const {
+    constexpr int kInFlight = 4;
+    const auto threads = static_cast<int>(blockDim.x);
+    for (int first = thread_index(); first < size; first += kInFlight * threads) {
+      Found<Bits> found[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const std::uint32_t position =
+            list_.position(positions[first + i * threads < size ? first + i * threads : first]);
+        found[i] = {*list_.address(position), position};
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        elements[first + i * threads] = found[i].element;
+        positions[first + i * threads] = static_cast<std::uint32_t>(found[i].position);
+      }
+    }
+  }
+
+  /// Warps that the sort doesn't need leave.
+  template <int Items>
+  __device__ void answer_from(const Progress& progress, const Bits* elements,
+                              const std::uint32_t* positions) const {
+    const auto size = static_cast<int>(progress.size);
+    const Team<Items> team{Team<Items>::size_for(size), thread_index(), words()};
+    if (team.rank >= team.size()) return;
     const RowOrder order(team, elements, size);
     order.find(problem_.codec);
     const auto at = [&](std::int64_t rank) {
@@ -182,17 +213,15 @@ class Task {
       return Found<Bits>{elements[index], positions[index]};
     };
     const Target& ranks = progress.window;
+    const Answers<Bits> row = answers();
     if (problem_.question.kind == Question::Kind::leading) {
-      const Answers<Bits> row = answers();
       for (int rank = team.rank; rank <= ranks.upper; rank += team.size())
         row.write(rank, at(rank));
     } else if (team.rank == 0) {
-      answers().write(answer(), at(ranks.lower), at(ranks.upper), ranks.weight);
+      row.write(answer(), at(ranks.lower), at(ranks.upper), ranks.weight);
     }
   }
 
- private:
-  __device__ static Word* words() { return reinterpret_cast<Word*>(dynamic_shared_memory()); }
   __device__ bool is_first() const { return level_.progress == nullptr; }
   __device__ std::int64_t answer() const { return level_.first_answer + index_ % level_.answers; }
   __device__ Answers<Bits> answers() const { return {problem_, index_ / level_.answers}; }
@@ -242,19 +271,21 @@ __global__ __launch_bounds__(kMaxBracketThreads,
                              2) void pass_on(const __grid_constant__ SelectProblem problem,
                                              const __grid_constant__ Level level) {
   await_previous_kernel();
-  const unsigned index = blockIdx.x / level.tiles;
-  const unsigned tile = blockIdx.x % level.tiles;
+  const unsigned index = blockIdx.x / level.passing_blocks();
+  const unsigned tile = blockIdx.x % level.passing_blocks() * level.tiles_passed_on;
   const Task<Bits> task(problem, level, index);
   const List<Bits>& list = task.list();
   std::uint32_t begin = tile * level.tile;
-  std::uint32_t end = min(begin + level.tile, list.size);
+  std::uint32_t end = min(begin + level.tile * level.tiles_passed_on, list.size);
   if (begin >= end) {
     if (tile == 0 && thread_index() == 0) level.next_progress[index] = {};
     return;
   }
 
   SharedTally tally = task.attempt().tally;
-  std::uint32_t count = level.tile_counts[blockIdx.x];
+  const std::uint32_t* const counts = level.tile_counts + std::int64_t{index} * level.tiles;
+  std::uint32_t count = 0;
+  for (unsigned i = tile; i < ceil_div(end, level.tile); ++i) count += counts[i];
   if (!task.is_hit(tally)) {
     if (tile != 0) return;
     tally = task.try_alone();
@@ -269,16 +300,17 @@ __global__ __launch_bounds__(kMaxBracketThreads,
 
   __shared__ std::uint32_t before;
   std::uint32_t own = 0;
-  for (unsigned i = threadIdx.x; i < tile; i += blockDim.x)
-    own += level.tile_counts[blockIdx.x - tile + i];
+  for (unsigned i = threadIdx.x; i < tile; i += blockDim.x) own += counts[i];
   own += block_sum_below(own);
   if (threadIdx.x == blockDim.x - 1) before = own;
   __syncthreads();
   std::uint32_t* const next = level.next_positions + std::int64_t{index} * level.capacity + before;
-  list_marks(task.marks(), begin, end, next);
+  list_marks(task.marks(), begin, end, count, next);
   if (list.positions == nullptr) return;
   __syncthreads();
-  for (std::uint32_t i = threadIdx.x; i < count; i += blockDim.x) next[i] = list.positions[next[i]];
+#pragma unroll 4
+  for (std::uint32_t i = threadIdx.x; i < count; i += blockDim.x)
+    next[i] = __ldg(list.positions + next[i]);
 }
 
 template <class Bits>
