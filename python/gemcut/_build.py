@@ -14,7 +14,7 @@ from types import ModuleType
 
 from gemcut import _core
 
-_OLDEST_TORCH = (2, 10)
+_OLDEST_TORCH = "2.10.0a0"  # PyTorch's version compares as a version, not as text.
 _FLAGS = (
     "-std=c++20",
     "-O1",

@@ -52,6 +52,10 @@ __device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes)
   }
 }
 
+__device__ __forceinline__ std::int32_t warp_min(std::int32_t value) {
+  return __reduce_min_sync(kAllLanes, value);
+}
+
 /// `own = least ? min(own, other) : max(own, other)`, without the move that C++ would cost.
 __device__ __forceinline__ void keep_extreme(std::int32_t& own, std::int32_t other, bool least) {
   asm("{ .reg .pred least; setp.ne.u32 least, %2, 0;"

@@ -103,13 +103,13 @@ class Select : public OnEachDevice {
     std::vector<std::pair<long double, std::int64_t>> row(test.length);
     for (std::int64_t index = 0; index < test.rows; ++index) {
       for (std::int64_t i = 0; i < test.length; ++i) {
-        row[i] = {number_in(test.dtype, keys.get(index * test.length + i)), i};
+        row[i] = {sort_key_in(test.dtype, keys.get(index * test.length + i)), i};
       }
       std::ranges::stable_sort(row, [&](const auto& a, const auto& b) {
-        return test.ask == Ask::largest ? is_less(b.first, a.first) : is_less(a.first, b.first);
+        return test.ask == Ask::largest ? b.first < a.first : a.first < b.first;
       });
       const auto nans =
-          std::ranges::count_if(row, [](const auto& each) { return std::isnan(each.first); });
+          std::ranges::count_if(row, [](const auto& each) { return each.first == kNanSortKey; });
       for (std::int64_t answer = 0; answer < test.answers(); ++answer) {
         const auto [lower, upper] = ranks_of(test, answer, nans);
         const std::int64_t to = index * test.answers() + answer;

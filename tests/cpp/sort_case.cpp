@@ -33,12 +33,12 @@ void sort_by_reference(const SortCase& test, const Array& keys, const Place& pla
     const std::int64_t first = index / inner * inner * length + index % inner;
     for (std::int64_t i = 0; i < length; ++i) {
       const std::uint64_t bits = keys.get(first + i * inner);
-      row[i] = {test.low_bits == 0 ? number_in(test.dtype, bits)
+      row[i] = {test.low_bits == 0 ? sort_key_in(test.dtype, bits)
                                    : bits & ~std::uint64_t{0} >> (64 - test.low_bits),
                 i};
     }
     std::ranges::stable_sort(row, [&](const auto& a, const auto& b) {
-      return test.descending ? is_less(b.first, a.first) : is_less(a.first, b.first);
+      return test.descending ? b.first < a.first : a.first < b.first;
     });
     for (std::int64_t i = 0; i < length; ++i) {
       place(first + i * inner, first + row[i].second * inner, row[i].second);

@@ -65,6 +65,11 @@ long double number_in(DType dtype, std::uint64_t bits) {
   }
 }
 
+long double sort_key_in(DType dtype, std::uint64_t bits) {
+  const long double number = number_in(dtype, bits);
+  return std::isnan(number) ? kNanSortKey : std::clamp(number, -kNanSortKey / 2, kNanSortKey / 2);
+}
+
 bool is_less(long double first, long double second) {
   return !std::isnan(first) && (std::isnan(second) || first < second);
 }

@@ -21,6 +21,11 @@ long double number_in(DType dtype, std::uint64_t bits);
 /// NaN is the largest, and the two zeros are equal.
 bool is_less(long double first, long double second);
 
+/// `number_in`, with finite stand-ins for NaN and the infinities, which some processors take a
+/// hundred times as long to compare.
+long double sort_key_in(DType dtype, std::uint64_t bits);
+inline constexpr long double kNanSortKey = 2e4000L;
+
 enum class Data : std::uint8_t {
   random_bits,  ///< With NaNs of every payload.
   bell,

@@ -9,6 +9,12 @@ bool is_topk(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading;
 }
 
+/// Shorter rows leave most of a warp idle, and a network costs as much as eight or ten extractions.
+bool suits_extraction(const SelectProblem& problem) {
+  const std::int64_t length = problem.keys.length;
+  return length > 64 && problem.question.answers <= (length > 128 ? 8 : 4);
+}
+
 /// A bracket pays once it leaves only a small part of a long enough row to sort.
 bool suits_network(const SelectProblem& problem) {
   const std::int64_t length = problem.keys.length;
@@ -25,6 +31,7 @@ bool suits_bracket(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {"extraction", fits_extraction, suits_extraction, select_by_extraction},
     {"network", fits_select_network, suits_network, select_by_network},
     {"bracket", fits_bracket, suits_bracket, select_by_bracket},
     {"sort", always, always, select_by_sorting},

@@ -7,6 +7,10 @@ namespace gemcut::cuda {
 
 Variants<SelectProblem> select_variants();
 
+/// A top-k of up to 32 from contiguous rows of up to 1024 elements, of up to 32 bits.
+bool fits_extraction(const SelectProblem& problem);
+void select_by_extraction(const SelectProblem& problem, const Context& context);
+
 /// Rows that fit in shared memory.
 bool fits_select_network(const SelectProblem& problem);
 void select_by_network(const SelectProblem& problem, const Context& context);
