@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 
@@ -10,7 +11,7 @@ namespace gemcut {
 /// What gemcut throws. Arguments are checked before anything is written.
 class GEMCUT_API Error : public std::runtime_error {
  public:
-  enum class Kind {
+  enum class Kind : std::uint8_t {
     invalid_argument,  ///< The arguments contradict each other or pass a stated limit.
     unsupported,       ///< This build or this machine can't run the call.
     device_failure,    ///< The GPU's runtime reported an error.

@@ -5,7 +5,7 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON_WITHOUT_AES | HWY_EMU128))
 
 /// The address of `name` as compiled for `isa`. Highway's own dispatch would need its library.
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #define GEMCUT_FOR_ISA(isa, name)                    \
   ((isa) == gemcut::cpu::Isa::avx512 ? &N_AVX3::name \
    : (isa) == gemcut::cpu::Isa::avx2 ? &N_AVX2::name \

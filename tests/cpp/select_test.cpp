@@ -191,6 +191,16 @@ TEST_P(Select, LongRowsOfSkewedData) {
     check_all({.rows = 1, .length = 150'001, .data = data, .threads = 4});
 }
 
+// A biased sample would miss the same way for ever, most of all when the row is only a few times
+// as long as the sample.
+TEST_P(Select, OrderedRowsThatAreNoMultipleOfTheSample) {
+  for (std::int64_t length = 2100; length < 40'000; length += length / 5) {
+    for (const Data data : {Data::ascending, Data::all_equal}) {
+      check({.ask = Ask::median, .rows = 1, .length = length, .data = data});
+    }
+  }
+}
+
 TEST_P(Select, RowsThatNeedSeveralLevels) {
   check({.ask = Ask::nanmedian, .rows = 2, .length = 2'500'003, .data = Data::extremes});
   check({.ask = Ask::median, .rows = 2, .length = 300'000, .data = Data::random_bits});

@@ -113,8 +113,8 @@ class Task {
 
   /// Workers first assume that the candidates are spread evenly over their shares. If they aren't,
   /// their counts say where each belongs in a second pass.
-  Tally collect(const List<Bits>& list, const Bracket<Key>& bracket, const Workers& workers,
-                Candidates<Bits> to) const {
+  [[nodiscard]] Tally collect(const List<Bits>& list, const Bracket<Key>& bracket,
+                              const Workers& workers, Candidates<Bits> to) const {
     if (workers.size() == 1) return kernels_.collect(list.elements, 0, problem_.codec, bracket, to);
     std::vector<Range> places(workers.size());
     std::vector<Tally> tallies(workers.size());

@@ -113,7 +113,7 @@ class Distribution {
 
   /// Gives each cell its bucket, and turns the counts into each worker's first place in each
   /// bucket.
-  std::vector<std::int64_t> join_cells(std::int64_t bucket_size) const {
+  [[nodiscard]] std::vector<std::int64_t> join_cells(std::int64_t bucket_size) const {
     std::vector<std::int64_t> bounds{0};
     std::int64_t place = 0;
     std::int64_t first_cell = 0;

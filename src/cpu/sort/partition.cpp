@@ -79,7 +79,7 @@ class LongRow {
     }
   };
 
-  Bounds distribute_input(const Workers& workers) const {
+  [[nodiscard]] Bounds distribute_input(const Workers& workers) const {
     const Rows& keys = problem_.keys;
     const Bits* const row = keys.elements<Bits>() + keys.offset(row_);
     const auto length = static_cast<std::size_t>(keys.length);
@@ -94,7 +94,7 @@ class LongRow {
     return distribute({.elements = {copy, length}}, 0, workers);
   }
 
-  Bounds distribute_again(Range bucket, const Workers& workers) const {
+  [[nodiscard]] Bounds distribute_again(Range bucket, const Workers& workers) const {
     Copy copy;
     const Scratch scratch(workers.allocator(),
                           [&](Scratch::Cutter& cutter) { copy.cut(cutter, bucket.size()); });
@@ -106,7 +106,8 @@ class LongRow {
 
   /// Moves `run` into the records from `first` on and returns its buckets' bounds, counted from
   /// there. If that already sorts it, writes the outputs and returns no buckets.
-  Bounds distribute(const Elements& run, std::int64_t first, const Workers& workers) const {
+  [[nodiscard]] Bounds distribute(const Elements& run, std::int64_t first,
+                                  const Workers& workers) const {
     const std::optional<MagnitudeRange<Key>> range = measure_unless_sorted(run, workers);
     if (!range) {
       workers.run(
@@ -155,8 +156,8 @@ class LongRow {
     });
   }
 
-  std::optional<MagnitudeRange<Key>> measure_unless_sorted(const Elements& run,
-                                                           const Workers& workers) const {
+  [[nodiscard]] std::optional<MagnitudeRange<Key>> measure_unless_sorted(
+      const Elements& run, const Workers& workers) const {
     std::mutex mutex;
     MagnitudeRange<Key> range;
     bool is_sorted = true;

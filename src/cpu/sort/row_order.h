@@ -79,7 +79,8 @@ class RowOrder {
         const auto run_start = static_cast<int>(run.data() - words.data());
         do {
           std::swap(words[rank], words[rank + 1]);
-        } while (--rank >= run_start && descends(element(rank), element(rank + 1)));
+          --rank;
+        } while (rank >= run_start && descends(element(rank), element(rank + 1)));
       }
       first = next;
     }

@@ -1,5 +1,6 @@
 #include "cuda/select/variants.h"
 
+#include <algorithm>
 #include <array>
 
 namespace gemcut::cuda {
@@ -9,10 +10,10 @@ bool is_topk(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading;
 }
 
-/// Shorter rows leave most of a warp idle, and a network costs as much as eight or ten extractions.
+/// Shorter rows leave most of a warp idle, and the longer the row, the more a network costs.
 bool suits_extraction(const SelectProblem& problem) {
   const std::int64_t length = problem.keys.length;
-  return length > 64 && problem.question.answers <= (length > 128 ? 8 : 4);
+  return length > 64 && problem.question.answers <= std::min<std::int64_t>(3 + length / 80, 12);
 }
 
 /// A bracket pays once it leaves only a small part of a long enough row to sort.
