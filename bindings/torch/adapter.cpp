@@ -6,8 +6,10 @@
 #include <exception>
 #include <string_view>
 
+#include "extrema.h"
 #include "hook.h"
 #include "sort.h"
+#include "triangle.h"
 
 namespace gemcut::torch_adapter {
 namespace {
@@ -25,6 +27,8 @@ GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
     detail::active_isa();  // A bad setting should fail here, not in every operator.
     auto registrar = std::make_unique<Registrar>();
     sort_family::register_with(*registrar);
+    extrema_family::register_with(*registrar);
+    triangle_family::register_with(*registrar);
     registered = registrar.release();
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   } catch (const std::exception& error) {

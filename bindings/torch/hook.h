@@ -71,11 +71,14 @@ class Stock<Overload, Result(Arguments...)> {
   }
 
  private:
-  /// Results that are references are the last arguments.
+  /// Results that are references are the last arguments, or in place the first.
   static Result unbox(c10::Stack& stack, const auto& arguments) {
     constexpr std::size_t kLast = sizeof...(Arguments) - 1;
-    if constexpr (std::is_same_v<Result, at::Tensor&>) {
-      return std::get<kLast>(arguments);
+    if constexpr (std::is_void_v<Result>) {
+      return;
+    } else if constexpr (std::is_same_v<Result, at::Tensor&>) {
+      using Last = std::tuple_element_t<kLast, std::tuple<Arguments...>>;
+      return std::get<(std::is_same_v<Last, at::Tensor&> ? kLast : 0)>(arguments);
     } else if constexpr (std::is_same_v<Result, std::tuple<at::Tensor&, at::Tensor&>>) {
       return {std::get<kLast - 1>(arguments), std::get<kLast>(arguments)};
     } else if constexpr (std::is_same_v<Result, at::Tensor>) {

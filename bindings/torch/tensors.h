@@ -4,7 +4,9 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
+#include <c10/util/strides.h>
 
+#include <bit>
 #include <initializer_list>
 #include <optional>
 
@@ -53,13 +55,33 @@ inline Device device_for(const at::Tensor& tensor) {
   return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
 }
 
+inline Dims dims_for(at::IntArrayRef values) {
+  return Dims(std::span(values.data(), values.size()));
+}
+
+/// A dtype that we lack is seen as integers of its width, or as two of them in a new first
+/// dimension.
+template <class Pointer>
+View bits_at(Pointer data, const at::Tensor& tensor) {
+  at::DimVector sizes(tensor.sizes());
+  at::DimVector strides(tensor.strides());
+  const std::int64_t width = tensor.element_size();
+  if (width > 8) {
+    for (std::int64_t& stride : strides) stride *= 2;
+    sizes.insert(sizes.begin(), 2);
+    strides.insert(strides.begin(), 1);
+  }
+  constexpr std::array kByWidth{DType::uint8, DType::uint16, DType::uint32, DType::uint64,
+                                DType::uint64};
+  return {data, kByWidth.at(std::countr_zero(static_cast<unsigned>(width))), dims_for(sizes),
+          dims_for(strides), device_for(tensor)};
+}
+
 template <class Pointer>
 View view_at(Pointer data, const at::Tensor& tensor) {
-  const auto dims = [](at::IntArrayRef values) {
-    return Dims(std::span(values.data(), values.size()));
-  };
-  return {data, dtype_for(tensor.scalar_type()).value(), dims(tensor.sizes()),
-          dims(tensor.strides()), device_for(tensor)};
+  const std::optional<DType> dtype = dtype_for(tensor.scalar_type());
+  if (!dtype) return bits_at(data, tensor);
+  return {data, *dtype, dims_for(tensor.sizes()), dims_for(tensor.strides()), device_for(tensor)};
 }
 
 // Asking for a mutable pointer would copy a lazily cloned tensor.
@@ -95,15 +117,24 @@ bool has_names(const Tensor& tensor) {
   }
 }
 
-inline Verdict judge_tensor(const at::Tensor& tensor) {
-  if (!dtype_for(tensor.scalar_type())) return Verdict::dtype;
+/// Whether the tensor can be a view, whatever its dtype.
+inline Verdict judge_memory(const at::Tensor& tensor) {
   if (tensor.is_cuda() && !(torch_has_cuda() && detail::can_run_on(device_for(tensor)))) {
     return Verdict::device;
   }
-  if (tensor.dim() > kMaxRank) return Verdict::dimensions;
+  if (tensor.dim() > (tensor.element_size() > 8 ? kMaxRank - 1 : kMaxRank))
+    return Verdict::dimensions;
   const bool is_aligned =
       reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr()) % tensor.element_size() == 0;
   return is_aligned && !has_names(tensor) ? Verdict::ours : Verdict::layout;
+}
+
+inline Verdict judge_tensor(const at::Tensor& tensor) {
+  return dtype_for(tensor.scalar_type()) ? judge_memory(tensor) : Verdict::dtype;
+}
+
+inline at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
+  return new_tensor(sizes, c10::contiguous_strides(sizes), dtype, device);
 }
 
 inline bool has_dim(const at::Tensor& tensor, std::int64_t dim) {
@@ -136,7 +167,7 @@ inline Verdict judge_outs(const at::Tensor& input, std::initializer_list<Out> ou
     if (out.tensor.scalar_type() != out.dtype || out.tensor.device() != input.device()) {
       return Verdict::arguments;
     }
-    if (const Verdict verdict = judge_tensor(out.tensor); verdict != Verdict::ours) return verdict;
+    if (const Verdict verdict = judge_memory(out.tensor); verdict != Verdict::ours) return verdict;
   }
   for (const Out& out : outs) {
     const bool overlaps =

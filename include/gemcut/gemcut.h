@@ -4,5 +4,7 @@
 #include "gemcut/context.h"
 #include "gemcut/dtype.h"
 #include "gemcut/error.h"
+#include "gemcut/extrema.h"
 #include "gemcut/sort.h"
+#include "gemcut/triangle.h"
 #include "gemcut/view.h"

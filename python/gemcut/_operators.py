@@ -14,11 +14,27 @@ class Operator(NamedTuple):
 _INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _ORDERED = ("bool", *_INTEGERS, *_FLOATS)
+_NUMBERS = ("int8", "uint8", "int16", "int32", "int64", *_FLOATS)
+_COMPARED = ("bool", *_NUMBERS)
+_ANY = (*_ORDERED, "float8", "complex32", "complex64", "complex128")
 
 OPERATORS = (
     Operator("sort", "sort", ("sort.stable", "sort.values_stable"), _ORDERED),
     Operator("argsort", "sort", ("argsort", "argsort.stable", "argsort.stable_out"), _ORDERED),
     Operator("msort", "sort", ("msort", "msort.out"), _ORDERED),
+    Operator("max", "extrema", ("max", "max.unary_out", "max.dim", "max.dim_max"), _COMPARED),
+    Operator("min", "extrema", ("min", "min.unary_out", "min.dim", "min.dim_min"), _COMPARED),
+    Operator("argmax", "extrema", ("argmax", "argmax.out"), _NUMBERS),
+    Operator("argmin", "extrema", ("argmin", "argmin.out"), _NUMBERS),
+    Operator("amax", "extrema", ("amax", "amax.out"), _COMPARED),
+    Operator("amin", "extrema", ("amin", "amin.out"), _COMPARED),
+    Operator("aminmax", "extrema", ("aminmax", "aminmax.out"), _COMPARED),
+    Operator("cummax", "extrema", ("_cummax_helper",), _COMPARED),
+    Operator("cummin", "extrema", ("_cummin_helper",), _COMPARED),
+    Operator("triu", "triangle", ("triu", "triu.out"), _ANY),
+    Operator("tril", "triangle", ("tril", "tril.out"), _ANY),
+    Operator("triu_", "triangle", ("triu_",), _ANY),
+    Operator("tril_", "triangle", ("tril_",), _ANY),
 )
 
 NAMES = frozenset(operator.name for operator in OPERATORS)

@@ -26,19 +26,21 @@ Rows Rows::along(const View& view, int axis, const MemoryOrder& order) {
   Rows rows = packed(view.data(), size_of(view.dtype()), 1, length);
   if (length > 1) rows.step = view.strides()[axis];
   for (const int dim : order) {
-    if (dim == axis) continue;
-    const Batch next{.size = view.sizes()[dim], .stride = view.strides()[dim]};
-    Batch& last = rows.batches[rows.batch_rank - 1];
-    if (rows.count == 1) {
-      last = next;
-    } else if (last.size * last.stride == next.stride) {
-      last.size *= next.size;
-    } else {
-      rows.batches[rows.batch_rank++] = next;
-    }
-    rows.count *= next.size;
+    if (dim != axis) rows.add_batch({.size = view.sizes()[dim], .stride = view.strides()[dim]});
   }
   return rows;
+}
+
+void Rows::add_batch(Batch next) {
+  Batch& last = batches[batch_rank - 1];
+  if (count == 1) {
+    last = next;
+  } else if (last.size * last.stride == next.stride) {
+    last.size *= next.size;
+  } else {
+    batches[batch_rank++] = next;
+  }
+  count *= next.size;
 }
 
 void Rows::offsets(std::int64_t first, int number, std::int64_t* result) const {

@@ -37,11 +37,14 @@ struct Rows {
   std::int64_t step = 1;
   int width = 0;  ///< Bytes per element.
   int batch_rank = 1;
-  Batch batches[kMaxRank - 1]{};  ///< Fastest first. A plain array, because kernels read it.
+  Batch batches[kMaxRank]{};  ///< Fastest first. A plain array, because kernels read it.
 
   /// Operands that are made with the same `order` number their rows alike.
   static Rows along(const View& view, int axis, const MemoryOrder& order);
   static Rows packed(void* data, int width, std::int64_t count, std::int64_t length);
+
+  /// Repeats the rows along one more dimension, which is the slowest so far.
+  void add_batch(Batch next);
 
   GEMCUT_PORTABLE explicit operator bool() const { return data != nullptr; }
 

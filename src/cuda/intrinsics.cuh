@@ -24,6 +24,28 @@ __device__ __forceinline__ T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(kAllLanes, value, mask);
 }
 
+/// The value that lane `source` holds, of any type that is made of whole words.
+template <class T>
+__device__ __forceinline__ T shuffle_from(T value, int source) {
+  std::uint32_t words[sizeof(T) / 4];
+  static_assert(sizeof(words) == sizeof(T));
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (std::uint32_t& word : words) word = __shfl_sync(kAllLanes, word, source);
+  memcpy(static_cast<void*>(&value), words, sizeof(T));
+  return value;
+}
+
+/// The greater of two numbers, or NaN if either is.
+__device__ __forceinline__ float max_or_nan(float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(first) : "f"(second));
+  return first;
+#else
+  return first > second || isnan(first) ? first : second;
+#endif
+}
+
 /// The least and the greatest value in each aligned group of `lanes` lanes, a power of two.
 template <class T>
 __device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes) {

@@ -79,6 +79,8 @@ View Array::upload(Device device) {
   return {uploaded_.get() + origin_ * size_of(dtype_), dtype_, sizes_, strides_, device};
 }
 
+void Array::download() { copy(device_, bytes_.data(), uploaded_.get(), bytes_.size()); }
+
 testing::AssertionResult Array::uploaded_equals(const Array& expected) const {
   std::vector<std::byte> actual(bytes_.size());
   copy(device_, actual.data(), uploaded_.get(), actual.size());

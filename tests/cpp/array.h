@@ -41,6 +41,8 @@ class Array {
 
   /// Copies the array to memory on the device, which must be the same each time.
   View upload(Device device);
+  /// Takes on what that memory now holds.
+  void download();
   /// Whether all of that memory is now what `expected` holds.
   [[nodiscard]] testing::AssertionResult uploaded_equals(const Array& expected) const;
 

@@ -11,6 +11,10 @@ from support import assert_same_bits, ours, run_python
 SHAPES = [(300, 20), (8, 3000), (3, 60_000), (1_500_000,)]
 CALLS = {
     "sort": lambda x: x.sort(stable=True).indices,
+    "argmax": lambda x: x.argmax(0),
+    "amin": lambda x: x.amin(-1),
+    "cummax": lambda x: x.cummax(-1).indices,
+    "triu": lambda x: x.view(-1, 20).mT.triu(3),
 }
 
 each_call = pytest.mark.parametrize("operator", CALLS)

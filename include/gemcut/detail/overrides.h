@@ -17,6 +17,9 @@ struct Overrides {
   Isa max_isa = Isa::avx512;
 };
 
+GEMCUT_API std::vector<std::string_view> extrema_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> running_extrema_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> triangle_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> sort_variants(Device::Kind device);
 
 }  // namespace gemcut::detail

@@ -1,0 +1,28 @@
+from typing import Any
+
+import torch
+
+from gemcut._bench.families import ArrayCall
+
+
+def reference(operator: str, x: torch.Tensor, diagonal: int = 0) -> Any:
+    return getattr(torch, operator.rstrip("_"))(x, diagonal)
+
+
+def with_arrays(
+    library: Any, operator: str, x: torch.Tensor, diagonal: int = 0
+) -> ArrayCall | None:
+    """Neither library works in place."""
+    if operator.endswith("_"):
+        return None
+    return ArrayCall(
+        run=lambda array: getattr(library, operator)(array, diagonal),
+        is_right=lambda answer: torch.equal(answer, reference(operator, x, diagonal)),
+    )
+
+
+def necessary_bytes(operator: str, x: torch.Tensor, diagonal: int = 0) -> int:
+    """What is kept is read and everything is written; in place, only the zeros are written."""
+    mask = reference(operator, x.new_ones(x.shape[-2:], dtype=torch.bool), diagonal)
+    kept = x.nbytes // mask.numel() * int(mask.count_nonzero())
+    return x.nbytes - kept if operator.endswith("_") else x.nbytes + kept

@@ -1,0 +1,66 @@
+// Each row's extreme and its first position.
+
+#include "cpu/extrema/peak_kernels.h"
+#include "cpu/extrema/variants.h"
+#include "cpu/reduce.h"
+
+namespace gemcut::cpu {
+namespace {
+
+template <class Order>
+struct FirstPeak {
+  using Element = Order::Element;
+
+  struct State {
+    Element element;
+    std::int64_t position;
+  };
+
+  static constexpr std::int64_t kMaxBlockLength = sizeof(Element) == 1 ? 256 : 65536;
+
+  [[nodiscard]] State merge(const State& a, const State& b) const {
+    const State& earlier = a.position < b.position ? a : b;
+    const State& later = a.position < b.position ? b : a;
+    return Order::beats(order.key(later.element), order.key(earlier.element)) ? later : earlier;
+  }
+
+  [[nodiscard]] State along(std::span<const Element> run, Positions positions) const {
+    const std::size_t column = kernels->first_along(order, run);
+    return {.element = run[column], .position = positions.of(static_cast<std::int64_t>(column))};
+  }
+
+  void across(Block<Element> block, Positions positions, State* states, bool is_first) const {
+    alignas(64) PerRow<Element> columns;
+    kernels->first_across(order, block, columns);
+    for (int row = 0; row < block.rows; ++row) {
+      const auto column = static_cast<std::int64_t>(columns[row]);
+      const State state{.element = *block.at(row, column), .position = positions.of(column)};
+      states[row] = is_first ? state : merge(states[row], state);
+    }
+  }
+
+  void write(std::int64_t first_row, std::span<State> states) const {
+    write_results<std::int64_t>(problem->indices, first_row, states,
+                                [](const State& state) { return state.position; });
+    if (!problem->values) return;
+    write_results<Element>(problem->values, first_row, states,
+                           [](const State& state) { return state.element; });
+  }
+
+  Order order;
+  const PeakKernels<Order>* kernels;
+  const ExtremaProblem* problem;
+};
+
+}  // namespace
+
+void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
+                      const Context& context) {
+  with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
+    const FirstPeak<Order> operation{
+        .order = order, .kernels = &PeakKernels<Order>::of(isa_for(context)), .problem = &problem};
+    Reducer(operation, problem.input, walk, context).run(least_pieces);
+  });
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,249 @@
+#include "cpu/extrema/peak_kernels.h"
+
+#include <algorithm>
+
+#include "cpu/highway_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/extrema/peak_kernels.cpp"
+#include <hwy/foreach_target.h>
+// Highway's other headers must follow that one.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gemcut::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// A Ranking, a vector at a time.
+template <class Order>
+struct Lanes {
+  using Element = Order::Element;
+  using Key = Order::Key;
+  using Tag = hn::ScalableTag<Key>;
+  using Keys = hn::Vec<Tag>;
+  static constexpr Tag kTag{};
+  static constexpr hn::RebindToUnsigned<Tag> kBitsTag{};
+  static constexpr std::size_t kCount = hn::MaxLanes(kTag);
+
+  static HWY_INLINE Keys encode(Order order, hn::Vec<decltype(kBitsTag)> elements) {
+    const Keys flipped = hn::BitCast(kTag, hn::Xor(elements, hn::Set(kBitsTag, order.flip)));
+    if constexpr (Order::kIsHalf) {
+      const Keys top = hn::Set(kTag, Order::kTop);
+      const Keys magnitude = hn::And(flipped, top);
+      return hn::IfThenElse(hn::Gt(magnitude, hn::Set(kTag, static_cast<Key>(order.infinity))), top,
+                            hn::IfNegativeThenNegOrUndefIfZero(flipped, magnitude));
+    } else {
+      return flipped;
+    }
+  }
+
+  static HWY_INLINE Keys load(Order order, const Element* elements) {
+    return encode(order, hn::LoadU(kBitsTag, elements));
+  }
+
+  static HWY_INLINE auto beats(Keys keys, Keys others) {
+    if constexpr (Order::kIsFloat) {
+      return hn::AndNot(hn::Le(keys, others), hn::Eq(others, others));
+    } else {
+      return hn::Gt(keys, others);
+    }
+  }
+
+  static HWY_INLINE Keys better(Keys keys, Keys others) {
+    if constexpr (Order::kIsFloat) {
+      return hn::Or(hn::Max(keys, others), hn::VecFromMask(kTag, hn::IsEitherNaN(keys, others)));
+    } else {
+      return hn::Max(keys, others);
+    }
+  }
+
+  static HWY_INLINE Key best_lane(Keys keys) {
+    if constexpr (Order::kIsFloat) {
+      if (!hn::AllFalse(kTag, hn::IsNaN(keys))) return std::numeric_limits<Key>::quiet_NaN();
+    }
+    return hn::ReduceMax(kTag, keys);
+  }
+};
+
+/// How far ahead to ask for memory: the processor's own prefetching stops at each page.
+constexpr std::size_t kPrefetchBytes = 2048;
+
+/// The best key of each lane. The run fills a vector; its last may overlap the one before.
+template <class Order, std::size_t N>
+HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::Element* run,
+                      std::size_t length, typename Lanes<Order>::Keys (&best)[N]) {
+  using L = Lanes<Order>;
+  constexpr std::size_t kStride = 4 * L::kCount;
+  for (std::size_t n = 0; n < N; ++n) best[n] = L::load(orders[n], run + length - L::kCount);
+  std::size_t i = 0;
+  for (; i + kStride <= length; i += kStride) {
+    for (std::size_t line = 0; line < kStride * sizeof(*run); line += 64) {
+      hwy::Prefetch(reinterpret_cast<const char*>(run + i) + kPrefetchBytes + line);
+    }
+    for (std::size_t n = 0; n < N; ++n) {
+      const auto at = [&](int k) HWY_ATTR { return L::load(orders[n], run + i + k * L::kCount); };
+      best[n] = L::better(best[n], L::better(L::better(at(0), at(1)), L::better(at(2), at(3))));
+    }
+  }
+  for (; i + L::kCount < length; i += L::kCount) {
+    for (std::size_t n = 0; n < N; ++n) best[n] = L::better(best[n], L::load(orders[n], run + i));
+  }
+}
+
+template <class Order, std::size_t N>
+std::array<typename Order::Key, N> best_along(const std::array<Order, N>& orders,
+                                              std::span<const typename Order::Element> run) {
+  using L = Lanes<Order>;
+  std::array<typename Order::Key, N> keys;
+  if (run.size() < L::kCount) {
+    for (std::size_t n = 0; n < N; ++n) {
+      keys[n] = orders[n].lowest();
+      for (const auto element : run) keys[n] = Order::better(orders[n].key(element), keys[n]);
+    }
+    return keys;
+  }
+  typename L::Keys best[N];
+  sweep(orders, run.data(), run.size(), best);
+  for (std::size_t n = 0; n < N; ++n) keys[n] = L::best_lane(best[n]);
+  return keys;
+}
+
+/// Finds the first stretch that holds the best key, and then reads only that one again.
+template <class Order>
+std::size_t first_along(const Order& order, std::span<const typename Order::Element> run) {
+  using L = Lanes<Order>;
+  if (run.size() < L::kCount) {
+    std::size_t first = 0;
+    auto peak = order.key(run[0]);
+    for (std::size_t i = 1; i < run.size(); ++i) {
+      const auto key = order.key(run[i]);
+      first = Order::beats(key, peak) ? i : first;
+      peak = Order::better(key, peak);
+    }
+    return first;
+  }
+
+  constexpr std::size_t kStretch = 32 * L::kCount;
+  const std::size_t last = run.size() - L::kCount;
+  auto peak = hn::Set(L::kTag, order.lowest());
+  std::size_t found = 0;
+  for (std::size_t next = 0; next < run.size(); next += kStretch) {
+    const std::size_t start = std::min(next, last);
+    typename L::Keys best[1];
+    sweep(std::array{order}, &run[start], std::min(kStretch, run.size() - start), best);
+    if (hn::AllFalse(L::kTag, L::beats(best[0], peak))) continue;
+    peak = hn::Set(L::kTag, L::best_lane(best[0]));
+    found = start;
+  }
+  for (; found < last; found += L::kCount) {
+    if (!hn::AllTrue(L::kTag, L::beats(peak, L::load(order, &run[found])))) break;
+  }
+  found = std::min(found, last);
+  return found +
+         hn::FindKnownFirstTrue(L::kTag, hn::Not(L::beats(peak, L::load(order, &run[found]))));
+}
+
+/// Calls `visit(row, begin, end, load)` for each vector of rows and a few columns at a time, where
+/// `load(column)` gives their bits.
+template <class Order, class Visit>
+HWY_INLINE void for_each_vector(const Block<typename Order::Element> block, const Visit& visit) {
+  using L = Lanes<Order>;
+  // Each column is a stream that the processor must prefetch.
+  constexpr int kColumns = 8;
+  constexpr int kCount = L::kCount;
+  for (int begin = 0; begin < block.length; begin += kColumns) {
+    const int end = std::min(begin + kColumns, block.length);
+    int row = 0;
+    for (; row + kCount <= block.rows; row += kCount) {
+      visit(row, begin, end,
+            [&](int column) HWY_ATTR { return hn::LoadU(L::kBitsTag, block.at(row, column)); });
+    }
+    if (row == block.rows) continue;
+    // Where columns follow each other closely, a whole vector stays inside the block.
+    const std::int64_t whole_end =
+        block.step > 0 && block.step <= block.rows
+            ? block.length - ceil_div<std::int64_t>(row + kCount - block.rows, block.step)
+            : 0;
+    visit(row, begin, end, [&](int column) HWY_ATTR {
+      return column < whole_end ? hn::LoadU(L::kBitsTag, block.at(row, column))
+                                : hn::LoadN(L::kBitsTag, block.at(row, column), block.rows - row);
+    });
+  }
+}
+
+template <class Order, std::size_t N>
+void best_across(const std::array<Order, N>& lent_orders,
+                 const Block<typename Order::Element>& block,
+                 std::array<PerRow<typename Order::Key>, N>& keys) {
+  using L = Lanes<Order>;
+  const std::array<Order, N> orders = lent_orders;
+  for_each_vector<Order>(block, [&](int row, int begin, int end, const auto& load) HWY_ATTR {
+    typename L::Keys best[N];
+    for (std::size_t n = 0; n < N; ++n) {
+      best[n] =
+          begin == 0 ? hn::Set(L::kTag, orders[n].lowest()) : hn::LoadU(L::kTag, &keys[n][row]);
+    }
+    for (int column = begin; column < end; ++column) {
+      const auto elements = load(column);
+      for (std::size_t n = 0; n < N; ++n)
+        best[n] = L::better(best[n], L::encode(orders[n], elements));
+    }
+    for (std::size_t n = 0; n < N; ++n) hn::StoreU(best[n], L::kTag, &keys[n][row]);
+  });
+}
+
+template <class Order>
+void first_across(const Order& lent_order, const Block<typename Order::Element>& block,
+                  PerRow<typename Order::Element>& columns) {
+  using L = Lanes<Order>;
+  const Order order = lent_order;
+  alignas(64) PerRow<typename Order::Key> keys;
+  for_each_vector<Order>(block, [&](int row, int begin, int end, const auto& load) HWY_ATTR {
+    constexpr auto d = L::kBitsTag;
+    auto peak = begin == 0 ? hn::Set(L::kTag, order.lowest()) : hn::Load(L::kTag, &keys[row]);
+    auto first = begin == 0 ? hn::Zero(d) : hn::LoadU(d, &columns[row]);
+    auto here = hn::Set(d, static_cast<Order::Element>(begin));
+    for (int column = begin; column < end; ++column) {
+      const auto key = L::encode(order, load(column));
+      const auto is_better = L::beats(key, peak);
+      peak = hn::IfThenElse(is_better, key, peak);
+      first = hn::IfThenElse(hn::RebindMask(d, is_better), here, first);
+      here = hn::Add(here, hn::Set(d, 1));
+    }
+    hn::Store(peak, L::kTag, &keys[row]);
+    hn::StoreU(first, d, &columns[row]);
+  });
+}
+
+template <class Order>
+constexpr PeakKernels<Order> kPeakKernels{
+    .one = {.along = best_along<Order, 1>, .across = best_across<Order, 1>},
+    .both = {.along = best_along<Order, 2>, .across = best_across<Order, 2>},
+    .first_along = first_along<Order>,
+    .first_across = first_across<Order>};
+
+}  // namespace
+}  // namespace gemcut::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gemcut::cpu {
+
+template <class Order>
+const PeakKernels<Order>& PeakKernels<Order>::of(Isa isa) {
+  return *GEMCUT_FOR_ISA(isa, kPeakKernels<Order>);
+}
+
+template struct PeakKernels<Ranking<std::int8_t>>;
+template struct PeakKernels<Ranking<std::int16_t>>;
+template struct PeakKernels<Ranking<std::int32_t>>;
+template struct PeakKernels<Ranking<std::int64_t>>;
+template struct PeakKernels<Ranking<Half>>;
+template struct PeakKernels<Ranking<float>>;
+template struct PeakKernels<Ranking<double>>;
+
+}  // namespace gemcut::cpu
+#endif

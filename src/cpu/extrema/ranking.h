@@ -1,0 +1,96 @@
+// Compares elements at their own width.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "problems/extrema.h"
+
+namespace gemcut::cpu {
+
+/// Stands for float16 and bfloat16, which are compared as integers.
+struct Half {};
+
+/// A key is an element with its bits flipped, read as a `Number`. That of a Half is its magnitude
+/// with its sign, or the greatest key for a NaN.
+template <class Number>
+struct Ranking {
+  static constexpr bool kIsHalf = std::is_same_v<Number, Half>;
+  static constexpr bool kIsFloat = std::is_floating_point_v<Number>;
+  using Key = std::conditional_t<kIsHalf, std::int16_t, Number>;
+  using Element = std::make_unsigned_t<std::conditional_t<
+      kIsFloat, std::conditional_t<sizeof(Key) == 4, std::int32_t, std::int64_t>, Key>>;
+  static constexpr Key kTop = std::numeric_limits<Key>::max();
+
+  Element flip;
+  Element infinity;  ///< Of a Half.
+
+  static Ranking of(const Extreme& extreme) {
+    return {.flip = static_cast<Element>(extreme.flip()),
+            .infinity = static_cast<Element>(KeyCodec::of(extreme.dtype, false).max_magnitude)};
+  }
+
+  [[nodiscard]] Key key(Element element) const {
+    const auto flipped = std::bit_cast<Key>(static_cast<Element>(element ^ flip));
+    if constexpr (kIsHalf) {
+      const int magnitude = element & kTop;
+      const int sign = flipped >> 15;
+      return magnitude > infinity ? kTop : static_cast<Key>((magnitude ^ sign) - sign);
+    } else {
+      return flipped;
+    }
+  }
+
+  /// An element with that key.
+  [[nodiscard]] Element element(Key key) const {
+    if constexpr (kIsHalf) {
+      return static_cast<Element>((key < 0 ? 0x8000 - key : key) ^ flip);
+    } else {
+      return std::bit_cast<Element>(key) ^ flip;
+    }
+  }
+
+  /// The key of an element that beats no other.
+  [[nodiscard]] Key lowest() const {
+    if constexpr (kIsHalf) {
+      return static_cast<Key>(-infinity);
+    } else if constexpr (kIsFloat) {
+      return -std::numeric_limits<Key>::infinity();
+    } else {
+      return std::numeric_limits<Key>::min();
+    }
+  }
+
+  /// A NaN beats every number, and no other NaN.
+  static bool beats(Key key, Key other) {
+    if constexpr (kIsFloat) {
+      return !(key <= other) && !std::isnan(other);
+    } else {
+      return key > other;
+    }
+  }
+
+  static Key better(Key key, Key other) { return beats(key, other) ? key : other; }
+};
+
+template <class Function>
+void with_ranking(const Extreme& extreme, const Function& function) {
+  switch (extreme.dtype) {
+    case DType::float16:
+    case DType::bfloat16:
+      return function(Ranking<Half>::of(extreme));
+    case DType::float32:
+      return function(Ranking<float>::of(extreme));
+    case DType::float64:
+      return function(Ranking<double>::of(extreme));
+    default:
+      with_width(size_of(extreme.dtype), [&]<class Bits>(Bits) {
+        function(Ranking<std::make_signed_t<Bits>>::of(extreme));
+      });
+  }
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/variant.h"
+#include "cpu/reduce.h"
+#include "problems/extrema.h"
+
+namespace gemcut::cpu {
+
+Variants<ExtremaProblem> extrema_variants();
+Variants<RunningExtremaProblem> running_extrema_variants();
+
+/// For problems with indices.
+void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
+                      const Context& context);
+/// For problems without.
+void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
+                 const Context& context);
+
+void find_running_peaks(const RunningExtremaProblem& problem, bool is_across, int least_pieces,
+                        const Context& context);
+
+}  // namespace gemcut::cpu

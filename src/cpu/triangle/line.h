@@ -1,0 +1,82 @@
+// Walking from line to line, and writing one.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "cpu/workers.h"
+#include "problems/triangle.h"
+
+namespace gemcut::cpu {
+
+inline Workers workers_for(const TriangleProblem& problem, const Context& context) {
+  // Some 5 us of copying, counting what it costs to start a line.
+  constexpr std::int64_t kGrainBytes = 64 << 10;
+  constexpr std::int64_t kBytesPerLine = 64;
+  return Workers(context).at_most(
+      (problem.count * problem.width + problem.line_count() * kBytesPerLine) / kGrainBytes);
+}
+
+/// Calls `visit(start)` for each of a range of lines, with no division after the first.
+template <class Visit>
+void for_each_line(const TriangleProblem& problem, Range lines, const Visit& visit) {
+  std::array<std::int64_t, kMaxRank> indices;
+  Place start = problem.origin;
+  std::int64_t rest = lines.begin;
+  for (int axis = 1; axis < problem.rank; ++axis) {
+    indices[axis] = rest % problem.axes[axis].size;
+    rest /= problem.axes[axis].size;
+    start = start.moved(problem.axes[axis].step, indices[axis]);
+  }
+  const TriangleProblem::Axis fastest = problem.axes[1];
+  for (std::int64_t left = lines.size(), index = lines.begin % fastest.size; left > 0; index = 0) {
+    const std::int64_t run = std::min(left, fastest.size - index);
+    Place line = start;
+    for (std::int64_t i = 0; i < run; ++i, line = line.moved(fastest.step, 1)) visit(line);
+    left -= run;
+    start = start.moved(fastest.step, -index);
+    for (int axis = 2; axis < problem.rank; ++axis) {
+      const auto& [size, step] = problem.axes[axis];
+      start = start.moved(step, 1);
+      if (++indices[axis] < size) break;
+      start = start.moved(step, -size);
+      indices[axis] = 0;
+    }
+  }
+}
+
+/// Which of `length` columns are kept, if the first is at `depth`.
+inline Range kept_columns(std::int64_t depth, std::int64_t slope, std::int64_t length) {
+  if (slope > 0) return {.begin = std::clamp<std::int64_t>(-depth, 0, length), .end = length};
+  if (slope < 0) return {.begin = 0, .end = std::clamp<std::int64_t>(depth + 1, 0, length)};
+  return {.begin = 0, .end = depth >= 0 ? length : 0};
+}
+
+template <class T>
+void zero_columns(T* line, std::int64_t step, Range columns) {
+  if (columns.size() == 0) return;
+  if (step == 1) {
+    std::memset(line + columns.begin, 0, columns.size() * sizeof(T));
+  } else {
+    for (std::int64_t i = columns.begin; i < columns.end; ++i) line[i * step] = T{};
+  }
+}
+
+/// Copies the `kept` columns, unless `from` is null, and zeroes the others below `length`.
+template <class T>
+void write_line(const T* from, std::int64_t from_step, T* to, std::int64_t to_step, Range kept,
+                std::int64_t length) {
+  zero_columns(to, to_step, {.begin = 0, .end = kept.begin});
+  if (from != nullptr && from_step == 1 && to_step == 1) {
+    std::memcpy(to + kept.begin, from + kept.begin, kept.size() * sizeof(T));
+  } else if (from != nullptr && to_step == 1) {
+    for (std::int64_t i = kept.begin; i < kept.end; ++i) to[i] = from[i * from_step];
+  } else if (from != nullptr) {
+    for (std::int64_t i = kept.begin; i < kept.end; ++i) to[i * to_step] = from[i * from_step];
+  }
+  zero_columns(to, to_step, {.begin = kept.end, .end = length});
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,75 @@
+// For an input that lies in another order than the output. A tile is read across its lines into a
+// buffer in the L1 cache, and written along them. Columns that become all zeros are not read.
+
+#include "cpu/triangle/line.h"
+#include "cpu/triangle/variants.h"
+
+namespace gemcut::cpu {
+namespace {
+
+constexpr int kTileBytes = 16 << 10;
+constexpr int kTileLines = 64;
+
+/// `count` lines that follow each other along the second axis, from `start` on.
+template <class T>
+void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t count) {
+  constexpr std::int64_t kTileColumns = kTileBytes / kTileLines / sizeof(T);
+  const auto* const input = static_cast<const T*>(problem.input);
+  auto* const output = static_cast<T*>(problem.output);
+  const Place along = problem.axes[0].step;
+  const Place across = problem.axes[1].step;
+  const std::int64_t length = problem.line_length();
+
+  const std::int64_t deepest = std::max(start.depth, start.moved(across, count - 1).depth);
+  const Range needed = kept_columns(deepest, along.depth, length);
+  const auto zero_all = [&](Range columns) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      zero_columns(output + start.moved(across, i).output, along.output, columns);
+    }
+  };
+  zero_all({.begin = 0, .end = needed.begin});
+  zero_all({.begin = needed.end, .end = length});
+
+  alignas(64) std::array<T, kTileLines * kTileColumns> tile;
+  for (std::int64_t first = needed.begin; first < needed.end; first += kTileColumns) {
+    const std::int64_t columns = std::min(kTileColumns, needed.end - first);
+    const Place corner = start.moved(along, first);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const T* const from = input + corner.moved(along, column).input;
+      T* const to = &tile[column * kTileLines];
+      if (across.input == 1 && count == kTileLines) {
+        std::memcpy(to, from, kTileLines * sizeof(T));
+      } else {
+        for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * across.input];
+      }
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const Place line = corner.moved(across, i);
+      write_line(&tile[i], kTileLines, output + line.output, along.output,
+                 kept_columns(line.depth, along.depth, columns), columns);
+    }
+  }
+}
+
+}  // namespace
+
+void keep_by_transposing(const TriangleProblem& problem, const Context& context) {
+  const TriangleProblem ordered = problem.with_lines_in_input_order();
+  const std::int64_t sheet_lines = ordered.axes[1].size;
+  const std::int64_t sheet_bands = ceil_div(sheet_lines, kTileLines);
+  const Workers workers = workers_for(problem, context);
+  Dealer bands(problem.line_count() / sheet_lines * sheet_bands, workers);
+  workers.run([&](int /*worker*/) {
+    bands.drain([&](std::int64_t band) {
+      const std::int64_t in_sheet = band % sheet_bands * kTileLines;
+      const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
+      for_each_line(ordered, {.begin = line, .end = line + 1}, [&](const Place& start) {
+        with_element(problem, [&]<class T>(T) {
+          keep_band<T>(ordered, start, std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
+        });
+      });
+    });
+  });
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,84 @@
+// Each row's extreme and its first position.
+//
+// Every search starts from the lowest key at position 0. If nothing beats that, the whole row is
+// that key, and 0 is the answer.
+
+#include "cuda/extrema/ranking.cuh"
+#include "cuda/extrema/variants.h"
+#include "cuda/reduce.cuh"
+
+namespace gemcut::cuda {
+namespace {
+
+template <class Order>
+struct FirstPeak {
+  using Element = typename Order::Element;
+  using Key = typename Order::Key;
+  using Partial = Peak<Key, int>;
+  using State = Peak<Key, std::int64_t>;
+
+  /// Keeps the best pack whole, so that only one is ever searched.
+  struct Sweep {
+    Partial peak;
+    Pack<Element> pack;
+  };
+
+  Order order;
+  Rows values;
+  Rows indices;
+
+  __device__ static Partial start() { return {Order::lowest(), 0}; }
+  __device__ static Sweep start_sweep() { return {start(), {}}; }
+
+  __device__ void take(Partial& partial, Element element, int column) const {
+    const Key key = order.key(element);
+    if (Order::beats(key, partial.key)) partial = {key, column};
+  }
+
+  __device__ void take(Sweep& sweep, const Pack<Element>& elements, int column) const {
+    const Pack<Element> pack = order.flipped(elements);
+    const Key key = Order::best_in(pack);
+    if (Order::beats(key, sweep.peak.key)) sweep = {{key, column}, pack};
+  }
+
+  __device__ static Partial end(const Sweep& sweep) {
+    Partial first = sweep.peak;
+    if (!Order::beats(first.key, Order::lowest())) return first;
+#pragma unroll
+    for (int i = kPackSize<Element> - 1; i >= 0; --i) {
+      const Key key = Order::unflipped_key(sweep.pack[i]);
+      if (!Order::beats(sweep.peak.key, key)) first = {key, sweep.peak.position + i};
+    }
+    return first;
+  }
+
+  __device__ static State place(const Partial& partial, const Positions& positions) {
+    return {partial.key, positions.of(partial.position)};
+  }
+
+  template <class Position>
+  __device__ static Peak<Key, Position> merge(const Peak<Key, Position>& a,
+                                              const Peak<Key, Position>& b) {
+    const bool takes_b =
+        b.position < a.position ? !Order::beats(a.key, b.key) : Order::beats(b.key, a.key);
+    return {takes_b ? b.key : a.key, takes_b ? b.position : a.position};
+  }
+
+  __device__ void write(std::int64_t row, const State& state) const {
+    if (values) values.elements<Element>()[values.offset(row)] = order.element(state.key);
+    indices.elements<std::int64_t>()[indices.offset(row)] = state.position;
+  }
+};
+
+}  // namespace
+
+void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
+                      const Context& context) {
+  Queue queue(problem.device.index, context);
+  with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
+    reduce(FirstPeak<Order>{order, problem.values, problem.indices}, problem.input, walk,
+           least_pieces, queue);
+  });
+}
+
+}  // namespace gemcut::cuda

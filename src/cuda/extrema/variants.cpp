@@ -1,0 +1,69 @@
+#include "cuda/extrema/variants.h"
+
+#include <array>
+
+namespace gemcut::cuda {
+namespace {
+
+/// The "-cut" variants are never chosen: they let small tests reach what few long rows cause.
+constexpr int kTestPieces = 5;
+
+template <ReductionWalk Walk, int LeastPieces = 1>
+void reduce(const ExtremaProblem& problem, const Context& context) {
+  (problem.indices ? find_first_peaks : find_bounds)(problem, Walk, LeastPieces, context);
+}
+
+bool fits_staged(const ExtremaProblem& problem) {
+  const Rows& rows = problem.input.rows;
+  return problem.input.segments.count == 1 && rows.is_packed() &&
+         rows.length * rows.width <= kMaxStagedRowBytes;
+}
+
+/// Rows of whole packs need no staging, and would meet in the same banks.
+bool suits_staged(const ExtremaProblem& problem) {
+  const Rows& rows = problem.input.rows;
+  return rows.length * rows.width % 16 != 0 && rows.count >= 4096;
+}
+
+bool fits_across(const ExtremaProblem& problem) {
+  return !problem.indices || problem.input.segments.count == 1;
+}
+
+bool suits_across(const ExtremaProblem& problem) {
+  const Rows& rows = problem.input.rows;
+  return (rows.is_interleaved() && rows.batches[0].stride != 0) || problem.input.row_size() == 1;
+}
+
+constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
+    {"across", fits_across, suits_across, reduce<ReductionWalk::across>},
+    {"staged", fits_staged, suits_staged, reduce<ReductionWalk::staged>},
+    {"along", always, always, reduce<ReductionWalk::along>},
+    {"across-cut", fits_across, always, reduce<ReductionWalk::across, kTestPieces>},
+    {"along-cut", always, always, reduce<ReductionWalk::along, kTestPieces>},
+});
+
+template <bool IsAcross, int LeastPieces = 1>
+void scan(const RunningExtremaProblem& problem, const Context& context) {
+  find_running_peaks(problem, IsAcross, LeastPieces, context);
+}
+
+/// A thread to a row needs many rows, or short ones.
+bool suits_scan_across(const RunningExtremaProblem& problem) {
+  const Rows& rows = problem.indices;
+  return rows.is_interleaved() && (rows.batches[0].size >= 4 || rows.length <= 8) &&
+         (rows.count >= 128 || rows.length <= 1024);
+}
+
+constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>({
+    {"across", always, suits_scan_across, scan<true>},
+    {"along", always, always, scan<false>},
+    {"across-cut", always, always, scan<true, kTestPieces>},
+    {"along-cut", always, always, scan<false, kTestPieces>},
+});
+
+}  // namespace
+
+Variants<ExtremaProblem> extrema_variants() { return kVariants; }
+Variants<RunningExtremaProblem> running_extrema_variants() { return kRunningVariants; }
+
+}  // namespace gemcut::cuda

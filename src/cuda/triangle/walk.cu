@@ -1,0 +1,210 @@
+// Walks the output in memory order, a pack or an element to a thread. Nothing is read for a pack
+// that is all zeros, and in place nothing is written for one that is all kept.
+
+#include <algorithm>
+#include <span>
+
+#include "cuda/intrinsics.cuh"
+#include "cuda/pack.cuh"
+#include "cuda/queue.cuh"
+#include "cuda/triangle/locator.cuh"
+#include "cuda/triangle/variants.h"
+
+namespace gemcut::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+/// Loads in flight for each thread.
+constexpr int kItems = 4;
+
+/// Whether, in one array, each group of a pack's worth of successive elements is an aligned pack.
+bool has_packs(const TriangleProblem& problem, const void* data, std::int64_t Place::* array) {
+  const int size = kPackBytes / problem.width;
+  std::int64_t dense = 1;
+  bool is_dense = true;
+  for (const auto& axis : std::span(problem.axes, problem.rank)) {
+    if (axis.size == 1) continue;
+    if (is_dense && axis.step.*array == dense) {
+      dense *= axis.size;
+      continue;
+    }
+    is_dense = false;
+    if (dense % size != 0 || axis.step.*array % size != 0) return false;
+  }
+  return bytes_past_pack(data) == 0;
+}
+
+/// A bit for each of the `Size` elements from one at `depth` on, set if it is kept.
+template <int Size, class Index>
+__device__ unsigned kept_along(Index depth, Index slope) {
+  constexpr unsigned kAll = (1U << Size) - 1;
+  const auto near = static_cast<int>(max(Index{-Size}, min(depth, Index{Size})));
+  if (slope > 0) return kAll << max(-near, 0) & kAll;
+  if (near < 0) return 0;
+  return slope == 0 ? kAll : ((2U << near) - 1) & kAll;
+}
+
+template <class T>
+__device__ void clear_unless(unsigned kept, Pack<T>& pack) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const unsigned bits = kept >> (4 * i / sizeof(T));
+    if constexpr (sizeof(T) == 1) {
+      pack.words[i] &= ((bits & 15) * 0x204081 & 0x01010101) * 0xFF;
+    } else if constexpr (sizeof(T) == 2) {
+      pack.words[i] &= ((bits & 3) * 0x8001 & 0x10001) * 0xFFFF;
+    } else if ((bits & 1) == 0) {
+      pack.words[i] = 0;
+    }
+  }
+}
+
+/// The results for `size` elements from `spot` on, of which `left` are in its line.
+template <class T, class Index>
+__device__ __forceinline__ Pack<T> gather(const Locator<Index>& locator, const T* input,
+                                          typename Locator<Index>::Spot spot, Index line,
+                                          Index left, int size) {
+  // One loop of loads and another of uses, or each load would wait for the one before.
+  T loaded[kPackSize<T>]{};
+  if (left >= kPackSize<T>) {
+#pragma unroll
+    for (int i = 0; i < kPackSize<T>; ++i) {
+      const auto next = spot.moved(locator.step(), i);
+      if (next.depth >= 0) loaded[i] = __ldg(input + next.input);
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kPackSize<T>; ++i) {
+      if (i > 0 && i < size && --left == 0) {
+        spot = locator.start_of(++line);
+        left = locator.line_length();
+      }
+      if (i < size && spot.depth >= 0) loaded[i] = __ldg(input + spot.input);
+      spot = spot.moved(locator.step(), 1);
+    }
+  }
+  Pack<T> pack{};
+#pragma unroll
+  for (int i = 0; i < kPackSize<T>; ++i) pack.insert(i, loaded[i]);
+  return pack;
+}
+
+/// Where the kept elements come from: in place, they stay.
+enum class Source : std::uint8_t { none, packs, elements };
+
+template <class T, class Index, Source From>
+__global__ __launch_bounds__(kThreads) void keep_packs(
+    const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
+  constexpr int kSize = kPackSize<T>;
+  constexpr unsigned kAll = (1U << kSize) - 1;
+  await_previous_kernel();
+  const Index first = (static_cast<Index>(blockIdx.x) * kItems * kThreads + thread_index()) * kSize;
+  Pack<T> packs[kItems]{};
+  unsigned kept[kItems];
+  Index targets[kItems];
+
+#pragma unroll
+  for (int item = 0; item < kItems; ++item) {
+    const Index number = first + item * kThreads * kSize;
+    if (number >= count) break;
+    const auto size = static_cast<int>(min(count - number, Index{kSize}));
+    Index line = number;
+    const Index column = locator.take_column(line);
+    const auto spot = locator.start_of(line).moved(locator.step(), column);
+    targets[item] = spot.output;
+
+    const Index left_in_line = locator.line_length() - column;
+    if (From == Source::elements || (From == Source::packs && size < kSize)) {
+      kept[item] = kAll;
+      packs[item] = gather(locator, input, spot, line, left_in_line, size);
+    } else {
+      kept[item] = kept_along<kSize>(spot.depth, locator.step().depth);
+      for (Index i = left_in_line; i < size; i += locator.line_length()) {
+        const unsigned next =
+            kept_along<kSize>(locator.start_of(++line).depth, locator.step().depth);
+        kept[item] = (kept[item] & ((1U << i) - 1)) | (next << i & kAll);
+      }
+      if (From == Source::packs && kept[item] != 0) packs[item] = Pack<T>::load(input + spot.input);
+    }
+  }
+
+#pragma unroll
+  for (int item = 0; item < kItems; ++item) {
+    const Index left = count - (first + item * kThreads * kSize);
+    if (left <= 0) break;
+    if (From == Source::packs && kept[item] != kAll) clear_unless(kept[item], packs[item]);
+    unsigned written = From == Source::none ? ~kept[item] & kAll : kAll;
+    if (left < kSize) written &= (1U << left) - 1;
+    if (written == kAll) {
+      packs[item].store(output + targets[item]);
+    } else if (written != 0) {
+#pragma unroll
+      for (int i = 0; i < kSize; ++i) {
+        if ((written >> i & 1) != 0) output[targets[item] + i] = packs[item][i];
+      }
+    }
+  }
+}
+
+template <class T, class Index>
+__global__ __launch_bounds__(kThreads) void keep_elements(
+    const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
+  await_previous_kernel();
+  const Index first = static_cast<Index>(blockIdx.x) * kItems * kThreads + thread_index();
+  T elements[kItems]{};
+  T* targets[kItems]{};
+#pragma unroll
+  for (int item = 0; item < kItems; ++item) {
+    Index line = first + item * kThreads;
+    if (line >= count) break;
+    const Index column = locator.take_column(line);
+    const auto spot = locator.start_of(line).moved(locator.step(), column);
+    if (spot.depth >= 0 && input == nullptr) continue;
+    if (spot.depth >= 0) elements[item] = input[spot.input];
+    targets[item] = output + spot.output;
+  }
+#pragma unroll
+  for (int item = 0; item < kItems; ++item) {
+    if (targets[item] != nullptr) *targets[item] = elements[item];
+  }
+}
+
+}  // namespace
+
+bool fits_packs(const TriangleProblem& problem) {
+  return problem.width < kPackBytes && has_packs(problem, problem.output, &Place::output);
+}
+
+void keep_by_packs(const TriangleProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  const Grid grid{.blocks = ceil_div(problem.count * problem.width, kThreads * kItems * kPackBytes),
+                  .threads = kThreads};
+  with_width(problem.width, [&]<class T>(T) {
+    with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
+      const auto* const input = static_cast<const T*>(problem.input);
+      auto* const output = static_cast<T*>(problem.output);
+      const auto count = static_cast<Index>(problem.count);
+      if (input == nullptr) {
+        queue.launch<keep_packs<T, Index, Source::none>>(grid, locator, input, output, count);
+      } else if (has_packs(problem, input, &Place::input)) {
+        queue.launch<keep_packs<T, Index, Source::packs>>(grid, locator, input, output, count);
+      } else {
+        queue.launch<keep_packs<T, Index, Source::elements>>(grid, locator, input, output, count);
+      }
+    });
+  });
+}
+
+void keep_by_elements(const TriangleProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  const Grid grid{.blocks = ceil_div(problem.count, kThreads * kItems), .threads = kThreads};
+  with_element(problem, [&]<class T>(T) {
+    with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
+      queue.launch<keep_elements<T, Index>>(grid, locator, static_cast<const T*>(problem.input),
+                                            static_cast<T*>(problem.output),
+                                            static_cast<Index>(problem.count));
+    });
+  });
+}
+
+}  // namespace gemcut::cuda
