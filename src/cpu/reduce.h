@@ -31,6 +31,19 @@ enum class ReductionWalk : std::uint8_t {
   staged,  ///< Many rows side by side, copied there first. For any rows.
 };
 
+/// Packs `count` elements that lie `step` apart.
+template <class T>
+void gather(const T* __restrict from, std::int64_t step, std::int64_t count, T* __restrict to) {
+  const auto with_step = [&](auto known_step) {
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * known_step];
+  };
+  // The compiler turns these two into shuffles.
+  if (step == 2) return with_step(std::integral_constant<int, 2>());
+  if (step == 4) return with_step(std::integral_constant<int, 4>());
+  with_step(step);
+}
+
 template <class Operation>
 class Reducer {
  public:
@@ -87,7 +100,7 @@ class Reducer {
   /// Some 3 us of reading makes a thread worth waking.
   static constexpr std::int64_t kGrainBytes = 96 << 10;
   static constexpr std::int64_t kBufferSize = (16 << 10) / sizeof(Element);
-  static constexpr std::int64_t kStagedRows = 128;
+
   /// Tasks enough that workers end at about the same time.
   static constexpr int kTasksPerWorker = 4;
 
@@ -102,7 +115,11 @@ class Reducer {
   }
 
   [[nodiscard]] std::int64_t choose_tile_rows() const {
-    if (walk_ == ReductionWalk::staged) return kStagedRows;
+    if (walk_ == ReductionWalk::staged) {
+      // Whole vectors of rows, whose source stays in the L1 cache beside the buffer.
+      return std::clamp<std::int64_t>(kBufferSize / 2 / input_.rows.length / 64 * 64, 64,
+                                      kMaxBlockRows);
+    }
     if (walk_ == ReductionWalk::along) {
       return std::clamp<std::int64_t>(kBufferSize / input_.row_size(), 1, kMaxBlockRows);
     }
@@ -167,15 +184,21 @@ class Reducer {
     }
 
     std::array<std::int64_t, kMaxBlockRows> offsets;
-    rows.offsets(first_row, count, offsets.data());
+    const bool needs_each_offset = walk_ == ReductionWalk::along || rows.batch_rank > 1;
+    rows.offsets(first_row, needs_each_offset ? count : 1, offsets.data());
     alignas(64) std::array<Element, kBufferSize> buffer;
     const auto staged = [&](std::int64_t offset, std::int64_t length, Positions positions,
                             bool is_first) {
-      for (int row = 0; row < count; ++row) {
-        const Element* const run = data + offsets[row] + offset;
-        for (std::int64_t i = 0; i < length; ++i) buffer[i * kStagedRows + row] = run[i * step];
+      for (std::int64_t i = 0; i < length; ++i) {
+        Element* const column = &buffer[i * tile_rows_];
+        const Element* const source = data + offset + i * step;
+        if (rows.batch_rank == 1) {
+          gather(source + offsets[0], rows.batches[0].stride, count, column);
+        } else {
+          for (int row = 0; row < count; ++row) column[row] = source[offsets[row]];
+        }
       }
-      operation_.across({buffer.data(), kStagedRows, count, static_cast<int>(length)}, positions,
+      operation_.across({buffer.data(), tile_rows_, count, static_cast<int>(length)}, positions,
                         states.data(), is_first);
     };
     const auto along = [&](std::int64_t offset, std::int64_t length, Positions positions,
@@ -183,7 +206,7 @@ class Reducer {
       for (int row = 0; row < count; ++row) {
         const Element* run = data + offsets[row] + offset;
         if (step != 1) {
-          for (std::int64_t i = 0; i < length; ++i) buffer[i] = run[i * step];
+          gather(run, step, length, buffer.data());
           run = buffer.data();
         }
         const State state = operation_.along(std::span(run, length), positions);
@@ -191,7 +214,7 @@ class Reducer {
       }
     };
     if (walk_ == ReductionWalk::staged) {
-      for_each_run(piece, std::min(kBufferSize / kStagedRows, Operation::kMaxBlockLength), staged);
+      for_each_run(piece, std::min(kBufferSize / tile_rows_, Operation::kMaxBlockLength), staged);
     } else {
       for_each_run(piece, step == 1 ? rows.length : kBufferSize, along);
     }

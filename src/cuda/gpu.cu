@@ -23,6 +23,7 @@ void probe(int index, Gpu& gpu) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, probe_kernel));
   gpu.overlaps_launches = attributes.ptxVersion >= 90;
+  gpu.has_clusters = attributes.ptxVersion >= 90 && properties.clusterLaunch != 0;
 }
 
 struct Registry {

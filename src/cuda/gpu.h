@@ -15,6 +15,8 @@ struct Gpu {
   std::size_t shared_bytes = 0;
   /// Whether a kernel may start before the one ahead of it ends; see `await_previous_kernel`.
   bool overlaps_launches = false;
+  /// Whether blocks can be launched in clusters, which read each other's shared memory.
+  bool has_clusters = false;
 
   [[nodiscard]] bool has_shared(std::size_t bytes) const { return bytes <= shared_bytes; }
 

@@ -186,6 +186,26 @@ __device__ __forceinline__ void await_previous_kernel() {
 #endif
 }
 
+inline constexpr int kMaxClusterBlocks = 8;
+
+/// A barrier for all threads of a cluster's blocks.
+__device__ __forceinline__ void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+#endif
+}
+
+/// The same shared variable in another block of the cluster, which must not have ended.
+template <class T>
+__device__ __forceinline__ T* in_cluster_block(T* shared, [[maybe_unused]] int block) {
+#if __CUDA_ARCH__ >= 900
+  return static_cast<T*>(__cluster_map_shared_rank(shared, block));
+#else
+  return shared;
+#endif
+}
+
 __device__ __forceinline__ std::byte* dynamic_shared_memory() {
   extern __shared__ __align__(16) std::byte memory[];
   return memory;

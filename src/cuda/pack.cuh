@@ -58,4 +58,10 @@ GEMCUT_PORTABLE int bytes_past_pack(const void* address) {
   return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % kPackBytes);
 }
 
+/// How many of a run's `length` elements come before its first aligned pack.
+template <class T>
+__device__ __forceinline__ int elements_before_pack(const T* run, int length) {
+  return min(length, (kPackBytes - bytes_past_pack(run)) % kPackBytes / int{sizeof(T)});
+}
+
 }  // namespace gemcut::cuda

@@ -44,6 +44,7 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
+  int cluster_blocks = 1;  ///< More only if the GPU `has_clusters`.
 };
 
 /// No kernel declares more shared memory statically.
@@ -68,14 +69,18 @@ class Queue : private Allocator {
       throw Error(Error::Kind::unsupported, "the input needs more than 2^31 blocks of GPU threads");
     }
     if (grid.shared_bytes + kStaticSharedBytes > kSharedBytesUnasked) allow_large_shared<Kernel>();
-    cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute attributes[2]{{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {.id = cudaLaunchAttributeClusterDimension}};
+    attributes[0].val.programmaticStreamSerializationAllowed = gpu_.overlaps_launches ? 1 : 0;
+    attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
     const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(grid.blocks)),
                                     .blockDim = dim3(grid.threads),
                                     .dynamicSmemBytes = grid.shared_bytes,
                                     .stream = stream_,
-                                    .attrs = &overlap,
-                                    .numAttrs = gpu_.overlaps_launches ? 1U : 0U};
+                                    .attrs = attributes,
+                                    .numAttrs = grid.cluster_blocks > 1  ? 2U
+                                                : gpu_.overlaps_launches ? 1U
+                                                                         : 0U};
     check(cudaLaunchKernelEx(&config, Kernel, arguments...));
   }
 

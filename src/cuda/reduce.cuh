@@ -1,11 +1,13 @@
 // The skeleton of a reduction: how threads walk the rows, whatever the operation.
 //
-// Rows too few to fill the GPU are cut into pieces, whose states a second kernel merges.
+// Rows too few to fill the GPU are cut into pieces, whose states are merged within a cluster of
+// blocks if one can hold the row, and otherwise by a second kernel.
 //
 // An operation has these members:
 //   Element                         the unsigned type of the input's width
 //   Partial, start()                the result of some columns of one piece
 //   take(partial, element, column)  adds a column that comes after those it has
+//   take(partials, pack, column)    the same for one column of successive rows
 //   Sweep, start_sweep(), take(sweep, pack, column), end(sweep)
 //                                   the same for whole packs, ending in a Partial
 //   State, place(partial, positions)
@@ -52,11 +54,12 @@ struct Share {
   std::int64_t first_column = 0;
   int length;
 
-  __device__ Share(const Reduction& input, const Pieces& pieces) : tile(blockIdx.x) {
+  /// Neighbouring blocks take neighbouring memory: one row's pieces, or else one piece's tiles.
+  __device__ Share(const Reduction& input, const Pieces& pieces, bool is_along) : tile(blockIdx.x) {
     if (pieces.count() > 1) {
-      const unsigned tiles = gridDim.x / pieces.count();
-      tile = blockIdx.x % tiles;
-      piece = static_cast<int>(blockIdx.x / tiles);
+      const unsigned run = is_along ? pieces.count() : gridDim.x / pieces.count();
+      tile = is_along ? blockIdx.x / run : blockIdx.x % run;
+      piece = static_cast<int>(is_along ? blockIdx.x % run : blockIdx.x / run);
       segment_part = piece / pieces.column_parts;
       first_column = std::int64_t{piece % pieces.column_parts} * pieces.length;
     }
@@ -88,25 +91,41 @@ template <class Operation, class Element>
 __device__ __forceinline__ auto reduce_run(const Operation& operation, const Element* run,
                                            int length, std::int64_t step, int lane, int lanes) {
   constexpr int kSize = kPackSize<Element>;
-  auto partial = operation.start();
-  int head = length;
-  int packs = 0;
-  if (step == 1) {
-    head = min(length, (kPackBytes - bytes_past_pack(run)) % kPackBytes / int{sizeof(Element)});
-    packs = (length - head) / kSize;
-    auto sweep = operation.start_sweep();
-    for_each_loaded<kPacksInFlight>(
-        lane, packs, lanes, [&](int i) { return Pack<Element>::load(run + head + i * kSize); },
-        [&](const Pack<Element>& pack, int i) { operation.take(sweep, pack, head + i * kSize); });
-    partial = operation.end(sweep);
-    if (packs * kSize == length) return partial;
+  auto singles = operation.start();
+  const auto take = [&](Element element, int column) { operation.take(singles, element, column); };
+  if (step != 1) {
+    for_each_loaded<kElementsInFlight>(
+        lane, length, lanes, [&](int column) { return __ldg(run + column * step); }, take);
+    return singles;
   }
-  auto edges = operation.start();
+  const int head = elements_before_pack(run, length);
+  const int packs = (length - head) / kSize;
+  auto sweep = operation.start_sweep();
+  for_each_loaded<kPacksInFlight>(
+      lane, packs, lanes, [&](int i) { return Pack<Element>::load(run + head + i * kSize); },
+      [&](const Pack<Element>& pack, int i) { operation.take(sweep, pack, head + i * kSize); });
+  const auto partial = operation.end(sweep);
+  if (packs * kSize == length) return partial;
   const auto column = [&](int i) { return i < head ? i : i + packs * kSize; };
   for_each_loaded<kPacksInFlight>(
-      lane, length - packs * kSize, lanes, [&](int i) { return __ldg(run + column(i) * step); },
-      [&](Element element, int i) { operation.take(edges, element, column(i)); });
-  return operation.merge(partial, edges);
+      lane, length - packs * kSize, lanes, [&](int i) { return __ldg(run + column(i)); },
+      [&](Element element, int i) { take(element, column(i)); });
+  return operation.merge(partial, singles);
+}
+
+/// Merges the states of a cluster's blocks into that of its first thread.
+template <class Operation, class State>
+__device__ State merge_cluster(const Operation& operation, State state, int block, int blocks) {
+  __shared__ State of_block;
+  if (thread_index() == 0) of_block = state;
+  sync_cluster();
+  if (block == 0 && warp_index() == 0) {
+    state = lane_index() < blocks ? *in_cluster_block(&of_block, lane_index())
+                                  : operation.place(operation.start(), {0, 0});
+    state = merge_lanes(operation, state, kMaxClusterBlocks);
+  }
+  sync_cluster();
+  return state;
 }
 
 /// A team is one or more groups, each of which takes a segment at a time.
@@ -115,7 +134,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void reduce_along(
     const __grid_constant__ ReductionJob<Operation> job, int team_bits, int group_bits) {
   const auto& [operation, input, pieces, piece_states] = job;
   await_previous_kernel();
-  const Share share(input, pieces);
+  const Share share(input, pieces, true);
   const std::int64_t row = share.tile * (blockDim.x >> team_bits) + (thread_index() >> team_bits);
   const int member = thread_index() & ((1 << team_bits) - 1);
   const int groups = 1 << (team_bits - group_bits);
@@ -134,6 +153,10 @@ __global__ __launch_bounds__(kMaxBlockThreads) void reduce_along(
     }
   }
   state = merge_team(operation, state, 1 << team_bits);
+  if (pieces.count() > 1 && piece_states == nullptr) {
+    state = merge_cluster(operation, state, share.piece, pieces.count());
+    if (share.piece != 0) return;
+  }
   if (member == 0 && row < input.rows.count) job.deliver(row, share.piece, state);
 }
 
@@ -149,7 +172,7 @@ __global__ __launch_bounds__(kTeamBlockThreads) void reduce_across(
   const Operation& operation = job.operation;
   const Reduction& input = job.input;
   await_previous_kernel();
-  const Share share(input, job.pieces);
+  const Share share(input, job.pieces, false);
   const int lanes = 1 << lane_bits;
   const std::int64_t first_row = share.tile * lanes * Size;
   const std::int64_t row = first_row + (thread_index() & (lanes - 1)) * Size;
@@ -174,10 +197,7 @@ __global__ __launch_bounds__(kTeamBlockThreads) void reduce_across(
         for_each_loaded<kPacksInFlight>(
             slice, share.length, slices,
             [&](int column) { return Pack<Element>::load(run + column * step); },
-            [&](const Pack<Element>& pack, int column) {
-#pragma unroll
-              for (int i = 0; i < Size; ++i) operation.take(partials[i], pack[i], column);
-            });
+            [&](const Pack<Element>& pack, int column) { operation.take(partials, pack, column); });
       }
     }
   }
@@ -216,8 +236,7 @@ __global__ __launch_bounds__(kTeamBlockThreads) void reduce_staged(
   // The tile is as unaligned as its source, so that packs stay packs.
   const Element* const source = rows.elements<Element>() + first_row * length;
   auto* const tile = reinterpret_cast<Element*>(dynamic_shared_memory() + bytes_past_pack(source));
-  const int head =
-      min(size, (kPackBytes - bytes_past_pack(source)) % kPackBytes / int{sizeof(Element)});
+  const int head = elements_before_pack(source, size);
   const int tail = head + (size - head) / kSize * kSize;
   for (int i = head + thread_index() * kSize; i < tail; i += kTeamBlockThreads * kSize) {
     copy_async(reinterpret_cast<uint4*>(tile + i), reinterpret_cast<const uint4*>(source + i));
@@ -261,6 +280,7 @@ __global__ __launch_bounds__(kTeamBlockThreads) void merge_pieces(
 struct ReductionPlan {
   Pieces pieces;
   std::int64_t tiles = 1;
+  bool is_clustered = false;  ///< Along: the blocks of one row are a cluster.
   int threads = kTeamBlockThreads;
   int team = 1;           ///< Along: the threads of one row.
   int lanes = 1;          ///< Along: the threads of one segment. Across: those of one column.
@@ -276,13 +296,16 @@ void reduce(const Operation& operation, const Reduction& input, ReductionWalk wa
             int least_pieces, Queue& queue) {
   const ReductionPlan plan = ReductionPlan::of(input, walk, least_pieces, queue.gpu());
   const int pieces = plan.pieces.count();
+  const bool needs_merging = pieces > 1 && !plan.is_clustered;
   ReductionJob<Operation> job{.operation = operation, .input = input, .pieces = plan.pieces};
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     job.piece_states =
-        cutter.take<typename Operation::State>(pieces > 1 ? input.rows.count * pieces : 0);
+        cutter.take<typename Operation::State>(needs_merging ? input.rows.count * pieces : 0);
   });
 
-  Grid grid{.blocks = plan.tiles * pieces, .threads = plan.threads};
+  Grid grid{.blocks = plan.tiles * pieces,
+            .threads = plan.threads,
+            .cluster_blocks = plan.is_clustered ? pieces : 1};
   if (walk == ReductionWalk::along) {
     queue.launch<reduce_along<Operation>>(grid, job, log2_of(plan.team), log2_of(plan.lanes));
   } else if (walk == ReductionWalk::staged) {
@@ -298,7 +321,7 @@ void reduce(const Operation& operation, const Reduction& input, ReductionWalk wa
       queue.launch<reduce_across<Operation, kSize>>(grid, job, log2_of(plan.lanes));
     }
   }
-  if (pieces == 1) return;
+  if (!needs_merging) return;
   const int team = power_of_two_for(pieces / kPacksInFlight, kTeamBlockThreads);
   queue.launch<merge_pieces<Operation>>(
       {.blocks = ceil_div(input.rows.count * team, kTeamBlockThreads),

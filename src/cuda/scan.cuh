@@ -163,24 +163,25 @@ template <class Operation>
 void scan(const Operation& operation, const Rows& input, bool is_across, int least_pieces,
           Queue& queue) {
   constexpr int kItems = 4;
+  constexpr int kLeastTiles = 8;
   // Each member of a team merges a few of the pieces before its own.
   constexpr int kPiecesPerMember = 128;
   const std::int64_t fill = threads_to_fill(queue.gpu());
-  // Teams wider than a warp need barriers, which only long rows or an idle GPU repay.
-  const std::int64_t wanted = ceil_div(input.length, kItems);
+  // Four lanes fill a sector. More than a warp need barriers, which only rows of many tiles or an
+  // idle GPU repay.
+  const std::int64_t whole_row =
+      std::max(ceil_div(input.length, kItems), std::min<std::int64_t>(input.length, 4));
+  const std::int64_t worthwhile =
+      std::max<std::int64_t>({kWarpSize, whole_row / kLeastTiles, fill / input.count});
   const int team =
-      is_across ? 1
-                : power_of_two_for(
-                      std::min(wanted, std::max<std::int64_t>({kWarpSize, wanted / knob("TILES", 4),
-                                                               fill / input.count})),
-                      kTeamBlockThreads);
+      is_across ? 1 : power_of_two_for(std::min(whole_row, worthwhile), kTeamBlockThreads);
   const int tile_length = team * kItems;
 
   std::int64_t pieces = 1;
   const std::int64_t tiles_along = ceil_div(input.length, tile_length);
-  if (2 * input.count * team < fill && tiles_along > knob("SUNCUT", 8)) {
-    pieces = std::min({knob("SWAVES", 2) * fill / (input.count * team), tiles_along / 2,
-                       std::int64_t{kPiecesPerMember} * team});
+  if (2 * input.count * team < fill && tiles_along > kLeastTiles) {
+    pieces = std::min(
+        {fill / (input.count * team), tiles_along / 2, std::int64_t{kPiecesPerMember} * team});
   }
   pieces = std::max<std::int64_t>(pieces, least_pieces);
   const std::int64_t piece_length =

@@ -54,24 +54,26 @@ __device__ __forceinline__ void for_each_loaded(int first, int end, int stride, 
 inline constexpr int kPacksInFlight = 4;
 inline constexpr int kElementsInFlight = 8;
 
-/// Merges the states of each aligned team of `team` threads, a power of two, and gives the result
-/// to all of them. Every thread of the block must call it, and only once.
+/// Merges the states of each aligned group of `lanes` lanes, a power of two, for all of them.
+template <class Operation, class State>
+__device__ __forceinline__ State merge_lanes(const Operation& operation, State state, int lanes) {
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    state = operation.merge(state, shuffle_from(state, lane_index() ^ distance));
+  }
+  return state;
+}
+
+/// The same for teams of any size. Every thread of the block must call it, and only once.
 template <class Operation, class State>
 __device__ State merge_team(const Operation& operation, State state, int team) {
-  const auto merge_lanes = [&](int lanes) {
-    for (int distance = 1; distance < lanes; distance *= 2) {
-      state = operation.merge(state, shuffle_from(state, lane_index() ^ distance));
-    }
-  };
-  merge_lanes(min(team, kWarpSize));
+  state = merge_lanes(operation, state, min(team, kWarpSize));
   if (team <= kWarpSize) return state;
   __shared__ State of_warp[kMaxBlockThreads / kWarpSize];
   if (lane_index() == 0) of_warp[warp_index()] = state;
   __syncthreads();
   const int warps = team / kWarpSize;
   state = of_warp[(warp_index() & -warps) + (lane_index() & (warps - 1))];
-  merge_lanes(warps);
-  return state;
+  return merge_lanes(operation, state, warps);
 }
 
 }  // namespace gemcut::cuda

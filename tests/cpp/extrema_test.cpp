@@ -197,6 +197,7 @@ TEST_P(Extrema, SmallCasesReachEveryVariant) {
     }
     check_reduction({.dtype = dtype, .sizes = {9, 3, 35}, .dims = {0, 2}});
   }
+  check_reduction({.sizes = {2, 50001}, .dims = {1}});  // For a cluster of blocks.
   const auto names = [](const auto& list) { return Names(list.begin(), list.end()); };
   EXPECT_EQ(reduction_variants_, names(detail::extrema_variants(device().kind)));
   EXPECT_EQ(scan_variants_, names(detail::running_extrema_variants(device().kind)));

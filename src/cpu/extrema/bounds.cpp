@@ -10,7 +10,8 @@ namespace {
 template <class Order, std::size_t N>
 struct Bounds {
   using Element = Order::Element;
-  using State = std::array<typename Order::Key, N>;
+  using Key = Order::Key;
+  using State = std::array<Key, N>;
 
   static constexpr std::int64_t kMaxBlockLength = 1 << 30;
 
@@ -24,8 +25,15 @@ struct Bounds {
   }
 
   void across(Block<Element> block, Positions /*positions*/, State* states, bool is_first) const {
-    alignas(64) std::array<PerRow<typename Order::Key>, N> keys;
-    kernels.across(orders, block, keys);
+    if constexpr (N == 1) {
+      if (is_first && block.rows % kMaxVectorLanes == 0) {
+        return kernels.across(orders, block, {reinterpret_cast<Key*>(states)});
+      }
+    }
+    alignas(64) std::array<PerRow<Key>, N> keys;
+    std::array<Key*, N> targets;
+    for (std::size_t n = 0; n < N; ++n) targets[n] = keys[n].data();
+    kernels.across(orders, block, targets);
     for (int row = 0; row < block.rows; ++row) {
       for (std::size_t n = 0; n < N; ++n) {
         states[row][n] = is_first ? keys[n][row] : Order::better(states[row][n], keys[n][row]);

@@ -71,25 +71,72 @@ struct Lanes {
 /// How far ahead to ask for memory: the processor's own prefetching stops at each page.
 constexpr std::size_t kPrefetchBytes = 2048;
 
-/// The best key of each lane. The run fills a vector; its last may overlap the one before.
+/// Calls `four(first)` for groups of four vectors of a run, and `one(first)` for the other vectors
+/// but the last, which may overlap the one before.
+template <class Order, class Four, class One>
+HWY_INLINE void for_each_in_run(const typename Order::Element* run, std::size_t length,
+                                const Four& four, const One& one) {
+  constexpr std::size_t kCount = Lanes<Order>::kCount;
+  std::size_t i = 0;
+  for (; i + 4 * kCount <= length; i += 4 * kCount) {
+    for (std::size_t line = 0; line < 4 * kCount * sizeof(*run); line += 64) {
+      hwy::Prefetch(reinterpret_cast<const char*>(run + i) + kPrefetchBytes + line);
+    }
+    four(run + i);
+  }
+  for (; i + kCount < length; i += kCount) one(run + i);
+}
+
+/// The best key of each lane, in a run that fills a vector.
 template <class Order, std::size_t N>
 HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::Element* run,
                       std::size_t length, typename Lanes<Order>::Keys (&best)[N]) {
   using L = Lanes<Order>;
-  constexpr std::size_t kStride = 4 * L::kCount;
   for (std::size_t n = 0; n < N; ++n) best[n] = L::load(orders[n], run + length - L::kCount);
-  std::size_t i = 0;
-  for (; i + kStride <= length; i += kStride) {
-    for (std::size_t line = 0; line < kStride * sizeof(*run); line += 64) {
-      hwy::Prefetch(reinterpret_cast<const char*>(run + i) + kPrefetchBytes + line);
-    }
-    for (std::size_t n = 0; n < N; ++n) {
-      const auto at = [&](int k) HWY_ATTR { return L::load(orders[n], run + i + k * L::kCount); };
-      best[n] = L::better(best[n], L::better(L::better(at(0), at(1)), L::better(at(2), at(3))));
-    }
-  }
-  for (; i + L::kCount < length; i += L::kCount) {
-    for (std::size_t n = 0; n < N; ++n) best[n] = L::better(best[n], L::load(orders[n], run + i));
+  for_each_in_run<Order>(
+      run, length,
+      [&](const auto* first) HWY_ATTR {
+        for (std::size_t n = 0; n < N; ++n) {
+          const auto at = [&](int k) HWY_ATTR { return L::load(orders[n], first + k * L::kCount); };
+          best[n] = L::better(best[n], L::better(L::better(at(0), at(1)), L::better(at(2), at(3))));
+        }
+      },
+      [&](const auto* first) HWY_ATTR {
+        for (std::size_t n = 0; n < N; ++n) best[n] = L::better(best[n], L::load(orders[n], first));
+      });
+}
+
+/// For floats it takes fewer instructions to flip nothing, and to watch for NaNs two at a time.
+template <class Order, std::size_t N>
+  requires Order::kIsFloat
+HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::Element* run,
+                      std::size_t length, typename Lanes<Order>::Keys (&best)[N]) {
+  using L = Lanes<Order>;
+  const auto at = [](const auto* first, int k)
+                      HWY_ATTR { return L::load({}, first + k * L::kCount); };
+  auto least = at(run + length - L::kCount, 0);
+  auto greatest = least;
+  auto has_nan = hn::IsNaN(least);
+  const auto take = [&](auto low, auto high, auto is_nan) HWY_ATTR {
+    least = hn::Min(least, low);
+    greatest = hn::Max(greatest, high);
+    has_nan = hn::Or(has_nan, is_nan);
+  };
+  for_each_in_run<Order>(
+      run, length,
+      [&](const auto* first) HWY_ATTR {
+        const auto a = at(first, 0);
+        const auto b = at(first, 1);
+        const auto c = at(first, 2);
+        const auto d = at(first, 3);
+        take(hn::Min(hn::Min(a, b), hn::Min(c, d)), hn::Max(hn::Max(a, b), hn::Max(c, d)),
+             hn::Or(hn::IsEitherNaN(a, b), hn::IsEitherNaN(c, d)));
+      },
+      [&](const auto* first)
+          HWY_ATTR { take(at(first, 0), at(first, 0), hn::IsNaN(at(first, 0))); });
+  for (std::size_t n = 0; n < N; ++n) {
+    best[n] =
+        hn::Or(orders[n].flip != 0 ? hn::Neg(least) : greatest, hn::VecFromMask(L::kTag, has_nan));
   }
 }
 
@@ -146,30 +193,40 @@ std::size_t first_along(const Order& order, std::span<const typename Order::Elem
          hn::FindKnownFirstTrue(L::kTag, hn::Not(L::beats(peak, L::load(order, &run[found]))));
 }
 
-/// Calls `visit(row, begin, end, load)` for each vector of rows and a few columns at a time, where
-/// `load(column)` gives their bits.
+/// Calls `visit(row, begin, count, load)` for each vector of rows and a few columns at a time,
+/// where `load(column)` gives their bits.
 template <class Order, class Visit>
 HWY_INLINE void for_each_vector(const Block<typename Order::Element> block, const Visit& visit) {
   using L = Lanes<Order>;
   // Each column is a stream that the processor must prefetch.
   constexpr int kColumns = 8;
   constexpr int kCount = L::kCount;
+  const int whole_rows = block.rows / kCount * kCount;
+  const int other_rows = block.rows - whole_rows;
+  // Where columns follow each other closely, a whole vector stays inside the block.
+  const std::int64_t safe_columns =
+      other_rows > 0 && block.step > 0 && block.step <= block.rows
+          ? block.length - ceil_div<std::int64_t>(kCount - other_rows, block.step)
+          : 0;
   for (int begin = 0; begin < block.length; begin += kColumns) {
-    const int end = std::min(begin + kColumns, block.length);
-    int row = 0;
-    for (; row + kCount <= block.rows; row += kCount) {
-      visit(row, begin, end,
-            [&](int column) HWY_ATTR { return hn::LoadU(L::kBitsTag, block.at(row, column)); });
+    const int count = std::min(kColumns, block.length - begin);
+    const int end_row = begin + count <= safe_columns ? block.rows : whole_rows;
+    const auto visit_whole = [&](int first, auto known_count) HWY_ATTR {
+      for (int row = 0; row < end_row; row += kCount) {
+        visit(row, first, known_count,
+              [&](int column) HWY_ATTR { return hn::LoadU(L::kBitsTag, block.at(row, column)); });
+      }
+    };
+    if (count == kColumns) {
+      visit_whole(begin, std::integral_constant<int, kColumns>());
+    } else {
+      for (int i = 0; i + 1 < count; i += 2)
+        visit_whole(begin + i, std::integral_constant<int, 2>());
+      if (count % 2 != 0) visit_whole(begin + count - 1, std::integral_constant<int, 1>());
     }
-    if (row == block.rows) continue;
-    // Where columns follow each other closely, a whole vector stays inside the block.
-    const std::int64_t whole_end =
-        block.step > 0 && block.step <= block.rows
-            ? block.length - ceil_div<std::int64_t>(row + kCount - block.rows, block.step)
-            : 0;
-    visit(row, begin, end, [&](int column) HWY_ATTR {
-      return column < whole_end ? hn::LoadU(L::kBitsTag, block.at(row, column))
-                                : hn::LoadN(L::kBitsTag, block.at(row, column), block.rows - row);
+    if (end_row == block.rows) continue;
+    visit(whole_rows, begin, count, [&](int column) HWY_ATTR {
+      return hn::LoadN(L::kBitsTag, block.at(whole_rows, column), other_rows);
     });
   }
 }
@@ -177,17 +234,17 @@ HWY_INLINE void for_each_vector(const Block<typename Order::Element> block, cons
 template <class Order, std::size_t N>
 void best_across(const std::array<Order, N>& lent_orders,
                  const Block<typename Order::Element>& block,
-                 std::array<PerRow<typename Order::Key>, N>& keys) {
+                 const std::array<typename Order::Key*, N> keys) {
   using L = Lanes<Order>;
   const std::array<Order, N> orders = lent_orders;
-  for_each_vector<Order>(block, [&](int row, int begin, int end, const auto& load) HWY_ATTR {
+  for_each_vector<Order>(block, [&](int row, int begin, auto count, const auto& load) HWY_ATTR {
     typename L::Keys best[N];
     for (std::size_t n = 0; n < N; ++n) {
       best[n] =
           begin == 0 ? hn::Set(L::kTag, orders[n].lowest()) : hn::LoadU(L::kTag, &keys[n][row]);
     }
-    for (int column = begin; column < end; ++column) {
-      const auto elements = load(column);
+    for (int i = 0; i < count; ++i) {
+      const auto elements = load(begin + i);
       for (std::size_t n = 0; n < N; ++n)
         best[n] = L::better(best[n], L::encode(orders[n], elements));
     }
@@ -201,13 +258,13 @@ void first_across(const Order& lent_order, const Block<typename Order::Element>&
   using L = Lanes<Order>;
   const Order order = lent_order;
   alignas(64) PerRow<typename Order::Key> keys;
-  for_each_vector<Order>(block, [&](int row, int begin, int end, const auto& load) HWY_ATTR {
+  for_each_vector<Order>(block, [&](int row, int begin, auto count, const auto& load) HWY_ATTR {
     constexpr auto d = L::kBitsTag;
     auto peak = begin == 0 ? hn::Set(L::kTag, order.lowest()) : hn::Load(L::kTag, &keys[row]);
     auto first = begin == 0 ? hn::Zero(d) : hn::LoadU(d, &columns[row]);
     auto here = hn::Set(d, static_cast<Order::Element>(begin));
-    for (int column = begin; column < end; ++column) {
-      const auto key = L::encode(order, load(column));
+    for (int i = 0; i < count; ++i) {
+      const auto key = L::encode(order, load(begin + i));
       const auto is_better = L::beats(key, peak);
       peak = hn::IfThenElse(is_better, key, peak);
       first = hn::IfThenElse(hn::RebindMask(d, is_better), here, first);

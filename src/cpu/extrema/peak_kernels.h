@@ -11,7 +11,9 @@
 
 namespace gemcut::cpu {
 
-/// Arrays with an entry for each row of a block have room for whole vectors.
+/// Arrays with an entry for each row of a block need room for a multiple of this many.
+inline constexpr int kMaxVectorLanes = 64;
+
 template <class T>
 using PerRow = std::array<T, kMaxBlockRows>;
 
@@ -27,7 +29,7 @@ struct PeakKernels {
   struct Best {
     std::array<Key, N> (*along)(const std::array<Order, N>& orders, Run run);
     void (*across)(const std::array<Order, N>& orders, const Block<Element>& block,
-                   std::array<PerRow<Key>, N>& keys);
+                   std::array<Key*, N> keys);
   };
 
   static const PeakKernels& of(Isa isa);

@@ -30,7 +30,8 @@ bool suits_staged(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
   if (rows.count < 8) return false;
   if (rows.step != 1) return rows.length < 32 || rows.is_interleaved();
-  return rows.length * rows.width < 64;
+  const int vector_bytes = detail::active_isa() == detail::Isa::avx512 ? 64 : 32;
+  return rows.length < 16 || rows.length * rows.width < vector_bytes;
 }
 
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({

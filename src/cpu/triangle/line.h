@@ -54,11 +54,26 @@ inline Range kept_columns(std::int64_t depth, std::int64_t slope, std::int64_t l
   return {.begin = 0, .end = depth >= 0 ? length : 0};
 }
 
+/// For a few vectors' worth, memset's choosing of a method costs more than its stores.
+inline void zero_bytes(std::byte* first, std::size_t count) {
+  constexpr std::size_t kVector = 16;
+  constexpr std::size_t kMostInline = 512;
+  if (count < kVector || count > kMostInline) {
+    std::memset(first, 0, count);
+    return;
+  }
+  // From both ends, until they meet.
+  for (std::size_t done = 0; 2 * done < count; done += kVector) {
+    std::memset(first + done, 0, kVector);
+    std::memset(first + count - done - kVector, 0, kVector);
+  }
+}
+
 template <class T>
 void zero_columns(T* line, std::int64_t step, Range columns) {
   if (columns.size() == 0) return;
   if (step == 1) {
-    std::memset(line + columns.begin, 0, columns.size() * sizeof(T));
+    zero_bytes(reinterpret_cast<std::byte*>(line + columns.begin), columns.size() * sizeof(T));
   } else {
     for (std::int64_t i = columns.begin; i < columns.end; ++i) line[i * step] = T{};
   }

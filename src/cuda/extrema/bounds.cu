@@ -14,7 +14,7 @@ struct Bounds {
 
   struct alignas(2 * sizeof(Key)) State {
     Key best;
-    Key best_mirrored;
+    Key worst;
   };
   using Partial = State;
   using Sweep = State;
@@ -23,7 +23,7 @@ struct Bounds {
   Rows values;
   Rows opposite_values;
 
-  __device__ static State start() { return {Order::lowest(), Order::lowest()}; }
+  __device__ static State start() { return {Order::lowest(), Order::highest()}; }
   __device__ static State start_sweep() { return start(); }
   __device__ static State end(const State& state) { return state; }
   __device__ static State place(const State& state, const Positions& /*positions*/) {
@@ -31,24 +31,34 @@ struct Bounds {
   }
 
   __device__ static State merge(const State& a, const State& b) {
-    return {Order::better(a.best, b.best), Order::better(a.best_mirrored, b.best_mirrored)};
+    return {Order::better(a.best, b.best), Order::worse(a.worst, b.worst)};
   }
 
   __device__ void take(State& state, Element element, int /*column*/) const {
     const Key key = order.key(element);
-    state = merge(state, {key, Order::mirrored(key)});
+    state = merge(state, {key, key});
+  }
+
+  __device__ void take(State (&states)[kPackSize<Element>], const Pack<Element>& elements,
+                       int /*column*/) const {
+    const Pack<Element> pack = order.flipped(elements);
+#pragma unroll
+    for (int i = 0; i < kPackSize<Element>; ++i) {
+      const Key key = Order::unflipped_key(pack[i]);
+      states[i] = merge(states[i], {key, key});
+    }
   }
 
   __device__ void take(State& state, const Pack<Element>& elements, int /*column*/) const {
     const Pack<Element> pack = order.flipped(elements);
-    state = merge(state, {Order::best_in(pack), Order::template best_in<true>(pack)});
+    state = merge(
+        state, {Order::template extreme_in<true>(pack), Order::template extreme_in<false>(pack)});
   }
 
   __device__ void write(std::int64_t row, const State& state) const {
     values.elements<Element>()[values.offset(row)] = order.element(state.best);
     if (!opposite_values) return;
-    opposite_values.elements<Element>()[opposite_values.offset(row)] =
-        order.element(Order::mirrored(state.best_mirrored));
+    opposite_values.elements<Element>()[opposite_values.offset(row)] = order.element(state.worst);
   }
 };
 

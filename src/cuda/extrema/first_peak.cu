@@ -17,7 +17,9 @@ struct FirstPeak {
   using Partial = Peak<Key, int>;
   using State = Peak<Key, std::int64_t>;
 
-  /// Keeps the best pack whole, so that only one is ever searched.
+  /// Narrow elements are too many to compare one by one. The best pack is kept whole, and only that
+  /// one is searched.
+  static constexpr bool kKeepsPack = sizeof(Element) < 4;
   struct Sweep {
     Partial peak;
     Pack<Element> pack;
@@ -30,24 +32,42 @@ struct FirstPeak {
   __device__ static Partial start() { return {Order::lowest(), 0}; }
   __device__ static Sweep start_sweep() { return {start(), {}}; }
 
-  __device__ void take(Partial& partial, Element element, int column) const {
-    const Key key = order.key(element);
+  __device__ static void take_key(Partial& partial, Key key, int column) {
     if (Order::beats(key, partial.key)) partial = {key, column};
+  }
+
+  __device__ void take(Partial& partial, Element element, int column) const {
+    take_key(partial, order.key(element), column);
+  }
+
+  __device__ void take(Partial (&partials)[kPackSize<Element>], const Pack<Element>& elements,
+                       int column) const {
+    const Pack<Element> pack = order.flipped(elements);
+#pragma unroll
+    for (int i = 0; i < kPackSize<Element>; ++i)
+      take_key(partials[i], Order::unflipped_key(pack[i]), column);
   }
 
   __device__ void take(Sweep& sweep, const Pack<Element>& elements, int column) const {
     const Pack<Element> pack = order.flipped(elements);
-    const Key key = Order::best_in(pack);
-    if (Order::beats(key, sweep.peak.key)) sweep = {{key, column}, pack};
+    if constexpr (kKeepsPack) {
+      const Key key = Order::template extreme_in<true>(pack);
+      if (Order::beats(key, sweep.peak.key)) sweep = {{key, column}, pack};
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPackSize<Element>; ++i)
+        take_key(sweep.peak, Order::unflipped_key(pack[i]), column + i);
+    }
   }
 
   __device__ static Partial end(const Sweep& sweep) {
     Partial first = sweep.peak;
-    if (!Order::beats(first.key, Order::lowest())) return first;
+    if (kKeepsPack && Order::beats(first.key, Order::lowest())) {
 #pragma unroll
-    for (int i = kPackSize<Element> - 1; i >= 0; --i) {
-      const Key key = Order::unflipped_key(sweep.pack[i]);
-      if (!Order::beats(sweep.peak.key, key)) first = {key, sweep.peak.position + i};
+      for (int i = kPackSize<Element> - 1; i >= 0; --i) {
+        const Key key = Order::unflipped_key(sweep.pack[i]);
+        if (!Order::beats(sweep.peak.key, key)) first = {key, sweep.peak.position + i};
+      }
     }
     return first;
   }

@@ -52,12 +52,11 @@ class Ranking {
     }
   }
 
-  /// A key that is as far down as `key` is up.
-  __device__ static Key mirrored(Key key) {
+  __device__ static Key highest() {
     if constexpr (kIsInteger) {
-      return ~key;
+      return ~lowest();
     } else {
-      return -key;
+      return -lowest();
     }
   }
 
@@ -85,24 +84,34 @@ class Ranking {
     }
   }
 
-  /// The best of a flipped pack's keys, or of their mirror images.
-  template <bool IsMirrored = false>
-  __device__ static Key best_in(const Pack<Element>& pack) {
+  __device__ static Key worse(Key key, Key other) {
+    if constexpr (kIsInteger) {
+      return min(key, other);
+    } else if constexpr (kIsHalf) {
+      return __hmin_nan(key, other);
+    } else {
+      return -better(-key, -other);
+    }
+  }
+
+  /// The best or the worst of a flipped pack's keys.
+  template <bool IsBest>
+  __device__ static Key extreme_in(const Pack<Element>& pack) {
+    const auto pick = [](Key a, Key b) { return IsBest ? better(a, b) : worse(a, b); };
     if constexpr (kIsHalf) {
       using Pair = std::conditional_t<std::is_same_v<Number, __half>, __half2, __nv_bfloat162>;
-      const auto pair = [&](int i) {
-        return IsMirrored ? __hneg2(bit_cast<Pair>(pack.words[i])) : bit_cast<Pair>(pack.words[i]);
-      };
-      const Pair best = __hmax2_nan(__hmax2_nan(pair(0), pair(1)), __hmax2_nan(pair(2), pair(3)));
-      return better(best.x, best.y);
-    } else {
-      const auto key = [&](int i) {
-        return IsMirrored ? mirrored(unflipped_key(pack[i])) : unflipped_key(pack[i]);
-      };
-      Key best = key(0);
+      auto pair = bit_cast<Pair>(pack.words[0]);
 #pragma unroll
-      for (int i = 1; i < kPackSize<Element>; ++i) best = better(best, key(i));
-      return best;
+      for (int i = 1; i < 4; ++i) {
+        const auto next = bit_cast<Pair>(pack.words[i]);
+        pair = IsBest ? __hmax2_nan(pair, next) : __hmin2_nan(pair, next);
+      }
+      return pick(pair.x, pair.y);
+    } else {
+      Key extreme = unflipped_key(pack[0]);
+#pragma unroll
+      for (int i = 1; i < kPackSize<Element>; ++i) extreme = pick(extreme, unflipped_key(pack[i]));
+      return extreme;
     }
   }
 

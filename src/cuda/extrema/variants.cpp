@@ -19,10 +19,11 @@ bool fits_staged(const ExtremaProblem& problem) {
          rows.length * rows.width <= kMaxStagedRowBytes;
 }
 
-/// Rows of whole packs need no staging, and would meet in the same banks.
+/// Rows of several whole packs need no staging, and would meet in the same banks.
 bool suits_staged(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
-  return rows.length * rows.width % 16 != 0 && rows.count >= 4096;
+  const std::int64_t bytes = rows.length * rows.width;
+  return (bytes == 16 || bytes % 16 != 0) && rows.count >= 4096;
 }
 
 bool fits_across(const ExtremaProblem& problem) {

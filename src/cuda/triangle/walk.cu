@@ -89,6 +89,33 @@ __device__ __forceinline__ Pack<T> gather(const Locator<Index>& locator, const T
   return pack;
 }
 
+/// Stores the elements whose bits are set in `chosen`, by whole words where it can.
+template <class T>
+__device__ __forceinline__ void store_some(const Pack<T>& pack, unsigned chosen, T* aligned) {
+  if constexpr (sizeof(T) < 4) {
+    constexpr int kPerWord = 4 / sizeof(T);
+#pragma unroll
+    for (int word = 0; word < 4; ++word) {
+      const unsigned bits = ((1U << kPerWord) - 1) << (word * kPerWord);
+      if ((chosen & bits) != bits) continue;
+      reinterpret_cast<std::uint32_t*>(aligned)[word] = pack.words[word];
+      chosen &= ~bits;
+    }
+    for (; chosen != 0; chosen &= chosen - 1) {
+      const int i = bit_width(chosen & -chosen) - 1;
+      const int word = i / kPerWord;
+      const std::uint32_t bits = word < 2 ? (word == 0 ? pack.words[0] : pack.words[1])
+                                          : (word == 2 ? pack.words[2] : pack.words[3]);
+      aligned[i] = static_cast<T>(bits >> (i % kPerWord * 8 * sizeof(T)));
+    }
+  } else {
+#pragma unroll
+    for (int i = 0; i < kPackSize<T>; ++i) {
+      if ((chosen >> i & 1) != 0) aligned[i] = pack[i];
+    }
+  }
+}
+
 /// Where the kept elements come from: in place, they stay.
 enum class Source : std::uint8_t { none, packs, elements };
 
@@ -138,10 +165,7 @@ __global__ __launch_bounds__(kThreads) void keep_packs(
     if (written == kAll) {
       packs[item].store(output + targets[item]);
     } else if (written != 0) {
-#pragma unroll
-      for (int i = 0; i < kSize; ++i) {
-        if ((written >> i & 1) != 0) output[targets[item] + i] = packs[item][i];
-      }
+      store_some(packs[item], written, output + targets[item]);
     }
   }
 }
