@@ -168,7 +168,8 @@ struct Indices {
 template <TwoResults Find, bool HasIndices>
 struct Pair {
   static Verdict judge(const at::Tensor& input, OptionalDim dim, bool keepdim) {
-    return Reduced::over(input, dim, keepdim).judge();
+    return has_odd_shape(input, dim, keepdim) ? Verdict::arguments
+                                              : Reduced::over(input, dim, keepdim).judge();
   }
   static Tensors run(const at::Tensor& input, OptionalDim dim, bool keepdim) {
     Tensors results;
@@ -178,6 +179,7 @@ struct Pair {
 
   static Verdict judge(const at::Tensor& input, OptionalDim dim, bool keepdim, at::Tensor& first,
                        at::Tensor& second) {
+    if (has_odd_shape(input, dim, keepdim)) return Verdict::arguments;
     const Reduced reduced = Reduced::over(input, dim, keepdim);
     return reduced.judge(
         {reduced.values(first), HasIndices ? reduced.indices(second) : reduced.values(second)});
@@ -189,6 +191,12 @@ struct Pair {
     const View second_view = reduced.prepare(second, HasIndices ? at::kLong : input.scalar_type());
     Find(input_view(input), first_view, second_view, Loans(input.device()).context());
     return {first, second};
+  }
+
+ private:
+  /// For a whole aminmax with `keepdim`, stock's CUDA result differs in shape from its CPU one.
+  static bool has_odd_shape(const at::Tensor& input, OptionalDim dim, bool keepdim) {
+    return keepdim && !dim && input.is_cuda();
   }
 };
 

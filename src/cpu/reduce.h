@@ -121,7 +121,7 @@ class Reducer {
                                       kMaxBlockRows);
     }
     if (walk_ == ReductionWalk::along) {
-      return std::clamp<std::int64_t>(kBufferSize / input_.row_size(), 1, kMaxBlockRows);
+      return std::clamp<std::int64_t>(kBufferSize / input_.rows.length, 1, kMaxBlockRows);
     }
     // Narrow tiles read short bursts, so long rows are better cut than shared out.
     const bool can_be_cut = input_.row_size() >= kLeastBlockLength * workers_.size();
@@ -167,6 +167,13 @@ class Reducer {
     }
   }
 
+  /// Short rows feel every instruction, and copied arguments stay in registers.
+  static void along_each(Operation operation, const Element* data, const std::int64_t* offsets,
+                         std::int64_t length, Positions positions, std::span<State> states) {
+    for (State& state : states)
+      state = operation.along(std::span(data + *offsets++, length), positions);
+  }
+
   void reduce_tile(std::int64_t first_row, std::span<State> states, Range piece) const {
     const Rows& rows = input_.rows;
     const Element* const data = rows.elements<const Element>();
@@ -203,6 +210,9 @@ class Reducer {
     };
     const auto along = [&](std::int64_t offset, std::int64_t length, Positions positions,
                            bool is_first) {
+      if (step == 1 && is_first) {
+        return along_each(operation_, data + offset, offsets.data(), length, positions, states);
+      }
       for (int row = 0; row < count; ++row) {
         const Element* run = data + offsets[row] + offset;
         if (step != 1) {

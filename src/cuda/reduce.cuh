@@ -87,13 +87,13 @@ struct ReductionJob {
 };
 
 /// One lane's share of a run. Whole packs are loaded between an unaligned head and tail.
-template <class Operation, class Element>
+template <bool IsContiguous, class Operation, class Element>
 __device__ __forceinline__ auto reduce_run(const Operation& operation, const Element* run,
                                            int length, std::int64_t step, int lane, int lanes) {
   constexpr int kSize = kPackSize<Element>;
   auto singles = operation.start();
   const auto take = [&](Element element, int column) { operation.take(singles, element, column); };
-  if (step != 1) {
+  if (!IsContiguous) {
     for_each_loaded<kElementsInFlight>(
         lane, length, lanes, [&](int column) { return __ldg(run + column * step); }, take);
     return singles;
@@ -128,8 +128,11 @@ __device__ State merge_cluster(const Operation& operation, State state, int bloc
   return state;
 }
 
+/// What a kernel knows of its rows. The more, the more registers are left for loads in flight.
+enum class RowForm : std::uint8_t { one_run, contiguous_segments, any };
+
 /// A team is one or more groups, each of which takes a segment at a time.
-template <class Operation>
+template <class Operation, RowForm Form>
 __global__ __launch_bounds__(kMaxBlockThreads) void reduce_along(
     const __grid_constant__ ReductionJob<Operation> job, int team_bits, int group_bits) {
   const auto& [operation, input, pieces, piece_states] = job;
@@ -137,19 +140,25 @@ __global__ __launch_bounds__(kMaxBlockThreads) void reduce_along(
   const Share share(input, pieces, true);
   const std::int64_t row = share.tile * (blockDim.x >> team_bits) + (thread_index() >> team_bits);
   const int member = thread_index() & ((1 << team_bits) - 1);
-  const int groups = 1 << (team_bits - group_bits);
 
   auto state = job.nothing();
   if (row < input.rows.count) {
     const auto* const piece = input.rows.template elements<typename Operation::Element>() +
                               input.rows.offset(row) + share.first_column * input.rows.step;
-    for (std::int64_t segment = share.segment_part * groups + (member >> group_bits);
-         segment < input.segments.count; segment += pieces.segment_parts * groups) {
-      const auto partial =
-          reduce_run(operation, piece + input.segments.offset(segment), share.length,
-                     input.rows.step, member & ((1 << group_bits) - 1), 1 << group_bits);
-      state = operation.merge(
-          state, operation.place(partial, input.positions_from(segment, share.first_column)));
+    if constexpr (Form == RowForm::one_run) {
+      state = operation.place(
+          reduce_run<true>(operation, piece, share.length, 1, member, 1 << team_bits),
+          {share.first_column * input.positions.step, input.positions.step});
+    } else {
+      const int groups = 1 << (team_bits - group_bits);
+      for (std::int64_t segment = share.segment_part * groups + (member >> group_bits);
+           segment < input.segments.count; segment += pieces.segment_parts * groups) {
+        const auto partial = reduce_run<Form == RowForm::contiguous_segments>(
+            operation, piece + input.segments.offset(segment), share.length, input.rows.step,
+            member & ((1 << group_bits) - 1), 1 << group_bits);
+        state = operation.merge(
+            state, operation.place(partial, input.positions_from(segment, share.first_column)));
+      }
     }
   }
   state = merge_team(operation, state, 1 << team_bits);
@@ -307,7 +316,16 @@ void reduce(const Operation& operation, const Reduction& input, ReductionWalk wa
             .threads = plan.threads,
             .cluster_blocks = plan.is_clustered ? pieces : 1};
   if (walk == ReductionWalk::along) {
-    queue.launch<reduce_along<Operation>>(grid, job, log2_of(plan.team), log2_of(plan.lanes));
+    const int team_bits = log2_of(plan.team);
+    const int group_bits = log2_of(plan.lanes);
+    if (input.rows.step != 1) {
+      queue.launch<reduce_along<Operation, RowForm::any>>(grid, job, team_bits, group_bits);
+    } else if (input.segments.count > 1) {
+      queue.launch<reduce_along<Operation, RowForm::contiguous_segments>>(grid, job, team_bits,
+                                                                          group_bits);
+    } else {
+      queue.launch<reduce_along<Operation, RowForm::one_run>>(grid, job, team_bits, group_bits);
+    }
   } else if (walk == ReductionWalk::staged) {
     const int tile_rows = plan.rows_per_lane * kTeamBlockThreads;
     grid.shared_bytes = tile_rows * input.rows.length * input.rows.width + kPackBytes;

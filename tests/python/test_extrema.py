@@ -138,7 +138,7 @@ def forms(side):
         *forms("max"),
         *forms("min"),
         ("aminmax", lambda x: torch.aminmax(x)),
-        ("aminmax", lambda x: torch.aminmax(x, keepdim=True)),
+        ("aminmax", lambda x: torch.aminmax(x, dim=0, keepdim=True)),
         ("aminmax", lambda x: torch.aminmax(x, dim=1, out=(outs(x)[0], outs(x)[0]))),
     ],
 )
@@ -150,6 +150,15 @@ def test_every_form_of_call(device, operator, call):
     for mine, stocks in zip(actual, expected, strict=True):
         assert_same_bits(mine, stocks)
         assert_same_strides(mine, stocks)
+
+
+def test_whole_aminmax_with_keepdim_has_stocks_shape(device):
+    x = torch.randn(3, 4, device=device)
+    expected = x.aminmax(keepdim=True)
+    with ours("aminmax") if device == "cpu" else falling_back("aminmax", "arguments"):
+        actual = x.aminmax(keepdim=True)
+    for mine, stocks in zip(actual, expected, strict=True):
+        assert_same_bits(mine, stocks)
 
 
 def test_strided_out_keeps_its_gaps(device):

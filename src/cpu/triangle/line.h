@@ -62,11 +62,18 @@ inline void zero_bytes(std::byte* first, std::size_t count) {
     std::memset(first, 0, count);
     return;
   }
-  // From both ends, until they meet.
-  for (std::size_t done = 0; 2 * done < count; done += kVector) {
-    std::memset(first + done, 0, kVector);
-    std::memset(first + count - done - kVector, 0, kVector);
+  // The last store of each width may overlap the one before.
+  if (count <= 2 * kVector) {
+    std::memset(first, 0, kVector);
+    std::memset(first + count - kVector, 0, kVector);
+    return;
   }
+  std::byte* const last = first + count - 2 * kVector;
+  for (; first < last; first += 2 * kVector) {
+    std::memset(first, 0, 2 * kVector);
+    asm("");  // Or the compiler turns the loop back into a call.
+  }
+  std::memset(last, 0, 2 * kVector);
 }
 
 template <class T>
