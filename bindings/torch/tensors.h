@@ -142,6 +142,16 @@ inline bool has_dim(const at::Tensor& tensor, std::int64_t dim) {
   return -rank <= dim && dim < rank;
 }
 
+/// A quick first test, which spares most calls the making of views.
+inline bool storages_meet(const at::Tensor& first, const at::Tensor& second) {
+  const auto starts_before_end = [](const c10::Storage& one, const c10::Storage& other) {
+    return reinterpret_cast<std::uintptr_t>(one.data()) <
+           reinterpret_cast<std::uintptr_t>(other.data()) + other.nbytes();
+  };
+  return starts_before_end(first.storage(), second.storage()) &&
+         starts_before_end(second.storage(), first.storage());
+}
+
 /// An `out=` argument, and what the operator will put in it.
 struct Out {
   const at::Tensor& tensor;
@@ -153,7 +163,8 @@ struct Out {
   /// Resizing may spread the tensor over its whole storage, or move that.
   [[nodiscard]] bool collides_with(const at::Tensor& other) const {
     if (needs_resize()) return tensor.is_alias_of(other);
-    return detail::may_overlap(input_view(tensor), input_view(other));
+    return storages_meet(tensor, other) &&
+           detail::may_overlap(input_view(tensor), input_view(other));
   }
 
   /// As stock does: only a tensor of the wrong shape gets the operator's own strides.
@@ -170,12 +181,12 @@ inline Verdict judge_outs(const at::Tensor& input, std::initializer_list<Out> ou
     if (const Verdict verdict = judge_memory(out.tensor); verdict != Verdict::ours) return verdict;
   }
   for (const Out& out : outs) {
-    const bool overlaps =
-        out.collides_with(input) ||
-        (!out.needs_resize() && detail::may_overlap_itself(input_view(out.tensor))) ||
-        std::ranges::any_of(outs, [&](const Out& other) {
-          return &other != &out && out.collides_with(other.tensor);
-        });
+    const bool overlaps = out.collides_with(input) ||
+                          (!out.needs_resize() && !out.tensor.is_contiguous() &&
+                           detail::may_overlap_itself(input_view(out.tensor))) ||
+                          std::ranges::any_of(outs, [&](const Out& other) {
+                            return &other != &out && out.collides_with(other.tensor);
+                          });
     if (overlaps) return Verdict::overlap;
   }
   return Verdict::ours;

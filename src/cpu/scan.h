@@ -7,13 +7,16 @@
 //   follow(earlier, later)       the State of two successive runs of columns
 //   Cursor, cursor(row)          where a row's operands are
 //   fold(cursor, columns, state) the State after those columns
-//   emit(cursor, columns, state) the same, writing each column's result
-//   emit(cursor, column, state)  the same for one column
+//   emit(cursor, columns, state) the same, writing their results
+//   sheet_rows()                 how many successive rows lie evenly spaced in every operand
+//   emit_across(cursor, column, states)
+//                                writes one column of successive rows of a sheet
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "core/rows.h"
 #include "core/scratch.h"
@@ -29,14 +32,19 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
   using State = Operation::State;
   // Some 10 us of scanning makes a thread worth waking.
   constexpr std::int64_t kGrain = 16 << 10;
-  // Their cursors and states stay in the L1 cache.
-  constexpr std::int64_t kMaxTileRows = 512;
+  // Their states stay in the L1 cache.
+  constexpr std::int64_t kMaxTileRows = 1024;
+  // Fewer interleaved rows take turns at as many columns as stay in that cache.
+  constexpr std::int64_t kLeastRowsAcross = 8;
+  constexpr std::int64_t kTurnColumns = 128;
 
   const Workers workers = Workers(context).at_most(rows.count * rows.length / kGrain);
   const std::int64_t tile_rows =
       is_across ? std::clamp<std::int64_t>(ceil_div(rows.count, workers.size()), 16, kMaxTileRows)
                 : std::clamp<std::int64_t>(kMaxTileRows / rows.length, 1, kMaxTileRows);
-  const std::int64_t tiles = ceil_div(rows.count, tile_rows);
+  const std::int64_t sheet_rows = is_across ? operation.sheet_rows() : rows.count;
+  const std::int64_t sheet_tiles = ceil_div(sheet_rows, tile_rows);
+  const std::int64_t tiles = rows.count / sheet_rows * sheet_tiles;
   const std::int64_t piece_length =
       ceil_div(rows.length, std::max<std::int64_t>(workers.size() / tiles, least_pieces));
   const std::int64_t pieces = ceil_div(rows.length, piece_length);
@@ -75,24 +83,28 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
 
   Dealer tasks(tiles * pieces, workers);
   workers.run([&](int /*worker*/) {
-    std::array<typename Operation::Cursor, kMaxTileRows> cursors;
     std::array<State, kMaxTileRows> states;
     tasks.drain([&](std::int64_t task) {
       const std::int64_t piece = task / tiles;
-      const std::int64_t first_row = task % tiles * tile_rows;
-      const std::int64_t count = std::min(tile_rows, rows.count - first_row);
+      const std::int64_t in_sheet = task % tiles % sheet_tiles * tile_rows;
+      const std::int64_t first_row = task % tiles / sheet_tiles * sheet_rows + in_sheet;
+      const std::int64_t count = std::min(tile_rows, sheet_rows - in_sheet);
       const Range columns = columns_of(piece);
-      for (std::int64_t i = 0; i < count; ++i) {
-        cursors[i] = operation.cursor(first_row + i);
-        states[i] = state_before(first_row + i, piece);
-        if (!is_across) operation.emit(cursors[i], columns, states[i]);
+      for (std::int64_t i = 0; i < count; ++i) states[i] = state_before(first_row + i, piece);
+      if (is_across && count >= kLeastRowsAcross) {
+        const auto cursor = operation.cursor(first_row);
+        for (std::int64_t column = columns.begin; column < columns.end; ++column) {
+          operation.emit_across(cursor, column, std::span(states).first(count));
+        }
+        return;
       }
-      if (!is_across) return;
-      // A copy, which the compiler knows that no store changes.
-      const Operation local = operation;
-      for (std::int64_t column = columns.begin; column < columns.end; ++column) {
-        for (std::int64_t i = 0; i < count; ++i)
-          states[i] = local.emit(cursors[i], column, states[i]);
+      const std::int64_t turn = is_across ? kTurnColumns : columns.size();
+      for (std::int64_t first = columns.begin; first < columns.end; first += turn) {
+        for (std::int64_t i = 0; i < count; ++i) {
+          states[i] = operation.emit(operation.cursor(first_row + i),
+                                     {.begin = first, .end = std::min(first + turn, columns.end)},
+                                     states[i]);
+        }
       }
     });
   });

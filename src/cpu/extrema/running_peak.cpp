@@ -49,57 +49,68 @@ class RunningPeak {
             .indices = indices.template elements<std::int64_t>() + indices.offset(row)};
   }
 
-  [[nodiscard]] State fold(const Cursor& row, Range columns, State state) const {
-    for_each_stretch(columns, [&](Range stretch) {
-      if (outlasts(state, row, stretch)) return;
-      for (std::int64_t i = stretch.begin; i < stretch.end; ++i) state = take(row, i, state);
-    });
+  [[nodiscard]] State fold(Cursor row, Range columns, State state) const {
+    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
+      const std::int64_t end = std::min(first + kStretch, columns.end);
+      if (end - first == kStretch && outlasts(state, row.input + first * input_step_)) continue;
+      for (std::int64_t i = first; i < end; ++i) take(row, i, state);
+    }
     return state;
   }
 
-  State emit(Cursor row, Range columns, State state) const {
+  [[nodiscard]] State emit(Cursor row, Range columns, State state) const {
     const RunningPeak local = *this;  // The compiler knows that no store changes a copy.
     const bool can_fill = values_step_ == 1 && indices_step_ == 1;
-    for_each_stretch(columns, [&](Range stretch) {
-      if (can_fill && outlasts(state, row, stretch)) {
-        std::fill_n(row.values + stretch.begin, kStretch, state.element);
-        std::fill_n(row.indices + stretch.begin, kStretch, state.position);
-        return;
+    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
+      const std::int64_t end = std::min(first + kStretch, columns.end);
+      if (can_fill && end - first == kStretch && outlasts(state, row.input + first * input_step_)) {
+        std::fill_n(row.values + first, kStretch, state.element);
+        std::fill_n(row.indices + first, kStretch, state.position);
+      } else {
+        for (std::int64_t i = first; i < end; ++i) local.emit_one(row, i, state);
       }
-      for (std::int64_t i = stretch.begin; i < stretch.end; ++i) state = local.emit(row, i, state);
-    });
+    }
     return state;
   }
 
-  [[nodiscard]] State emit(Cursor row, std::int64_t column, State state) const {
-    state = take(row, column, state);
-    row.values[column * values_step_] = state.element;
-    row.indices[column * indices_step_] = state.position;
-    return state;
+  void emit_across(Cursor row, std::int64_t column, std::span<State> states) const {
+    const RunningPeak local = *this;
+    const std::int64_t input_stride = problem_->input.batches[0].stride;
+    const std::int64_t values_stride = problem_->values.batches[0].stride;
+    const std::int64_t indices_stride = problem_->indices.batches[0].stride;
+    for (std::int64_t i = 0; i < std::ssize(states); ++i) {
+      local.emit_one({.input = row.input + i * input_stride,
+                      .values = row.values + i * values_stride,
+                      .indices = row.indices + i * indices_stride},
+                     column, states[i]);
+    }
+  }
+
+  [[nodiscard]] std::int64_t sheet_rows() const {
+    return std::min({problem_->input.batches[0].size, problem_->values.batches[0].size,
+                     problem_->indices.batches[0].size});
   }
 
  private:
   /// At least a vector of any dtype.
   static constexpr std::int64_t kStretch = 64;
 
-  template <class Visit>
-  static void for_each_stretch(Range columns, const Visit& visit) {
-    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
-      visit(Range{.begin = first, .end = std::min(first + kStretch, columns.end)});
-    }
+  void emit_one(Cursor row, std::int64_t column, State& state) const {
+    take(row, column, state);
+    row.indices[column * indices_step_] = state.position;
+    row.values[column * values_step_] = state.element;
   }
 
   /// Whether it is quick to see that no column of the stretch replaces the state.
-  [[nodiscard]] bool outlasts(const State& state, const Cursor& row, Range stretch) const {
-    return input_step_ == 1 && stretch.size() == kStretch && state.position >= 0 &&
-           Order::beats(state.key, best_along_({order_}, {row.input + stretch.begin, kStretch})[0]);
+  [[nodiscard]] bool outlasts(State state, const Element* stretch) const {
+    return input_step_ == 1 && state.position >= 0 &&
+           Order::beats(state.key, best_along_({order_}, {stretch, kStretch})[0]);
   }
 
-  [[nodiscard]] State take(const Cursor& row, std::int64_t column, const State& state) const {
+  void take(Cursor row, std::int64_t column, State& state) const {
     const Element element = row.input[column * input_step_];
     const auto key = order_.key(element);
-    if (Order::beats(state.key, key)) return state;
-    return {.key = key, .element = element, .position = column};
+    if (!Order::beats(state.key, key)) state = {.key = key, .element = element, .position = column};
   }
 
   Order order_;
