@@ -176,7 +176,7 @@ class Reducer {
 
   void reduce_tile(std::int64_t first_row, std::span<State> states, Range piece) const {
     const Rows& rows = input_.rows;
-    const Element* const data = rows.elements<const Element>();
+    const auto* const data = rows.elements<const Element>();
     const std::int64_t step = rows.step;
     const auto count = static_cast<int>(states.size());
     if (walk_ == ReductionWalk::across) {

@@ -198,8 +198,8 @@ std::size_t first_along(const Order& order, std::span<const typename Order::Elem
 template <class Order, class Visit>
 HWY_INLINE void for_each_vector(const Block<typename Order::Element> block, const Visit& visit) {
   using L = Lanes<Order>;
-  // Columns a power of two apart compete for the eight ways of one cache set.
-  constexpr int kColumns = 4;
+  // Each column is a stream to prefetch, and may compete for the eight ways of one cache set.
+  constexpr int kColumns = 8;
   constexpr int kCount = L::kCount;
   const int whole_rows = block.rows / kCount * kCount;
   const int other_rows = block.rows - whole_rows;

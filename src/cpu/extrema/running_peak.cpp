@@ -52,7 +52,7 @@ class RunningPeak {
   [[nodiscard]] State fold(Cursor row, Range columns, State state) const {
     for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
       const std::int64_t end = std::min(first + kStretch, columns.end);
-      if (end - first == kStretch && outlasts(state, row.input + first * input_step_)) continue;
+      if (end - first == kStretch && outlasts(state, row, first)) continue;
       for (std::int64_t i = first; i < end; ++i) take(row, i, state);
     }
     return state;
@@ -63,7 +63,7 @@ class RunningPeak {
     const bool can_fill = values_step_ == 1 && indices_step_ == 1;
     for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
       const std::int64_t end = std::min(first + kStretch, columns.end);
-      if (can_fill && end - first == kStretch && outlasts(state, row.input + first * input_step_)) {
+      if (can_fill && end - first == kStretch && outlasts(state, row, first)) {
         std::fill_n(row.values + first, kStretch, state.element);
         std::fill_n(row.indices + first, kStretch, state.position);
       } else {
@@ -101,16 +101,19 @@ class RunningPeak {
     row.values[column * values_step_] = state.element;
   }
 
-  /// Whether it is quick to see that no column of the stretch replaces the state.
-  [[nodiscard]] bool outlasts(State state, const Element* stretch) const {
-    return input_step_ == 1 && state.position >= 0 &&
-           Order::beats(state.key, best_along_({order_}, {stretch, kStretch})[0]);
+  /// Whether it is quick to see that no column of the stretch from `first` on replaces the state.
+  /// One that was just replaced likely will be again.
+  [[nodiscard]] bool outlasts(State state, Cursor row, std::int64_t first) const {
+    return input_step_ == 1 && state.position >= 0 && state.position != first - 1 &&
+           Order::beats(state.key, best_along_({order_}, {row.input + first, kStretch})[0]);
   }
 
   void take(Cursor row, std::int64_t column, State& state) const {
     const Element element = row.input[column * input_step_];
     const auto key = order_.key(element);
-    if (!Order::beats(state.key, key)) state = {.key = key, .element = element, .position = column};
+    if (key < state.key || Order::beats(state.key, key)) return;
+    asm("");  // Keeps the branch: selecting would make each column wait for the one before.
+    state = {.key = key, .element = element, .position = column};
   }
 
   Order order_;
