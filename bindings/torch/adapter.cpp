@@ -8,6 +8,7 @@
 
 #include "extrema.h"
 #include "hook.h"
+#include "select.h"
 #include "sort.h"
 #include "triangle.h"
 
@@ -27,6 +28,7 @@ GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
     detail::active_isa();  // A bad setting should fail here, not in every operator.
     auto registrar = std::make_unique<Registrar>();
     sort_family::register_with(*registrar);
+    select_family::register_with(*registrar);
     extrema_family::register_with(*registrar);
     triangle_family::register_with(*registrar);
     registered = registrar.release();

@@ -14,18 +14,28 @@ class Operator(NamedTuple):
 _INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _ORDERED = ("bool", *_INTEGERS, *_FLOATS)
-_NUMBERS = ("int8", "uint8", "int16", "int32", "int64", *_FLOATS)
-_COMPARED = ("bool", *_NUMBERS)
+_SELECTED = ("int8", "uint8", "int16", "int32", "int64", *_FLOATS)
+_COMPARED = ("bool", *_SELECTED)
 _ANY = (*_ORDERED, "float8", "complex32", "complex64", "complex128")
 
 OPERATORS = (
     Operator("sort", "sort", ("sort.stable", "sort.values_stable"), _ORDERED),
     Operator("argsort", "sort", ("argsort", "argsort.stable", "argsort.stable_out"), _ORDERED),
     Operator("msort", "sort", ("msort", "msort.out"), _ORDERED),
+    Operator("topk", "select", ("topk", "topk.values"), _SELECTED),
+    Operator("kthvalue", "select", ("kthvalue.values",), _SELECTED),
+    Operator("median", "select", ("median", "median.dim_values"), _SELECTED),
+    Operator("nanmedian", "select", ("nanmedian", "nanmedian.dim_values"), _SELECTED),
+    *(
+        Operator(
+            name, "select", (name, f"{name}.scalar", f"{name}.out", f"{name}.scalar_out"), _FLOATS
+        )
+        for name in ("quantile", "nanquantile")
+    ),
     Operator("max", "extrema", ("max", "max.unary_out", "max.dim", "max.dim_max"), _COMPARED),
     Operator("min", "extrema", ("min", "min.unary_out", "min.dim", "min.dim_min"), _COMPARED),
-    Operator("argmax", "extrema", ("argmax", "argmax.out"), _NUMBERS),
-    Operator("argmin", "extrema", ("argmin", "argmin.out"), _NUMBERS),
+    Operator("argmax", "extrema", ("argmax", "argmax.out"), _SELECTED),
+    Operator("argmin", "extrema", ("argmin", "argmin.out"), _SELECTED),
     Operator("amax", "extrema", ("amax", "amax.out"), _COMPARED),
     Operator("amin", "extrema", ("amin", "amin.out"), _COMPARED),
     Operator("aminmax", "extrema", ("aminmax", "aminmax.out"), _COMPARED),

@@ -39,6 +39,9 @@ struct Rows {
   int batch_rank = 1;
   Batch batches[kMaxRank]{};  ///< Fastest first. A plain array, because kernels read it.
 
+  /// Makes each element a row.
+  static constexpr int kNoAxis = -1;
+
   /// Operands that are made with the same `order` number their rows alike.
   static Rows along(const View& view, int axis, const MemoryOrder& order);
   static Rows packed(void* data, int width, std::int64_t count, std::int64_t length);

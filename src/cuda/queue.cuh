@@ -48,7 +48,7 @@ struct Grid {
 };
 
 /// No kernel declares more shared memory statically.
-inline constexpr std::size_t kStaticSharedBytes = 1024;
+inline constexpr std::size_t kStaticSharedBytes = 2048;
 
 class Queue : private Allocator {
  public:

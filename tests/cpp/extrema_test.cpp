@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels.h"
+#include "layouts.h"
 #include "values.h"
 
 namespace gemcut::test {
@@ -13,6 +14,8 @@ namespace {
 /// One of each kind that has kernels of its own.
 constexpr std::array kKernelDTypes{DType::uint8,   DType::int16,    DType::int32,   DType::uint64,
                                    DType::float16, DType::bfloat16, DType::float32, DType::float64};
+
+using Names = std::set<std::string_view>;
 
 struct Case {
   DType dtype = DType::float32;
@@ -94,10 +97,6 @@ testing::AssertionResult holds_numbers_of(const Array& uploaded, const View& vie
 
 class Extrema : public OnEachDevice {
  protected:
-  static detail::Isa widest() {
-    return device().kind == Device::Kind::cpu ? detail::active_isa() : detail::Isa::baseline;
-  }
-
   void check_reduction(const Case& test) {
     if (HasFailure()) return;
     SCOPED_TRACE(describe(test));
@@ -124,29 +123,40 @@ class Extrema : public OnEachDevice {
     }
 
     const View source = input.array.upload(device());
-    const auto on_each = [&](const auto& run_and_check) {
-      reduction_variants_.merge(on_each_kernel(detail::extrema_variants(device().kind), widest(),
-                                               test.threads, run_and_check));
+    const View to_values = values.upload(device());
+    const View to_others = others.upload(device());
+    const View to_indices = indices.upload(device());
+    const auto on_each = [&](const auto& run, const auto& check) {
+      const auto run_afresh = [&](const Context& context) {
+        for (Array* const array : {&values, &others, &indices}) array->upload(device());
+        run(context);
+      };
+      reduction_variants_.merge(on_every_kernel(detail::extrema_variants(device().kind), device(),
+                                                test.threads, run_afresh, check));
     };
-    on_each([&](const Context& context) {
-      const View to_values = values.upload(device());
-      const View to_indices = indices.upload(device());
-      test.is_least ? amin(source, to_values, to_indices, context)
-                    : amax(source, to_values, to_indices, context);
-      EXPECT_TRUE(values.uploaded_equals(expected_values));
-      EXPECT_TRUE(indices.uploaded_equals(expected_indices));
-    });
-    on_each([&](const Context& context) {
-      const View to_values = values.upload(device());
-      const View to_others = others.upload(device());
-      aminmax(source, test.is_least ? to_values : to_others, test.is_least ? to_others : to_values,
-              context);
-      EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values));
-      EXPECT_TRUE(holds_numbers_of(others, to_others, expected_others));
-      values.upload(device());
-      test.is_least ? amin(source, to_values, context) : amax(source, to_values, context);
-      EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values));
-    });
+    on_each(
+        [&](const Context& context) {
+          test.is_least ? amin(source, to_values, to_indices, context)
+                        : amax(source, to_values, to_indices, context);
+        },
+        [&] {
+          EXPECT_TRUE(values.uploaded_equals(expected_values));
+          EXPECT_TRUE(indices.uploaded_equals(expected_indices));
+        });
+    on_each(
+        [&](const Context& context) {
+          aminmax(source, test.is_least ? to_values : to_others,
+                  test.is_least ? to_others : to_values, context);
+        },
+        [&] {
+          EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values));
+          EXPECT_TRUE(holds_numbers_of(others, to_others, expected_others));
+        });
+    on_each(
+        [&](const Context& context) {
+          test.is_least ? amin(source, to_values, context) : amax(source, to_values, context);
+        },
+        [&] { EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values)); });
     (test.is_least ? argmin : argmax)(source, indices.upload(device()), {});
     EXPECT_TRUE(indices.uploaded_equals(expected_indices));
     EXPECT_TRUE(input.array.uploaded_equals(input.array));
@@ -171,14 +181,16 @@ class Extrema : public OnEachDevice {
     }
 
     const View source = input.array.upload(device());
-    const auto run_and_check = [&](const Context& context) {
+    const auto run = [&](const Context& context) {
       (test.is_least ? cummin : cummax)(source, values.upload(device()), indices.upload(device()),
                                         {.dim = test.dims.empty() ? 0 : test.dims[0]}, context);
+    };
+    const auto check = [&] {
       EXPECT_TRUE(values.uploaded_equals(expected_values));
       EXPECT_TRUE(indices.uploaded_equals(expected_indices));
     };
-    scan_variants_.merge(on_each_kernel(detail::running_extrema_variants(device().kind), widest(),
-                                        test.threads, run_and_check));
+    scan_variants_.merge(on_every_kernel(detail::running_extrema_variants(device().kind), device(),
+                                         test.threads, run, check));
   }
 
   void check(const Case& test) {

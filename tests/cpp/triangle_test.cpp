@@ -5,11 +5,14 @@
 #include <limits>
 
 #include "kernels.h"
+#include "layouts.h"
 
 namespace gemcut::test {
 namespace {
 
 constexpr std::array kOneDTypePerWidth{DType::uint8, DType::float16, DType::float32, DType::int64};
+
+using Names = std::set<std::string_view>;
 
 struct Case {
   DType dtype = DType::float32;
@@ -45,19 +48,15 @@ class Triangle : public OnEachDevice {
         const std::int64_t own = i % columns - i / columns % rows;
         if (keep == triu ? own < test.diagonal : own > test.diagonal) expected.set(i, 0);
       }
-      const auto on_each = [&](const auto& run_and_check) {
-        reached_.merge(on_each_kernel(detail::triangle_variants(device().kind),
-                                      detail::Isa::baseline, test.threads, run_and_check));
-      };
-      on_each([&](const Context& context) {
-        keep(source, output.upload(device()), {.diagonal = test.diagonal}, context);
-        EXPECT_TRUE(output.uploaded_equals(expected));
-      });
-      on_each([&](const Context& context) {
-        const View both = in_place.upload(device());
-        keep(both, both, {.diagonal = test.diagonal}, context);
-        EXPECT_TRUE(in_place.uploaded_equals(expected));
-      });
+      for (Array* const target : {&output, &in_place}) {
+        const auto run = [&](const Context& context) {
+          const View to = target->upload(device());
+          keep(target == &in_place ? to : source, to, {.diagonal = test.diagonal}, context);
+        };
+        reached_.merge(on_every_kernel(detail::triangle_variants(device().kind), device(),
+                                       test.threads, run,
+                                       [&] { EXPECT_TRUE(target->uploaded_equals(expected)); }));
+      }
     }
     EXPECT_TRUE(input.uploaded_equals(input));
   }
