@@ -64,15 +64,15 @@ class Reduced {
     } else {
       result = new_contiguous(sizes_, dtype, input_.device());
     }
+    const View view = output_view(result);
     Dims sizes = dims_for(input_.sizes());
     Dims strides = sizes;
-    const at::IntArrayRef result_strides = result.strides();
+
     for (int dim = 0, result_dim = 0; dim < sizes.rank(); ++dim) {
       if (is_reduced_[dim]) sizes[dim] = 1;
-      strides[dim] = is_reduced_[dim] && !keepdim_ ? 0 : result_strides[result_dim++];
+      strides[dim] = is_reduced_[dim] && !keepdim_ ? 0 : view.strides()[result_dim++];
     }
-    return {result.mutable_data_ptr(), dtype_for(dtype).value(), sizes, strides,
-            device_for(input_)};
+    return {view.data(), view.dtype(), sizes, strides, view.device()};
   }
 
  private:
@@ -225,24 +225,25 @@ struct Running {
   }
 };
 
-template <Operator& Owner, class Kernel, class... Overloads>
-void hook_all(Registrar& registrar) {
-  (registrar.on_devices<Overloads, Owner, Kernel>(), ...);
+template <Operator& Owner, class Kernel, class Overload, class OutOverload>
+void hook_both(Registrar& registrar) {
+  registrar.on_devices<Overload, Owner, Kernel>();
+  registrar.on_devices<OutOverload, Owner, Kernel>();
 }
 
 inline void register_with(Registrar& registrar) {
   namespace ops = at::_ops;
-  hook_all<max, Values<gemcut::amax>, ops::max, ops::max_unary_out>(registrar);
-  hook_all<min, Values<gemcut::amin>, ops::min, ops::min_unary_out>(registrar);
-  hook_all<max, Pair<gemcut::amax, true>, ops::max_dim, ops::max_dim_max>(registrar);
-  hook_all<min, Pair<gemcut::amin, true>, ops::min_dim, ops::min_dim_min>(registrar);
-  hook_all<argmax, Indices<gemcut::argmax>, ops::argmax, ops::argmax_out>(registrar);
-  hook_all<argmin, Indices<gemcut::argmin>, ops::argmin, ops::argmin_out>(registrar);
-  hook_all<amax, Values<gemcut::amax>, ops::amax, ops::amax_out>(registrar);
-  hook_all<amin, Values<gemcut::amin>, ops::amin, ops::amin_out>(registrar);
-  hook_all<aminmax, Pair<gemcut::aminmax, false>, ops::aminmax, ops::aminmax_out>(registrar);
-  hook_all<cummax, Running<gemcut::cummax>, ops::_cummax_helper>(registrar);
-  hook_all<cummin, Running<gemcut::cummin>, ops::_cummin_helper>(registrar);
+  hook_both<max, Values<gemcut::amax>, ops::max, ops::max_unary_out>(registrar);
+  hook_both<min, Values<gemcut::amin>, ops::min, ops::min_unary_out>(registrar);
+  hook_both<max, Pair<gemcut::amax, true>, ops::max_dim, ops::max_dim_max>(registrar);
+  hook_both<min, Pair<gemcut::amin, true>, ops::min_dim, ops::min_dim_min>(registrar);
+  hook_both<argmax, Indices<gemcut::argmax>, ops::argmax, ops::argmax_out>(registrar);
+  hook_both<argmin, Indices<gemcut::argmin>, ops::argmin, ops::argmin_out>(registrar);
+  hook_both<amax, Values<gemcut::amax>, ops::amax, ops::amax_out>(registrar);
+  hook_both<amin, Values<gemcut::amin>, ops::amin, ops::amin_out>(registrar);
+  hook_both<aminmax, Pair<gemcut::aminmax, false>, ops::aminmax, ops::aminmax_out>(registrar);
+  registrar.on_devices<ops::_cummax_helper, cummax, Running<gemcut::cummax>>();
+  registrar.on_devices<ops::_cummin_helper, cummin, Running<gemcut::cummin>>();
 }
 
 }  // namespace gemcut::torch_adapter::extrema_family

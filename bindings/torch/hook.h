@@ -98,6 +98,7 @@ struct Hook;
 
 template <class Overload, Operator& Owner, class Kernel, class Result, class... Arguments>
 struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the schema decides.
   static Result on_device(c10::DispatchKeySet keys, Arguments... arguments) {
     Operator& owner = composite_in_progress != nullptr ? *composite_in_progress : Owner;
     if (owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock) {
