@@ -4,7 +4,9 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
+#include <c10/util/strides.h>
 
+#include <bit>
 #include <initializer_list>
 #include <optional>
 
@@ -57,10 +59,29 @@ inline Dims dims_for(at::IntArrayRef values) {
   return Dims(std::span(values.data(), values.size()));
 }
 
+/// A dtype that we lack is seen as integers of its width, or as two of them in a new first
+/// dimension.
+template <class Pointer>
+View bits_at(Pointer data, const at::Tensor& tensor) {
+  at::DimVector sizes(tensor.sizes());
+  at::DimVector strides(tensor.strides());
+  const std::int64_t width = tensor.element_size();
+  if (width > 8) {
+    for (std::int64_t& stride : strides) stride *= 2;
+    sizes.insert(sizes.begin(), 2);
+    strides.insert(strides.begin(), 1);
+  }
+  constexpr std::array kByWidth{DType::uint8, DType::uint16, DType::uint32, DType::uint64,
+                                DType::uint64};
+  return {data, kByWidth.at(std::countr_zero(static_cast<unsigned>(width))), dims_for(sizes),
+          dims_for(strides), device_for(tensor)};
+}
+
 template <class Pointer>
 View view_at(Pointer data, const at::Tensor& tensor) {
-  return {data, dtype_for(tensor.scalar_type()).value(), dims_for(tensor.sizes()),
-          dims_for(tensor.strides()), device_for(tensor)};
+  const std::optional<DType> dtype = dtype_for(tensor.scalar_type());
+  if (!dtype) return bits_at(data, tensor);
+  return {data, *dtype, dims_for(tensor.sizes()), dims_for(tensor.strides()), device_for(tensor)};
 }
 
 // Asking for a mutable pointer would copy a lazily cloned tensor.
@@ -96,20 +117,39 @@ bool has_names(const Tensor& tensor) {
   }
 }
 
-inline Verdict judge_tensor(const at::Tensor& tensor) {
-  if (!dtype_for(tensor.scalar_type())) return Verdict::dtype;
+/// Whether the tensor can be a view, whatever its dtype.
+inline Verdict judge_memory(const at::Tensor& tensor) {
   if (tensor.is_cuda() && !(torch_has_cuda() && detail::can_run_on(device_for(tensor)))) {
     return Verdict::device;
   }
-  if (tensor.dim() > kMaxRank) return Verdict::dimensions;
+  if (tensor.dim() > (tensor.element_size() > 8 ? kMaxRank - 1 : kMaxRank))
+    return Verdict::dimensions;
   const bool is_aligned =
       reinterpret_cast<std::uintptr_t>(tensor.const_data_ptr()) % tensor.element_size() == 0;
   return is_aligned && !has_names(tensor) ? Verdict::ours : Verdict::layout;
 }
 
+inline Verdict judge_tensor(const at::Tensor& tensor) {
+  return dtype_for(tensor.scalar_type()) ? judge_memory(tensor) : Verdict::dtype;
+}
+
+inline at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
+  return new_tensor(sizes, c10::contiguous_strides(sizes), dtype, device);
+}
+
 inline bool has_dim(const at::Tensor& tensor, std::int64_t dim) {
   const std::int64_t rank = std::max<std::int64_t>(tensor.dim(), 1);
   return -rank <= dim && dim < rank;
+}
+
+/// A quick first test, which spares most calls the making of views.
+inline bool storages_meet(const at::Tensor& first, const at::Tensor& second) {
+  const auto starts_before_end = [](const c10::Storage& one, const c10::Storage& other) {
+    return reinterpret_cast<std::uintptr_t>(one.data()) <
+           reinterpret_cast<std::uintptr_t>(other.data()) + other.nbytes();
+  };
+  return starts_before_end(first.storage(), second.storage()) &&
+         starts_before_end(second.storage(), first.storage());
 }
 
 /// An `out=` argument, and what the operator will put in it.
@@ -123,7 +163,8 @@ struct Out {
   /// Resizing may spread the tensor over its whole storage, or move that.
   [[nodiscard]] bool collides_with(const at::Tensor& other) const {
     if (needs_resize()) return tensor.is_alias_of(other);
-    return detail::may_overlap(input_view(tensor), input_view(other));
+    return storages_meet(tensor, other) &&
+           detail::may_overlap(input_view(tensor), input_view(other));
   }
 
   /// As stock does: only a tensor of the wrong shape gets the operator's own strides.
@@ -137,15 +178,15 @@ inline Verdict judge_outs(const at::Tensor& input, std::initializer_list<Out> ou
     if (out.tensor.scalar_type() != out.dtype || out.tensor.device() != input.device()) {
       return Verdict::arguments;
     }
-    if (const Verdict verdict = judge_tensor(out.tensor); verdict != Verdict::ours) return verdict;
+    if (const Verdict verdict = judge_memory(out.tensor); verdict != Verdict::ours) return verdict;
   }
   for (const Out& out : outs) {
-    const bool overlaps =
-        out.collides_with(input) ||
-        (!out.needs_resize() && detail::may_overlap_itself(input_view(out.tensor))) ||
-        std::ranges::any_of(outs, [&](const Out& other) {
-          return &other != &out && out.collides_with(other.tensor);
-        });
+    const bool overlaps = out.collides_with(input) ||
+                          (!out.needs_resize() && !out.tensor.is_contiguous() &&
+                           detail::may_overlap_itself(input_view(out.tensor))) ||
+                          std::ranges::any_of(outs, [&](const Out& other) {
+                            return &other != &out && out.collides_with(other.tensor);
+                          });
     if (overlaps) return Verdict::overlap;
   }
   return Verdict::ours;

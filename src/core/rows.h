@@ -46,6 +46,9 @@ struct Rows {
   static Rows along(const View& view, int axis, const MemoryOrder& order);
   static Rows packed(void* data, int width, std::int64_t count, std::int64_t length);
 
+  /// Repeats the rows along one more dimension, which is the slowest so far.
+  void add_batch(Batch next);
+
   GEMCUT_PORTABLE explicit operator bool() const { return data != nullptr; }
 
   template <class T>

@@ -36,6 +36,16 @@ __device__ __forceinline__ T shuffle_from(T value, int source) {
   return value;
 }
 
+/// The greater of two numbers, or NaN if either is.
+__device__ __forceinline__ float max_or_nan(float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(first) : "f"(second));
+  return first;
+#else
+  return first > second || isnan(first) ? first : second;
+#endif
+}
+
 /// The least and the greatest value in each aligned group of `lanes` lanes, a power of two.
 template <class T>
 __device__ __forceinline__ void reduce_min_max(T& least, T& greatest, int lanes) {
@@ -177,6 +187,26 @@ __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+inline constexpr int kMaxClusterBlocks = 8;
+
+/// A barrier for all threads of a cluster's blocks.
+__device__ __forceinline__ void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+  __cluster_barrier_arrive();
+  __cluster_barrier_wait();
+#endif
+}
+
+/// The same shared variable in another block of the cluster, which must not have ended.
+template <class T>
+__device__ __forceinline__ T* in_cluster_block(T* shared, [[maybe_unused]] int block) {
+#if __CUDA_ARCH__ >= 900
+  return static_cast<T*>(__cluster_map_shared_rank(shared, block));
+#else
+  return shared;
 #endif
 }
 

@@ -8,6 +8,7 @@
 
 #include "gemcut/context.h"
 #include "gemcut/detail/overrides.h"
+#include "gemcut/error.h"
 
 namespace gemcut::test {
 
@@ -37,6 +38,17 @@ std::set<std::string_view> on_every_kernel(std::span<const std::string_view> var
     check();
   }
   return supported;
+}
+
+template <class Call>
+testing::AssertionResult is_refused(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::invalid_argument) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << error.what();
+  }
+  return testing::AssertionFailure() << "it was accepted";
 }
 
 }  // namespace gemcut::test

@@ -14,6 +14,10 @@ CALLS = {
     "topk": lambda x: x.topk(x.shape[-1] // 10).indices,
     "median": lambda x: x.median(-1).indices,
     "quantile": lambda x: x.quantile(0.3, -1),
+    "argmax": lambda x: x.argmax(0),
+    "amin": lambda x: x.amin(-1),
+    "cummax": lambda x: x.cummax(-1).indices,
+    "triu": lambda x: x.view(-1, 20).mT.triu(3),
 }
 
 each_call = pytest.mark.parametrize("operator", CALLS)

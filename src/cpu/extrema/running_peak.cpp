@@ -1,0 +1,137 @@
+// The extreme of each prefix of a row, and its last position. In most data it soon stops changing,
+// so a stretch that holds nothing as good is not scanned but filled.
+
+#include "cpu/extrema/peak_kernels.h"
+#include "cpu/extrema/variants.h"
+#include "cpu/scan.h"
+
+namespace gemcut::cpu {
+namespace {
+
+template <class Order>
+class RunningPeak {
+  using Element = Order::Element;
+
+ public:
+  struct State {
+    Order::Key key;
+    Element element;
+    std::int64_t position;
+  };
+
+  struct Cursor {
+    const Element* input;
+    Element* values;
+    std::int64_t* indices;
+  };
+
+  RunningPeak(const Order& order, const RunningExtremaProblem& problem, Isa isa)
+      : order_(order),
+        best_along_(PeakKernels<Order>::of(isa).one.along),
+        problem_(&problem),
+        input_step_(problem.input.step),
+        values_step_(problem.values.step),
+        indices_step_(problem.indices.step) {}
+
+  /// Any element that follows it replaces it.
+  [[nodiscard]] State start() const {
+    return {.key = order_.lowest(), .element = 0, .position = -1};
+  }
+
+  static State follow(const State& earlier, const State& later) {
+    return later.position < 0 || Order::beats(earlier.key, later.key) ? earlier : later;
+  }
+
+  [[nodiscard]] Cursor cursor(std::int64_t row) const {
+    const auto& [device, extreme, input, values, indices] = *problem_;
+    return {.input = input.template elements<const Element>() + input.offset(row),
+            .values = values.template elements<Element>() + values.offset(row),
+            .indices = indices.template elements<std::int64_t>() + indices.offset(row)};
+  }
+
+  [[nodiscard]] State fold(Cursor row, Range columns, State state) const {
+    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
+      const std::int64_t end = std::min(first + kStretch, columns.end);
+      if (end - first == kStretch && outlasts(state, row, first)) continue;
+      for (std::int64_t i = first; i < end; ++i) take(row, i, state);
+    }
+    return state;
+  }
+
+  [[nodiscard]] State emit(Cursor row, Range columns, State state) const {
+    const RunningPeak local = *this;  // The compiler knows that no store changes a copy.
+    const bool can_fill = values_step_ == 1 && indices_step_ == 1;
+    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
+      const std::int64_t end = std::min(first + kStretch, columns.end);
+      if (can_fill && end - first == kStretch && outlasts(state, row, first)) {
+        std::fill_n(row.values + first, kStretch, state.element);
+        std::fill_n(row.indices + first, kStretch, state.position);
+      } else {
+        for (std::int64_t i = first; i < end; ++i) local.emit_one(row, i, state);
+      }
+    }
+    return state;
+  }
+
+  void emit_across(Cursor row, std::int64_t column, std::span<State> states) const {
+    const RunningPeak local = *this;
+    const std::int64_t input_stride = problem_->input.batches[0].stride;
+    const std::int64_t values_stride = problem_->values.batches[0].stride;
+    const std::int64_t indices_stride = problem_->indices.batches[0].stride;
+    for (std::int64_t i = 0; i < std::ssize(states); ++i) {
+      local.emit_one({.input = row.input + i * input_stride,
+                      .values = row.values + i * values_stride,
+                      .indices = row.indices + i * indices_stride},
+                     column, states[i]);
+    }
+  }
+
+  [[nodiscard]] std::int64_t sheet_rows() const {
+    return std::min({problem_->input.batches[0].size, problem_->values.batches[0].size,
+                     problem_->indices.batches[0].size});
+  }
+
+ private:
+  /// At least a vector of any dtype.
+  static constexpr std::int64_t kStretch = 64;
+
+  void emit_one(Cursor row, std::int64_t column, State& state) const {
+    take(row, column, state);
+    row.indices[column * indices_step_] = state.position;
+    row.values[column * values_step_] = state.element;
+  }
+
+  /// Whether it is quick to see that no column of the stretch from `first` on replaces the state.
+  /// One that was just replaced likely will be again.
+  [[nodiscard]] bool outlasts(State state, Cursor row, std::int64_t first) const {
+    return input_step_ == 1 && state.position >= 0 && state.position != first - 1 &&
+           Order::beats(state.key, best_along_({order_}, {row.input + first, kStretch})[0]);
+  }
+
+  void take(Cursor row, std::int64_t column, State& state) const {
+    const Element element = row.input[column * input_step_];
+    const auto key = order_.key(element);
+    if (key < state.key || Order::beats(state.key, key)) return;
+    asm("");  // Keeps the branch: selecting would make each column wait for the one before.
+    state = {.key = key, .element = element, .position = column};
+  }
+
+  Order order_;
+  decltype(PeakKernels<Order>::template Best<1>::along) best_along_;
+  const RunningExtremaProblem* problem_;
+  std::int64_t input_step_;
+  std::int64_t values_step_;
+  std::int64_t indices_step_;
+};
+
+}  // namespace
+
+void find_running_peaks(const RunningExtremaProblem& problem, bool is_across, int least_pieces,
+                        const Context& context) {
+  with_ranking(problem.extreme, [&](const auto& order) {
+    scan(RunningPeak(order, problem, isa_for(context)), problem.input, is_across, least_pieces,
+         context);
+  });
+}
+
+}  // namespace gemcut::cpu
