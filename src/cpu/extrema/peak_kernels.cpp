@@ -70,6 +70,9 @@ struct Lanes {
 
 /// How far ahead to ask for memory: the processor's own prefetching stops at each page.
 constexpr std::size_t kPrefetchBytes = 2048;
+/// A run too long for the caches is read at several places at once, to keep more misses in flight.
+constexpr std::size_t kStreams = 4;
+constexpr std::size_t kLeastBytesForStreams = 1 << 20;
 
 /// Calls `four(first)` for groups of four vectors of a run, and `one(first)` for the other vectors
 /// but the last, which may overlap the one before.
@@ -77,13 +80,22 @@ template <class Order, class Four, class One>
 HWY_INLINE void for_each_in_run(const typename Order::Element* run, std::size_t length,
                                 const Four& four, const One& one) {
   constexpr std::size_t kCount = Lanes<Order>::kCount;
-  std::size_t i = 0;
-  for (; i + 4 * kCount <= length; i += 4 * kCount) {
-    for (std::size_t line = 0; line < 4 * kCount * sizeof(*run); line += 64) {
-      hwy::Prefetch(reinterpret_cast<const char*>(run + i) + kPrefetchBytes + line);
+  constexpr std::size_t kGroup = 4 * kCount;
+  const auto visit = [&](std::size_t first) HWY_ATTR {
+    for (std::size_t line = 0; line < kGroup * sizeof(*run); line += 64) {
+      hwy::Prefetch(reinterpret_cast<const char*>(run + first) + kPrefetchBytes + line);
     }
-    four(run + i);
+    four(run + first);
+  };
+  std::size_t i = 0;
+  if (length * sizeof(*run) >= kLeastBytesForStreams) {
+    const std::size_t part = length / kStreams / kGroup * kGroup;
+    for (; i < part; i += kGroup) {
+      for (std::size_t stream = 0; stream < kStreams; ++stream) visit(stream * part + i);
+    }
+    i = kStreams * part;
   }
+  for (; i + kGroup <= length; i += kGroup) visit(i);
   for (; i + kCount < length; i += kCount) one(run + i);
 }
 
