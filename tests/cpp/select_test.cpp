@@ -103,13 +103,13 @@ class Select : public OnEachDevice {
     std::vector<std::pair<long double, std::int64_t>> row(test.length);
     for (std::int64_t index = 0; index < test.rows; ++index) {
       for (std::int64_t i = 0; i < test.length; ++i) {
-        row[i] = {number_in(test.dtype, keys.get(index * test.length + i)), i};
+        row[i] = {sort_key_in(test.dtype, keys.get(index * test.length + i)), i};
       }
       std::ranges::stable_sort(row, [&](const auto& a, const auto& b) {
-        return test.ask == Ask::largest ? is_less(b.first, a.first) : is_less(a.first, b.first);
+        return test.ask == Ask::largest ? b.first < a.first : a.first < b.first;
       });
       const auto nans =
-          std::ranges::count_if(row, [](const auto& each) { return std::isnan(each.first); });
+          std::ranges::count_if(row, [](const auto& each) { return each.first == kNanSortKey; });
       for (std::int64_t answer = 0; answer < test.answers(); ++answer) {
         const auto [lower, upper] = ranks_of(test, answer, nans);
         const std::int64_t to = index * test.answers() + answer;
@@ -189,6 +189,16 @@ TEST_P(Select, EveryRangeOfK) {
 TEST_P(Select, LongRowsOfSkewedData) {
   for (const Data data : kAllData)
     check_all({.rows = 1, .length = 150'001, .data = data, .threads = 4});
+}
+
+// A biased sample would miss the same way for ever, most of all when the row is only a few times
+// as long as the sample.
+TEST_P(Select, OrderedRowsThatAreNoMultipleOfTheSample) {
+  for (std::int64_t length = 2100; length < 40'000; length += length / 5) {
+    for (const Data data : {Data::ascending, Data::all_equal}) {
+      check({.ask = Ask::median, .rows = 1, .length = length, .data = data});
+    }
+  }
 }
 
 TEST_P(Select, RowsThatNeedSeveralLevels) {

@@ -1,5 +1,6 @@
 #include "cuda/select/variants.h"
 
+#include <algorithm>
 #include <array>
 
 namespace gemcut::cuda {
@@ -7,6 +8,12 @@ namespace {
 
 bool is_topk(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading;
+}
+
+/// Shorter rows leave most of a warp idle, and the longer the row, the more a network costs.
+bool suits_extraction(const SelectProblem& problem) {
+  const std::int64_t length = problem.keys.length;
+  return length > 64 && problem.question.answers <= std::min<std::int64_t>(3 + length / 80, 12);
 }
 
 /// A bracket pays once it leaves only a small part of a long enough row to sort.
@@ -25,6 +32,7 @@ bool suits_bracket(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {"extraction", fits_extraction, suits_extraction, select_by_extraction},
     {"network", fits_select_network, suits_network, select_by_network},
     {"bracket", fits_bracket, suits_bracket, select_by_bracket},
     {"sort", always, always, select_by_sorting},
