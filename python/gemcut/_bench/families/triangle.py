@@ -24,5 +24,6 @@ def with_arrays(
 def necessary_bytes(operator: str, x: torch.Tensor, diagonal: int = 0) -> int:
     """What is kept is read and everything is written; in place, only the zeros are written."""
     mask = reference(operator, x.new_ones(x.shape[-2:], dtype=torch.bool), diagonal)
-    kept = x.nbytes // mask.numel() * int(mask.count_nonzero())
-    return x.nbytes - kept if operator.endswith("_") else x.nbytes + kept
+    size: int = x.nbytes
+    kept: int = size // mask.numel() * int(mask.count_nonzero())
+    return size - kept if operator.endswith("_") else size + kept
