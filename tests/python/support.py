@@ -57,9 +57,12 @@ def falling_back(operator, reason):
 def outcome_of(call, *arguments):
     """What a call returns or raises, in a form to compare."""
     try:
-        return str(call(*arguments))
+        result = call(*arguments)
     except Exception as error:
         return type(error), str(error).splitlines()[0]
+    # Printing a tensor would itself call operators.
+    tensors = result if isinstance(result, tuple) else (result,)
+    return str([(tensor.dtype, tensor.shape, tensor.tolist()) for tensor in tensors])
 
 
 def bits(tensor):
