@@ -201,8 +201,23 @@ TEST_P(Select, OrderedRowsThatAreNoMultipleOfTheSample) {
   }
 }
 
+TEST_P(Select, SmallKWhereTheBestElementsAreNeighbours) {
+  for (const Data data : {Data::ascending, Data::all_equal}) {
+    check({.ask = Ask::largest, .rows = 2, .length = 30'011, .k = 120, .data = data});
+    check({.ask = Ask::smallest,
+           .rows = 1,
+           .length = 4099,
+           .k = 32,
+           .dtype = DType::int64,
+           .data = data});
+  }
+}
+
 TEST_P(Select, RowsThatNeedSeveralLevels) {
   check({.ask = Ask::nanmedian, .rows = 2, .length = 2'500'003, .data = Data::extremes});
+  for (const std::int64_t length : {1 << 20, (1 << 20) + 1}) {
+    check({.ask = Ask::largest, .rows = 1, .length = length, .k = 300, .data = Data::ascending});
+  }
   check({.ask = Ask::median, .rows = 2, .length = 300'000, .data = Data::random_bits});
   check({.ask = Ask::largest, .rows = 1, .length = 3'000'000, .k = 4000, .dtype = DType::bfloat16});
 }

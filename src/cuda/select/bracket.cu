@@ -9,6 +9,7 @@
 #include "cuda/select/narrowing.cuh"
 #include "cuda/select/variants.h"
 #include "cuda/sort/variants.h"
+#include "cuda/spread.cuh"
 
 namespace gemcut::cuda {
 namespace {
@@ -152,8 +153,7 @@ class Narrowing {
           has_many_tasks ? 1 << 18 : threads * (levels_.empty() ? 128 : 32);
       const bool works_alone = finishes && size <= most_alone;
       const std::int64_t wanted_tiles = ceil_div(std::int64_t{8} * multiprocessors, tasks_);
-      const int pass =
-          kMarkThreads * kMarkGroup * (levels_.empty() ? Marker<Bits, true>::kGroupsInFlight : 1);
+      const int pass = kMarkThreads * kMarkGroup * (levels_.empty() ? kGroupsInFlight<Bits> : 1);
       level.tile = static_cast<std::uint32_t>(
           round_up(std::min<std::int64_t>(ceil_div(size, wanted_tiles), kMaxTile), pass));
       level.tiles = works_alone ? 0 : static_cast<unsigned>(ceil_div(size, level.tile));
@@ -194,8 +194,9 @@ class Narrowing {
       queue_.launch<mark_list<Bits>>({tasks_ * level.tiles, kMarkThreads}, problem_, level);
     }
     if (is_finishing(level)) {
-      queue_.launch<finish<Bits>>({tasks_, threads, Task<Bits>::shared_bytes(threads, true)},
-                                  problem_, level);
+      queue_.launch<finish<Bits>>(
+          spread_out({tasks_, threads, Task<Bits>::shared_bytes(threads, true)}, queue_.gpu()),
+          problem_, level);
     } else {
       queue_.launch<pass_on<Bits>>({tasks_ * level.passing_blocks(), threads, sample_bytes},
                                    problem_, level);

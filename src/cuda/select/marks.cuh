@@ -12,6 +12,23 @@ inline constexpr int kMarkGroup = 8;
 /// Marks are read back this many at once, so ranges of them start at its multiples.
 inline constexpr int kMarkBatch = 128;
 
+/// 64 bytes a thread, which is what it takes to fill the memory's pipeline.
+template <class Bits>
+inline constexpr int kGroupsInFlight = sizeof(Bits) <= 2 ? 4 : 8 / sizeof(Bits);
+
+template <class Bits>
+struct Group {
+  Bits elements[kMarkGroup];
+};
+
+template <class Bits>
+struct alignas(sizeof(Bits) == 1 ? 8 : 16) AlignedGroup : Group<Bits> {};
+
+template <class Bits>
+__device__ bool is_aligned_for_groups(const Bits* row) {
+  return reinterpret_cast<std::uintptr_t>(row) % alignof(AlignedGroup<Bits>) == 0;
+}
+
 /// The elements of a row that are still in question, in the row's order.
 template <class Bits>
 struct List {
@@ -53,9 +70,6 @@ class Marker {
  public:
   using Key = KeyOf<Bits>;
 
-  /// 64 bytes a thread, which is what it takes to fill the memory's pipeline.
-  static constexpr int kGroupsInFlight = sizeof(Bits) <= 2 ? 4 : 8 / sizeof(Bits);
-
   __device__ Marker(const List<Bits>& list, const Bracket<Key>& bracket, const KeyCodec& codec,
                     std::uint8_t* marks)
       : list_(list), bracket_(bracket), codec_(codec), marks_(marks) {}
@@ -66,22 +80,22 @@ class Marker {
     std::uint32_t first = begin + threadIdx.x * kMarkGroup;
     if (list_.positions == nullptr && list_.step == 1) {
       const auto run_as = [&]<class Whole>(Whole) {
-        for (; first + (kGroupsInFlight - 1) * stride + kMarkGroup <= end;
-             first += kGroupsInFlight * stride) {
-          Whole groups[kGroupsInFlight];
+        for (; first + (kGroupsInFlight<Bits> - 1) * stride + kMarkGroup <= end;
+             first += kGroupsInFlight<Bits> * stride) {
+          Whole groups[kGroupsInFlight<Bits>];
 #pragma unroll
-          for (int i = 0; i < kGroupsInFlight; ++i) {
+          for (int i = 0; i < kGroupsInFlight<Bits>; ++i) {
             groups[i] = *reinterpret_cast<const Whole*>(list_.row + first + i * stride);
           }
 #pragma unroll
-          for (int i = 0; i < kGroupsInFlight; ++i)
+          for (int i = 0; i < kGroupsInFlight<Bits>; ++i)
             mark(first + i * stride, groups[i].elements, 0xFF);
         }
       };
-      if (reinterpret_cast<std::uintptr_t>(list_.row) % alignof(AlignedGroup) == 0) {
-        run_as(AlignedGroup{});
+      if (is_aligned_for_groups(list_.row)) {
+        run_as(AlignedGroup<Bits>{});
       } else {
-        run_as(Group{});
+        run_as(Group<Bits>{});
       }
     }
     for (; first < round_up(end, kMarkBatch); first += stride) {
@@ -101,11 +115,6 @@ class Marker {
   }
 
  private:
-  struct Group {
-    Bits elements[kMarkGroup];
-  };
-  struct alignas(sizeof(Bits) == 1 ? 8 : 16) AlignedGroup : Group {};
-
   __device__ void mark(std::uint32_t first, const Bits (&elements)[kMarkGroup], unsigned valid) {
     const KeyLimits<Key> limits = bracket_.at(first);
     unsigned below = 0;

@@ -34,6 +34,7 @@ bool suits_bracket(const SelectProblem& problem) {
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
     {"extraction", fits_extraction, suits_extraction, select_by_extraction},
     {"network", fits_select_network, suits_network, select_by_network},
+    {"tournament", fits_tournament, suits_tournament, select_by_tournament},
     {"bracket", fits_bracket, suits_bracket, select_by_bracket},
     {"sort", always, always, select_by_sorting},
     {"tight-bracket", fits_bracket, always, select_by_tight_bracket},

@@ -15,6 +15,11 @@ void select_by_extraction(const SelectProblem& problem, const Context& context);
 bool fits_select_network(const SelectProblem& problem);
 void select_by_network(const SelectProblem& problem, const Context& context);
 
+/// A top-k that wants a small part of contiguous rows of up to 2^20 elements.
+bool fits_tournament(const SelectProblem& problem);
+bool suits_tournament(const SelectProblem& problem);
+void select_by_tournament(const SelectProblem& problem, const Context& context);
+
 /// Any number of answers, from rows of under 2^32 elements; best for few of them.
 bool fits_bracket(const SelectProblem& problem);
 void select_by_bracket(const SelectProblem& problem, const Context& context);
