@@ -13,6 +13,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         options.run(options)
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        return 1
     except (RuntimeError, ValueError, OSError) as error:
         print(f"gemcut: {error}", file=sys.stderr)
         return 1
