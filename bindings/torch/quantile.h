@@ -165,7 +165,7 @@ class QuantileCall {
     const View upper_view = output_view(upper);
     select(source, {.lower_indices = &lower_view, .upper_indices = &upper_view});
 
-    const at::Tensor below = source.gather(axis(), lower);
+    at::Tensor below = source.gather(axis(), lower);
     if (interpolation_ != Interpolation::linear && interpolation_ != Interpolation::midpoint)
       return below;
     const at::ScalarType exact = c10::promoteTypes(input_.scalar_type(), at::kFloat);
