@@ -23,13 +23,16 @@ def draw(runs: Sequence[Run], path: Path) -> None:
 def _draw_run(run: Run, axes: Axes) -> None:
     names = [result.name for result in run.results]
     speed_ups = [result.speed_up for result in run.results]
-    bars = axes.barh(names, speed_ups, color="#7fcdbb", label="gemcut")
-    axes.bar_label(bars, fmt="%.1fx", padding=3)
-    axes.scatter([result.goal for result in run.results], names, marker="|", c="k", label="goal")
+    axes.barh(names, speed_ups, color="#7fcdbb")
+    axes.scatter([result.goal for result in run.results], names, marker="|", c="k")
+    for row, result in enumerate(run.results):
+        end = (max(result.speed_up, result.goal), row)
+        axes.annotate(
+            f"{result.speed_up:.1f}x", end, (4, 0), textcoords="offset points", va="center"
+        )
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.margins(x=0.12, y=0.01)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title(run.title, fontsize=9)
-    axes.set_xlabel("speed-up over stock PyTorch")
-    axes.legend(loc="best", frameon=False)
+    axes.set_xlabel("speed-up over stock PyTorch; a tick marks the goal")
