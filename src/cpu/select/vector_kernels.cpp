@@ -51,11 +51,13 @@ struct Loops {
                                      int heat, std::span<const std::uint32_t> heats, Key limit,
                                      Candidates<Bits> to) {
     const Keys keys(codec);
-    const auto bound = hn::Set(kTag, limit);
     std::uint32_t count = 0;
     for (std::size_t which = 0; which < heats.size(); ++which) {
       if (which + 8 < heats.size())
         __builtin_prefetch(&elements[std::size_t{heats[which + 8]} * heat]);
+      const bool takes_ties = count < heats.size();
+      if (!takes_ties && limit == Bracket<Key>::kMin) break;
+      const auto bound = hn::Set(kTag, takes_ties ? limit : limit - 1);
       const std::size_t begin = std::size_t{heats[which]} * heat;
       const std::size_t end = std::min(begin + heat, elements.size());
       for (std::size_t first = begin; first < end; first += kCollectGroup) {

@@ -31,6 +31,7 @@ struct SelectKernels {
   void (*heat_winners)(std::span<const Bits> elements, const KeyCodec& codec, int heat,
                        Key* winners);
   /// Appends, in order, the elements of the given heats whose keys are at most `limit`.
+  /// Once it has as many as there are heats, later ties of `limit` are left out: they can't win.
   /// Returns how many; there must be room for all.
   std::uint32_t (*collect_heats)(std::span<const Bits> elements, const KeyCodec& codec, int heat,
                                  std::span<const std::uint32_t> heats, Key limit,
