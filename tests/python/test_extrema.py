@@ -20,6 +20,7 @@ from support import (
     make,
     numbers,
     ours,
+    outcome_of,
     strided_tensors,
 )
 
@@ -201,15 +202,9 @@ def test_out_of_another_shape_is_resized_with_stocks_warning(device):
     ],
 )
 def test_what_we_decline_does_what_stock_does(device, operator, reason, call):
-    def outcome():
-        try:
-            return [each.tolist() for each in tensors_in(call(torch.ones(2, 3, device=device)))]
-        except Exception as error:
-            return type(error), str(error).splitlines()[0]
-
-    expected = outcome()
+    expected = outcome_of(call, torch.ones(2, 3, device=device))
     with falling_back(operator, reason):
-        assert outcome() == expected
+        assert outcome_of(call, torch.ones(2, 3, device=device)) == expected
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from support import (
     falling_back,
     make,
     ours,
+    outcome_of,
     strided_tensors,
 )
 
@@ -117,15 +118,9 @@ def test_the_gaps_of_a_strided_target_stay(device):
     ],
 )
 def test_what_we_decline_does_what_stock_does(device, operator, reason, call):
-    def outcome():
-        try:
-            return call(torch.ones(2, 3, device=device)).tolist()
-        except Exception as error:
-            return type(error), str(error).splitlines()[0]
-
-    expected = outcome()
+    expected = outcome_of(call, torch.ones(2, 3, device=device))
     with falling_back(operator, reason):
-        assert outcome() == expected
+        assert outcome_of(call, torch.ones(2, 3, device=device)) == expected
 
 
 @pytest.mark.parametrize(
