@@ -8,7 +8,9 @@
 
 #include "extrema.h"
 #include "hook.h"
+#include "random.h"
 #include "select.h"
+#include "sets.h"
 #include "sort.h"
 #include "triangle.h"
 
@@ -31,6 +33,8 @@ GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
     select_family::register_with(*registrar);
     extrema_family::register_with(*registrar);
     triangle_family::register_with(*registrar);
+    random_family::register_with(*registrar);
+    sets_family::register_with(*registrar);
     registered = registrar.release();
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   } catch (const std::exception& error) {

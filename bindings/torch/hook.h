@@ -83,6 +83,8 @@ class Stock<Overload, Result(Arguments...)> {
       return {std::get<kLast - 1>(arguments), std::get<kLast>(arguments)};
     } else if constexpr (std::is_same_v<Result, at::Tensor>) {
       return std::move(stack[0]).toTensor();
+    } else if constexpr (std::tuple_size_v<Result> == 3) {
+      return {stack[0].toTensor(), stack[1].toTensor(), stack[2].toTensor()};
     } else {
       return {std::move(stack[0]).toTensor(), std::move(stack[1]).toTensor()};
     }

@@ -8,11 +8,20 @@
 namespace gemcut::torch_adapter {
 
 /// What became of a call: we ran it, or the reason for leaving it to stock.
-enum class Verdict : std::uint8_t { ours, dtype, device, dimensions, layout, arguments, overlap };
+enum class Verdict : std::uint8_t {
+  ours,
+  dtype,
+  device,
+  dimensions,
+  layout,
+  arguments,
+  overlap,
+  capture
+};
 
 /// As `gemcut.stats()` spells them.
-inline constexpr std::array kVerdictNames{"calls",  "dtype",     "device", "dimensions",
-                                          "layout", "arguments", "overlap"};
+inline constexpr std::array kVerdictNames{"calls",  "dtype",     "device",  "dimensions",
+                                          "layout", "arguments", "overlap", "capture"};
 
 struct Operator {
   const char* name;

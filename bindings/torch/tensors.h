@@ -12,6 +12,7 @@
 
 #include "gemcut/detail/machine.h"
 #include "gemcut/detail/overlap.h"
+#include "gemcut/detail/streams.h"
 #include "gemcut/view.h"
 #include "loans.h"
 #include "operator.h"
@@ -131,6 +132,11 @@ inline Verdict judge_memory(const at::Tensor& tensor) {
 
 inline Verdict judge_tensor(const at::Tensor& tensor) {
   return dtype_for(tensor.scalar_type()) ? judge_memory(tensor) : Verdict::dtype;
+}
+
+inline bool is_being_captured(const at::Tensor& tensor) {
+  return tensor.is_cuda() &&
+         !detail::can_wait_for(device_for(tensor), Loans(tensor.device()).context().stream);
 }
 
 inline at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {

@@ -45,6 +45,17 @@ OPERATORS = (
     Operator("tril", "triangle", ("tril", "tril.out"), _ANY),
     Operator("triu_", "triangle", ("triu_",), _ANY),
     Operator("tril_", "triangle", ("tril_",), _ANY),
+    Operator("randperm", "random", ("randperm.generator_out",), _SELECTED),
+    Operator("multinomial", "random", ("multinomial", "multinomial.out"), _FLOATS),
+    Operator("unique", "sets", ("_unique", "_unique2", "unique_dim"), _ORDERED),
+    Operator(
+        "unique_consecutive", "sets", ("unique_consecutive", "unique_dim_consecutive"), _ORDERED
+    ),
+    Operator("mode", "sets", ("mode", "mode.values"), _COMPARED),
+    *(
+        Operator(name, "sets", (f"{name}.Tensor", f"{name}.Tensor_out"), _SELECTED)
+        for name in ("searchsorted", "bucketize")
+    ),
 )
 
 NAMES = frozenset(operator.name for operator in OPERATORS)

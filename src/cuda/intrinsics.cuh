@@ -85,6 +85,10 @@ __device__ __forceinline__ T warp_running_sum(T value) {
   return value;
 }
 
+__device__ __forceinline__ LaneMask lanes_where(bool condition) {
+  return __ballot_sync(kAllLanes, condition);
+}
+
 /// The lanes that hold the same byte. Eight votes beat `match.any`, which loops over the values.
 __device__ __forceinline__ LaneMask lanes_with_same_byte(std::uint32_t byte) {
   // Written in C++, this compiles to half as many instructions again.

@@ -22,5 +22,10 @@ GEMCUT_API std::vector<std::string_view> running_extrema_variants(Device::Kind d
 GEMCUT_API std::vector<std::string_view> triangle_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> select_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> sort_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> permutation_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> multinomial_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> unique_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> mode_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> search_variants(Device::Kind device);
 
 }  // namespace gemcut::detail

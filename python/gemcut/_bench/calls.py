@@ -1,6 +1,7 @@
 """A race's call, as a function to time and as data to reason about."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +18,15 @@ def compile_call(race: Race, device: str) -> Callable[[torch.Tensor], Any]:
 def _evaluate(text: str, device: str, **names: object) -> Callable[[torch.Tensor], Any]:
     """The text comes from the package's own table."""
     names["q"] = torch.tensor([0.05, 0.25, 0.5, 0.75, 0.95], device=device)
+    if "edges" in text:
+        names["edges"] = _edges(device)
     call: Callable[[torch.Tensor], Any] = eval(f"lambda x: {text}", names)
     return call
+
+
+@functools.cache
+def _edges(device: str) -> torch.Tensor:
+    return torch.randn(1 << 20, generator=torch.Generator().manual_seed(0)).sort().values.to(device)
 
 
 @dataclasses.dataclass

@@ -1,5 +1,6 @@
 """Makes a race's input."""
 
+import contextlib
 import math
 
 import torch
@@ -25,9 +26,13 @@ def make(data: str, shape: tuple[int, ...], dtype: torch.dtype, device: str) -> 
     return normal.to(dtype)
 
 
+def forked_generators(device: str) -> contextlib.AbstractContextManager[None]:
+    return torch.random.fork_rng(devices=[] if device == "cpu" else [torch.cuda.current_device()])
+
+
 def rotation(data: str, shape: tuple[int, ...], dtype: str, device: str) -> list[torch.Tensor]:
     """Different inputs to take in turn, the same ones in every run."""
-    with torch.random.fork_rng(devices=[] if device == "cpu" else [torch.cuda.current_device()]):
+    with forked_generators(device):
         torch.manual_seed(0)
         inputs = [make(data, shape, getattr(torch, dtype), device)]
         while len(inputs) < _MAX_COPIES and len(inputs) * inputs[0].nbytes < _ROTATED_BYTES[device]:

@@ -33,7 +33,8 @@ def seconds_per_call(peer: str, race: Race, inputs: Sequence[torch.Tensor]) -> f
             # Its ties may go another way, so this is less strict than the check of our own result.
             is_right = _is_close(result, contender.call(inputs[0].clone()))
         elif spelling := first.with_arrays(library):
-            arrays = [library.from_dlpack(Call.of(race, x).args[0]) for x in inputs]
+            firsts = [(Call.of(race, x).args[0], x) for x in inputs]
+            arrays = [library.from_dlpack(arg if torch.is_tensor(arg) else x) for arg, x in firsts]
             contender = measure.Contender(spelling.run, arrays)
             answer = torch.as_tensor(library.array(spelling.run(arrays[0].copy())), device=device)
             is_right = spelling.is_right(answer)

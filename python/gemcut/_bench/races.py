@@ -17,7 +17,7 @@ _SORT_GOAL_WITHOUT_AVX512 = 0.75
 class Race:
     name: str
     family: str
-    call: str  # A Python expression in `torch`, the input `x` and five fractions `q`.
+    call: str  # A Python expression in `torch`, the input `x`, fractions `q` and sorted `edges`.
     dtype: str
     data: str
     cpu_shape: str

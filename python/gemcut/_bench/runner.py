@@ -67,7 +67,8 @@ def _run_race(race: Race, run: Run, goal: float, rivals: Sequence[str]) -> Resul
 def _check(race: Race, x: torch.Tensor) -> int:
     """Makes sure that our kernel runs and is right. Returns the bytes that it must move."""
     calls_before = gemcut.stats()[race.operator]["calls"]
-    with gemcut.enabled():
+    # The reference then makes the same draws.
+    with inputs.forked_generators(x.device.type), gemcut.enabled():
         result = compile_call(race, x.device.type)(x.clone())  # The call may work in place.
     if gemcut.stats()[race.operator]["calls"] == calls_before:
         raise RuntimeError(f"{race.name}: gemcut left the call to stock; see gemcut info")

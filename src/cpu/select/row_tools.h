@@ -70,11 +70,10 @@ class Order {
   Buffer<std::int64_t> indices_;
 };
 
-/// Calls `work(row's elements, its answers, team)` for each row. A strided row is copied first.
+/// Calls `work(row's number, its elements, team)` for each row. A strided row is copied first.
 template <class Bits, class Work>
-void for_each_row(const SelectProblem& problem, const Context& context, std::int64_t grain,
-                  const Work& work) {
-  const Rows& keys = problem.keys;
+void for_each_contiguous_row(const Rows& keys, const Context& context, std::int64_t grain,
+                             const Work& work) {
   const Workers workers = Workers(context).at_most(keys.count * keys.length / grain);
   share_rows(workers, keys.count, keys.length / grain, [&](std::int64_t row, const Workers& team) {
     const Bits* const start = keys.elements<Bits>() + keys.offset(row);
@@ -85,9 +84,19 @@ void for_each_row(const SelectProblem& problem, const Context& context, std::int
         for (std::int64_t i = share.begin; i < share.end; ++i) to[i] = start[i * step];
       });
     }
-    work(std::span<const Bits>(keys.step == 1 ? start : copy.data(), keys.length),
-         Answers<Bits>(problem, row), team);
+    work(row, std::span<const Bits>(keys.step == 1 ? start : copy.data(), keys.length), team);
   });
+}
+
+/// Calls `work(row's elements, its answers, team)` for each row.
+template <class Bits, class Work>
+void for_each_row(const SelectProblem& problem, const Context& context, std::int64_t grain,
+                  const Work& work) {
+  for_each_contiguous_row<Bits>(
+      problem.keys, context, grain,
+      [&](std::int64_t row, std::span<const Bits> elements, const Workers& team) {
+        work(elements, Answers<Bits>(problem, row), team);
+      });
 }
 
 /// Writes a top-k, given `at(rank)`.

@@ -1,0 +1,15 @@
+// Internal: for those who time or check calls, and so must wait for them.
+#pragma once
+
+#include "gemcut/detail/export.h"
+#include "gemcut/view.h"
+
+namespace gemcut::detail {
+
+/// Whether work on the stream runs; that on a stream which is being captured into a graph doesn't.
+GEMCUT_API bool can_wait_for(Device device, void* stream);
+
+/// Returns when the stream's work is done. On the CPU it always is.
+GEMCUT_API void wait_for(Device device, void* stream);
+
+}  // namespace gemcut::detail

@@ -1,0 +1,90 @@
+// Samples with replacement: each uniform number is looked up among its row's running sums.
+
+#include "core/scratch.h"
+#include "cpu/copy_rows.h"
+#include "cpu/random/variants.h"
+#include "cpu/random/weights.h"
+#include "cpu/random/word_stream.h"
+#include "cpu/sets/variants.h"
+
+namespace gemcut::cpu {
+namespace {
+
+constexpr std::int64_t kGrain = 1 << 15;
+
+/// From left to right, as PyTorch adds them; any other order would round differently.
+template <class Real, class Sum>
+void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums) {
+  Sum total = 0;
+  for (std::size_t done = 0; done < sums.size(); done += kDrawBlock) {
+    const auto count = static_cast<int>(std::min<std::size_t>(kDrawBlock, sums.size() - done));
+    const Real* const weights = reader.read(first + static_cast<std::int64_t>(done), count);
+    for (int i = 0; i < count; ++i) sums[done + i] = total += weights[i];
+  }
+  for (Sum& sum : sums) sum /= total;
+}
+
+/// A sum reaches a uniform number just if it reaches this.
+template <class Sum>
+Sum rounded_up(double uniform) {
+  const auto nearest = static_cast<Sum>(uniform);
+  if constexpr (sizeof(Sum) == 8) {
+    return nearest;
+  } else {
+    return same_bits<float>(same_bits<std::uint32_t>(nearest) + (nearest < uniform ? 1 : 0));
+  }
+}
+
+template <class Real, class Sum>
+void invert(const MultinomialProblem& problem, const Context& context) {
+  const RandomKernels& kernels = RandomKernels::of(isa_for(context));
+  const Workers workers(context);
+  const std::int64_t rows = problem.weights.count;
+  const std::int64_t length = problem.weights.length;
+  const std::int64_t draws = rows * problem.samples();
+  const bool is_packed = problem.indices.is_packed();
+  Sum* sums = nullptr;
+  Sum* uniforms = nullptr;
+  void* positions = nullptr;
+  const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
+    sums = cutter.take<Sum>(rows * length);
+    uniforms = cutter.take<Sum>(draws);
+    positions = is_packed ? problem.indices.data : cutter.take<std::int64_t>(draws);
+  });
+
+  const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
+  adders.run([&](int worker) {
+    WeightReader<Real> reader(problem, kernels);
+    const Range share = adders.share(worker, rows);
+    for (std::int64_t row = share.begin; row < share.end; ++row) {
+      add_up(reader, row * length, std::span(sums + row * length, length));
+    }
+  });
+  draw_pairs(problem.state, kernels, draws, workers.at_most(draws / kGrain),
+             [&](std::int64_t first, int count, const std::uint32_t* pairs) {
+               for (int i = 0; i < count; ++i) {
+                 uniforms[first + i] = rounded_up<Sum>(uniform_from(pairs + 2 * i));
+               }
+             });
+  run_best_variant(sets_variants<SearchProblem>(),
+                   SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
+                                 .width = sizeof(Sum),
+                                 .rows = rows,
+                                 .length = length,
+                                 .queries = problem.samples(),
+                                 .boundaries = sums,
+                                 .values = uniforms,
+                                 .positions = positions},
+                   context);
+  if (is_packed) return;
+  copy_rows(Rows::packed(positions, 8, rows, problem.samples()), problem.indices, workers);
+}
+
+}  // namespace
+
+void sample_by_inversion(const MultinomialProblem& problem, const Context& context) {
+  if (!problem.sums_in_float64) return invert<float, float>(problem, context);
+  with_real(problem.dtype, [&]<class Real>(Real) { invert<Real, double>(problem, context); });
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/variant.h"
+#include "problems/random.h"
+
+namespace gemcut::cpu {
+
+Variants<PermutationProblem> permutation_variants();
+Variants<MultinomialProblem> multinomial_variants();
+
+/// From a Mersenne twister.
+void permute_by_swaps(const PermutationProblem& problem, const Context& context);
+/// From Philox.
+void permute_by_sorting(const PermutationProblem& problem, const Context& context);
+
+/// Throws unless every row's weights are finite, not negative and not all zero.
+void check_weights(const MultinomialProblem& problem, const Context& context);
+
+/// A race among packed weights, of which few can win.
+void sample_by_filter(const MultinomialProblem& problem, const Context& context);
+/// Any race.
+void sample_by_keys(const MultinomialProblem& problem, const Context& context);
+/// With replacement.
+void sample_by_inversion(const MultinomialProblem& problem, const Context& context);
+
+}  // namespace gemcut::cpu

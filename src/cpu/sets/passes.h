@@ -1,0 +1,69 @@
+// Passes over contiguous elements of any dtype, which `unique` and `mode` share.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <span>
+
+#include "cpu/sets/variants.h"
+#include "cpu/sets/vector_kernels.h"
+#include "cpu/workers.h"
+
+namespace gemcut::cpu {
+
+struct Elements {
+  const void* data;
+  int width;
+  const KeyCodec& codec;
+  const SetsKernels& kernels;
+
+  static Elements of(const UniqueProblem& problem, const Context& context) {
+    return {.data = problem.elements,
+            .width = problem.width,
+            .codec = problem.codec,
+            .kernels = SetsKernels::of(problem.codec, problem.width, isa_for(context))};
+  }
+
+  [[nodiscard]] const void* at(std::int64_t index) const {
+    return static_cast<const std::byte*>(data) + index * width;
+  }
+
+  [[nodiscard]] KeyRange measure(std::int64_t count, const Workers& workers) const {
+    const Workers team = workers.at_most(count / kPassGrain);
+    if (team.size() == 1) return kernels.measure(data, count, codec);
+    KeyRange range{.least = INT64_MAX, .greatest = INT64_MIN};
+    std::mutex mutex;
+    team.run([&](int worker) {
+      const Range share = team.share(worker, count);
+      const KeyRange own = kernels.measure(at(share.begin), share.size(), codec);
+      const std::scoped_lock lock(mutex);
+      range = {.least = std::min(range.least, own.least),
+               .greatest = std::max(range.greatest, own.greatest)};
+    });
+    return range;
+  }
+
+  /// Calls `use(first, offsets)` for each block of elements, with how far their keys lie above
+  /// `least`, which must be less than 2^32.
+  template <class Use>
+  void for_each_block(Range range, std::int64_t least, const Use& use) const {
+    alignas(64) std::array<std::uint32_t, kOffsetBlock> offsets;
+    for (std::int64_t first = range.begin; first < range.end; first += kOffsetBlock) {
+      const auto count = static_cast<int>(std::min<std::int64_t>(kOffsetBlock, range.end - first));
+      kernels.make_offsets(at(first), count, codec, least, offsets.data());
+      use(first, std::span(offsets).first(count));
+    }
+  }
+};
+
+/// Calls `visit(bit, its rank)` for each set bit in some cells.
+template <class Visit>
+void for_each_set_bit(const RankedBits& bits, Range cells, Visit visit) {
+  for (std::int64_t cell = cells.begin; cell < cells.end; ++cell) {
+    auto [left, rank] = bits.cells[cell];
+    for (; left != 0; left &= left - 1)
+      visit(cell * RankedBits::kCellBits + lowest_bit(left), rank++);
+  }
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,130 @@
+// Runs of equal neighbours, in the input or in its sorted order. A bitmap of the places where they
+// start gives each worker the numbers of its own runs.
+
+#include "cpu/sets/runs.h"
+
+#include "core/scratch.h"
+#include "cpu/sets/passes.h"
+#include "cpu/sort/variants.h"
+#include "problems/slices.h"
+#include "problems/sorted_copy.h"
+
+namespace gemcut::cpu {
+namespace {
+
+constexpr int kCellBits = RankedBits::kCellBits;
+
+template <class Bits>
+class Runs {
+ public:
+  Runs(const UniqueProblem& problem, const void* sorted, const std::int64_t* order)
+      : problem_(problem),
+        slices_(Slices<Bits>::of(problem)),
+        sorted_(static_cast<const Bits*>(sorted)),
+        order_(order) {}
+
+  void mark(const SetsKernels& kernels, const RankedBits& starts, Range cells) const {
+    // The kernel would look before the first element.
+    const std::int64_t plain_end =
+        sorted_ != nullptr ? std::min<std::int64_t>(cells.end, 1) : cells.end;
+    std::int64_t cell = cells.begin;
+    for (; cell < plain_end; ++cell) {
+      std::uint64_t bits = 0;
+      const auto [begin, end] = places_in({cell, cell + 1});
+      for (std::int64_t i = begin; i < end; ++i) {
+        bits |= static_cast<std::uint64_t>(i == 0 || differs_from_previous(i)) << (i - begin);
+      }
+      starts.cells[cell].bits = bits;
+    }
+    if (cell == cells.end) return;
+    const Range places = places_in({cell, cells.end});
+    kernels.mark_changes(sorted_ + places.begin, places.size(), problem_.codec,
+                         starts.cells + cell);
+  }
+
+  void write(const RankedBits& starts, Range cells, const Entries& entries) const {
+    if (auto* const values = static_cast<Bits*>(entries.values)) {
+      if (const Bits* const sorted = sorted_) {
+        for_each_set_bit(starts, cells, [=](auto place, auto run) { values[run] = sorted[place]; });
+      } else {
+        for_each_set_bit(starts, cells, [&](auto place, auto run) {
+          std::copy_n(slices_.at(source_of(place)), slices_.length, values + run * slices_.length);
+        });
+      }
+    }
+    if (std::int64_t* const firsts = entries.first_indices) {
+      for_each_set_bit(starts, cells,
+                       [&](auto place, auto run) { firsts[run] = source_of(place); });
+    }
+    if (entries.counts != nullptr) write_counts(starts, cells, entries.counts);
+    if (std::int64_t* const inverse = problem_.inverse) {
+      const auto [begin, end] = places_in(cells);
+      std::int64_t run = starts.cells[cells.begin].before - 1;
+      for (std::int64_t place = begin; place < end; ++place) {
+        run += static_cast<int>(starts.cell_of(place).has(place));
+        inverse[source_of(place)] = run;
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] Range places_in(Range cells) const {
+    return {cells.begin * kCellBits, std::min(cells.end * kCellBits, problem_.count)};
+  }
+  [[nodiscard]] std::int64_t source_of(std::int64_t place) const {
+    return order_ != nullptr ? order_[place] : place;
+  }
+  [[nodiscard]] bool differs_from_previous(std::int64_t place) const {
+    return sorted_ != nullptr ? !are_equal(sorted_[place], sorted_[place - 1], problem_.codec)
+                              : slices_.differ(source_of(place), source_of(place - 1));
+  }
+
+  static void write_counts(const RankedBits& starts, Range cells, std::int64_t* counts) {
+    std::int64_t last_place = -1;
+    std::int64_t last_run = 0;
+    for_each_set_bit(starts, cells, [&](std::int64_t place, std::int64_t run) {
+      if (last_place >= 0) counts[last_run] = place - last_place;
+      last_place = place;
+      last_run = run;
+    });
+    if (last_place >= 0) counts[last_run] = starts.next_after(last_place) - last_place;
+  }
+
+  const UniqueProblem& problem_;
+  Slices<Bits> slices_;
+  const Bits* sorted_;
+  const std::int64_t* order_;
+};
+
+}  // namespace
+
+void write_runs(const UniqueProblem& problem, const void* sorted, const std::int64_t* order,
+                const Context& context) {
+  RankedBits starts{.size = problem.count};
+  const std::int64_t cells = starts.cell_count();
+  const Workers workers =
+      Workers(context).at_most(std::min(cells, problem.count * problem.length / kPassGrain));
+  const SetsKernels& kernels = SetsKernels::of(problem.codec, problem.width, isa_for(context));
+  const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
+    starts.cells = cutter.take<RankedBits::Cell>(cells);
+  });
+  with_width(problem.width, [&]<class Bits>(Bits) {
+    const Runs<Bits> runs(problem, sorted, order);
+    workers.run([&](int worker) { runs.mark(kernels, starts, workers.share(worker, cells)); });
+    kernels.number(starts);
+    const Entries entries = problem.make(starts.total);
+    workers.run([&](int worker) { runs.write(starts, workers.share(worker, cells), entries); });
+  });
+}
+
+void unique_by_runs(const UniqueProblem& problem, const Context& context) {
+  write_runs(problem, problem.length == 1 ? problem.elements : nullptr, nullptr, context);
+}
+
+void unique_by_sorting(const UniqueProblem& problem, const Context& context) {
+  const SortedCopy sorted(sort_variants(), {.codec = problem.codec, .keys = problem.as_row()},
+                          problem.needs_positions(), Workers(context).allocator(), context);
+  write_runs(problem, sorted.elements(), sorted.order(), context);
+}
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,168 @@
+#include "cpu/sets/vector_kernels.h"
+
+#include <algorithm>
+
+#include "cpu/highway_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/sets/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+// Highway's other headers must follow that one.
+#include <hwy/highway.h>
+
+#include "cpu/vector_keys-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gemcut::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class Bits, bool IsFloat>
+KeyRange measure(const void* data, std::int64_t count, const KeyCodec& codec) {
+  const auto* const elements = static_cast<const Bits*>(data);
+  const VectorKeys<Bits, IsFloat> keys(codec);
+  const auto d = keys.kTag;
+  const auto lanes = static_cast<std::int64_t>(keys.lanes());
+  const auto first = hn::Set(d, codec.encode(elements[0]));
+  // Two sets, because without AVX-512 a 64-bit minimum takes several cycles.
+  hn::Vec<decltype(d)> least[2] = {first, first};
+  hn::Vec<decltype(d)> greatest[2] = {first, first};
+  const auto include = [&](int set, auto key) HWY_ATTR {
+    least[set] = hn::Min(least[set], key);
+    greatest[set] = hn::Max(greatest[set], key);
+  };
+  std::int64_t i = 0;
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    include(0, keys.load(elements + i));
+    include(1, keys.load(elements + i + lanes));
+  }
+  for (; i < count; i += lanes) {
+    include(0, hn::IfThenElse(hn::FirstN(d, count - i), keys.load_up_to(elements + i, count - i),
+                              first));
+  }
+  return {.least = hn::ReduceMin(d, hn::Min(least[0], least[1])),
+          .greatest = hn::ReduceMax(d, hn::Max(greatest[0], greatest[1]))};
+}
+
+template <class Bits, bool IsFloat>
+void make_offsets(const void* data, int count, const KeyCodec& codec, std::int64_t least,
+                  std::uint32_t* offsets) {
+  const auto* const elements = static_cast<const Bits*>(data);
+  const VectorKeys<Bits, IsFloat> keys(codec);
+  const hn::Rebind<std::int32_t, decltype(keys.kTag)> words;
+  const auto base = hn::Set(words, static_cast<std::int32_t>(least));
+  for (int i = 0; i < count; i += static_cast<int>(keys.lanes())) {
+    hn::StoreU(hn::Sub(keys.low_32_bits(keys.load_up_to(elements + i, count - i)), base), words,
+               reinterpret_cast<std::int32_t*>(offsets) + i);
+  }
+}
+
+template <class Bits, bool IsFloat>
+void mark_changes(const void* data, std::int64_t count, const KeyCodec& codec,
+                  RankedBits::Cell* cells) {
+  constexpr int kBits = RankedBits::kCellBits;
+  const auto* elements = static_cast<const Bits*>(data);
+  const VectorKeys<Bits, IsFloat> keys(codec);
+  const auto nan = hn::Set(keys.kTag, static_cast<KeyOf<Bits>>(codec.nan_key));
+  for (; count >= kBits; count -= kBits, elements += kBits) {
+    std::uint64_t bits = 0;
+    for (std::size_t i = 0; i < kBits; i += keys.lanes()) {
+      const auto own = keys.load(elements + i);
+      auto changes = hn::Ne(own, keys.load(elements + i - 1));
+      if constexpr (IsFloat) changes = hn::Or(changes, hn::Eq(own, nan));
+      bits |= keys.bits_of(changes) << i;
+    }
+    (cells++)->bits = bits;
+  }
+  if (count == 0) return;
+  cells->bits = 0;
+  for (int i = 0; i < count; ++i) {
+    cells->bits |= static_cast<std::uint64_t>(!are_equal(elements[i], elements[i - 1], codec)) << i;
+  }
+}
+
+void number(RankedBits& bits) {
+  std::int64_t total = 0;
+  for (RankedBits::Cell& cell : std::span(bits.cells, bits.cell_count())) {
+    cell.before = total;
+    total += count_bits(cell.bits);
+  }
+  bits.total = total;
+}
+
+void replace_by_ranks(std::uint32_t* offsets, int count, const RankedBits::Cell* cells) {
+  for (int i = 0; i < count; ++i) {
+    offsets[i] =
+        static_cast<std::uint32_t>(cells[offsets[i] / RankedBits::kCellBits].rank(offsets[i]));
+  }
+}
+
+template <class Key>
+HWY_INLINE std::int64_t count_below(const Key* node, Key bound) {
+  const hn::CappedTag<Key, 64 / sizeof(Key)> d;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < 64 / sizeof(Key); i += hn::Lanes(d)) {
+    count += hn::CountTrue(d, hn::Lt(hn::LoadU(d, node + i), hn::Set(d, bound)));
+  }
+  return static_cast<std::int64_t>(count);
+}
+
+template <class Bits, bool IsFloat>
+void search(const SearchProblem& shared, const void* layout, const void* slots, std::int64_t first,
+            std::int64_t end) {
+  using Key = KeyOf<Bits>;
+  constexpr int kFanOut = TreeFor<Bits>::kFanOut;
+  const SearchProblem problem = shared;  // So that the compiler knows that no store changes it.
+  const auto& tree = *static_cast<const TreeFor<Bits>*>(layout);
+  const VectorKeys<Bits, IsFloat> encoder(problem.codec);
+  HWY_ALIGN Key keys[kSearchBlock]{};
+  HWY_ALIGN Key bounds[kSearchBlock];
+  std::int64_t counts[kSearchBlock];
+  for (; first < end; first += kSearchBlock) {
+    const auto size = static_cast<int>(std::min<std::int64_t>(kSearchBlock, end - first));
+    const Bits* const values = static_cast<const Bits*>(problem.values) + first;
+    for (int i = 0; i < size; i += static_cast<int>(encoder.lanes())) {
+      hn::Store(encoder.load_up_to(values + i, size - i), encoder.kTag, keys + i);
+    }
+    for (int i = 0; i < kSearchBlock; ++i) bounds[i] = problem.bound_for(keys[i]);
+    std::fill_n(counts, kSearchBlock, 0);
+    for (int level = tree.levels - 1; level >= 0; --level) {
+      const Key* const nodes = static_cast<const Key*>(slots) + tree.starts[level];
+      for (int i = 0; i < size; ++i) {
+        counts[i] = counts[i] * kFanOut + count_below(nodes + counts[i] * (kFanOut - 1), bounds[i]);
+      }
+    }
+    for (int i = 0; i < size; ++i) {
+      problem.write(first + i, problem.is_past_all(keys[i]) ? problem.length : counts[i]);
+    }
+  }
+}
+
+template <class Bits, bool IsFloat>
+constexpr SetsKernels kKernels{.measure = measure<Bits, IsFloat>,
+                               .make_offsets = make_offsets<Bits, IsFloat>,
+                               .mark_changes = mark_changes<Bits, IsFloat>,
+                               .number = number,
+                               .replace_by_ranks = replace_by_ranks,
+                               .search = search<Bits, IsFloat>};
+
+const SetsKernels& kernels_for(const KeyCodec& codec, int width) {
+  return *with_width(width, [&]<class Bits>(Bits) {
+    return codec.is_float() ? &kKernels<Bits, (sizeof(Bits) > 1)> : &kKernels<Bits, false>;
+  });
+}
+
+}  // namespace
+}  // namespace gemcut::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gemcut::cpu {
+
+const SetsKernels& SetsKernels::of(const KeyCodec& codec, int width, Isa isa) {
+  return GEMCUT_FOR_ISA(isa, kernels_for)(codec, width);
+}
+
+}  // namespace gemcut::cpu
+#endif

@@ -1,0 +1,167 @@
+// Keys in a small range. A bitmap holds those that occur, and an element's entry is the rank of its
+// bit. A key's bit is its low bits, so the pass that finds the range can already mark: if the range
+// turns out to fit, the bitmap is right but for a rotation.
+
+#include <optional>
+
+#include "cuda/sets/survey.cuh"
+#include "cuda/sets/variants.h"
+
+namespace gemcut::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+/// The cells then take no more than 16 bytes for each element.
+constexpr std::int64_t kMaxBitsPerElement = 64;
+constexpr std::int64_t kAlwaysSmall = 1 << 16;
+
+struct Rotated {
+  RankedBits bits;
+  std::int64_t least;
+
+  __device__ std::uint32_t bit_of(std::int64_t key) const {
+    return static_cast<std::uint32_t>(key) & static_cast<std::uint32_t>(bits.size - 1);
+  }
+  __device__ std::uint32_t rank_of(std::uint32_t bit) const {
+    return static_cast<std::uint32_t>(bits.cell_of(bit).rank(bit));
+  }
+  /// `origin` is the rank of the least key's bit.
+  __device__ std::uint32_t entry_of(std::uint32_t rank, std::uint32_t origin) const {
+    return rank - origin + (rank < origin ? static_cast<std::uint32_t>(bits.total) : 0);
+  }
+};
+
+/// Writes the values, and readies the tallies. A thread takes `bits_each` bits of one cell.
+template <class Bits>
+__global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int bits_each) {
+  await_previous_kernel();
+  const std::int64_t first = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * bits_each;
+  if (first >= map.bits.size) return;
+  const std::uint32_t origin = map.rank_of(map.bit_of(map.least));
+  const RankedBits::Cell cell = map.bits.cell_of(first);
+  auto rank = static_cast<std::uint32_t>(cell.rank(first));
+  for (std::uint64_t left = cell.bits >> first % 64 & ~0ULL >> (64 - bits_each); left != 0;
+       left &= left - 1) {
+    const std::uint32_t entry = map.entry_of(rank++, origin);
+    const std::int64_t key =
+        map.least + map.bit_of(first + lowest_bit(left) - map.bit_of(map.least));
+    if (entries.values != nullptr)
+      static_cast<Bits*>(entries.values)[entry] = element_with<Bits>(key, codec);
+    if (entries.counts != nullptr) entries.counts[entry] = 0;
+    if (entries.first_indices != nullptr) entries.first_indices[entry] = UINT32_MAX;
+  }
+}
+
+/// Frequent entries would queue for their tallies. So the first entry to ask for a slot here gets
+/// it, which frequent ones are likely to be, and is tallied in shared memory.
+struct TallyCache {
+  static constexpr int kSlots = 4096;
+  static constexpr std::uint32_t kFree = UINT32_MAX;
+
+  std::uint32_t owners[kSlots];
+  std::uint32_t counts[kSlots];
+  std::uint32_t firsts[kSlots];
+};
+
+/// Tallies are below 2^32, so only their low words change.
+__device__ __forceinline__ void add_tally(const Entries& entries, std::uint32_t entry,
+                                          std::uint32_t count, std::uint32_t first) {
+  const auto low_word = [&](std::int64_t* tallies) {
+    return reinterpret_cast<std::uint32_t*>(tallies + entry);
+  };
+  if (entries.counts != nullptr) atomicAdd(low_word(entries.counts), count);
+  if (entries.first_indices != nullptr) atomicMin(low_word(entries.first_indices), first);
+}
+
+template <class Bits, bool Tallies>
+__global__ __launch_bounds__(kMaxBlockThreads) void look_up(const Bits* elements,
+                                                            std::int64_t count, KeyCodec codec,
+                                                            Rotated map, Entries entries,
+                                                            std::int64_t* inverse) {
+  TallyCache& cache = *reinterpret_cast<TallyCache*>(dynamic_shared_memory());
+  const int slots =
+      Tallies ? static_cast<int>(min(map.bits.total, std::int64_t{TallyCache::kSlots})) : 0;
+  for (int slot = thread_index(); slot < slots; slot += kMaxBlockThreads) {
+    cache.owners[slot] = TallyCache::kFree;
+    cache.counts[slot] = 0;
+    cache.firsts[slot] = UINT32_MAX;
+  }
+  __syncthreads();
+  await_previous_kernel();
+  const std::uint32_t origin = map.rank_of(map.bit_of(map.least));
+  for_each_element(
+      elements, count,
+      [&](Bits element) {
+        return map.entry_of(map.rank_of(map.bit_of(codec.encode(element))), origin);
+      },
+      [&](std::int64_t index, std::uint32_t entry) {
+        if (inverse != nullptr) __stcs(inverse + index, std::int64_t{entry});
+        if constexpr (Tallies) {
+          const std::uint32_t slot = entry % TallyCache::kSlots;
+          const auto place = static_cast<std::uint32_t>(index);
+          std::uint32_t owner = cache.owners[slot];
+          if (owner == TallyCache::kFree)
+            owner = atomicCAS(&cache.owners[slot], TallyCache::kFree, entry);
+          if (owner != entry && owner != TallyCache::kFree)
+            return add_tally(entries, entry, 1, place);
+          if (entries.counts != nullptr) atomicAdd(&cache.counts[slot], 1);
+          if (entries.first_indices != nullptr && place < cache.firsts[slot])
+            atomicMin(&cache.firsts[slot], place);
+        }
+      });
+  __syncthreads();
+  for (int slot = thread_index(); slot < slots; slot += kMaxBlockThreads) {
+    if (cache.owners[slot] == TallyCache::kFree) continue;
+    add_tally(entries, cache.owners[slot], cache.counts[slot], cache.firsts[slot]);
+  }
+}
+
+template <class Bits>
+void write_entries(const UniqueProblem& problem, const Rotated& map, Queue& queue) {
+  const Entries entries = problem.make(map.bits.total);
+  // About one entry to a thread keeps the stores together.
+  const auto bits_each = static_cast<int>(std::bit_floor<std::uint64_t>(
+      std::min<std::int64_t>(map.bits.size / map.bits.total, RankedBits::kCellBits)));
+  queue.launch<start_entries<Bits>>({ceil_div(map.bits.size / bits_each, kThreads), kThreads}, map,
+                                    problem.codec, entries, bits_each);
+  const auto* const elements = static_cast<const Bits*>(problem.elements);
+  if (entries.counts != nullptr || entries.first_indices != nullptr) {
+    queue.launch<look_up<Bits, true>>(lasting_grid(problem.count, sizeof(TallyCache), queue.gpu()),
+                                      elements, problem.count, problem.codec, map, entries,
+                                      problem.inverse);
+  } else if (problem.inverse != nullptr) {
+    queue.launch<look_up<Bits, false>>(lasting_grid(problem.count, 0, queue.gpu()), elements,
+                                       problem.count, problem.codec, map, entries, problem.inverse);
+  }
+}
+
+/// Returns the range of keys, unless it solved the problem.
+std::optional<KeyRange> try_bitmap(const UniqueProblem& problem, std::int64_t size, Queue& queue) {
+  SurveyedBits marked(size, queue);
+  marked.mark_keys(problem);
+  const KeyRange range = marked.finish().range();
+  if (range.span() >= static_cast<std::uint64_t>(size) || range.has_nan(problem.codec))
+    return range;
+  with_width(problem.width, [&]<class Bits>(Bits) {
+    write_entries<Bits>(problem, {.bits = marked.bits(), .least = range.least}, queue);
+  });
+  return std::nullopt;
+}
+
+}  // namespace
+
+void unique_by_bitmap(const UniqueProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  const auto max_size = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+      std::clamp<std::int64_t>(kMaxBitsPerElement * problem.count, kAlwaysSmall, 1LL << 32)));
+  const std::int64_t guess = std::min({max_size, max_shared_bits(queue.gpu()),
+                                       std::int64_t{1} << std::min(problem.codec.bits, 32)});
+  const std::optional<KeyRange> range = try_bitmap(problem, guess, queue);
+  if (!range) return;
+  if (range->span() >= static_cast<std::uint64_t>(max_size) || range->has_nan(problem.codec)) {
+    return unique_by_sorting(problem, context);
+  }
+  try_bitmap(problem, static_cast<std::int64_t>(std::bit_ceil(range->span() + 1)), queue);
+}
+
+}  // namespace gemcut::cuda

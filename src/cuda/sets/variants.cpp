@@ -1,0 +1,51 @@
+#include "cuda/sets/variants.h"
+
+#include <array>
+
+namespace gemcut::cuda {
+namespace {
+
+constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
+    {"runs", is_consecutive, always, unique_by_runs},
+    {"bitmap", fits_bitmap, suits_bitmap, unique_by_bitmap},
+    {"sort", is_flat, always, unique_by_sorting},
+    {"words", has_slices, always, unique_by_words},
+});
+
+constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
+    {"hashing", fits_hashing, always, mode_by_hashing},
+    {"sort", always, always, mode_by_sorting},
+});
+
+/// Each block copies the tree's top, and a deep tree is a pass over all boundaries.
+bool suits_tree(const SearchProblem& problem) {
+  return problem.queries >= std::max<std::int64_t>(problem.length / 2, 512) &&
+         problem.rows * problem.queries >= std::min<std::int64_t>(problem.length << 8, 1 << 20);
+}
+
+constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({
+    {"tree", fits_tree, suits_tree, search_by_tree},
+    {"bisection", always, always, search_by_bisection},
+    {"deep-tree",
+     [](const SearchProblem& problem) { return problem.rows == 1 && fits_tree(problem); }, always,
+     search_by_deep_tree},
+});
+
+}  // namespace
+
+template <>
+Variants<UniqueProblem> sets_variants() {
+  return kUniqueVariants;
+}
+
+template <>
+Variants<ModeProblem> sets_variants() {
+  return kModeVariants;
+}
+
+template <>
+Variants<SearchProblem> sets_variants() {
+  return kSearchVariants;
+}
+
+}  // namespace gemcut::cuda

@@ -1,0 +1,74 @@
+#include "ops/staging.h"
+
+#include "core/rows.h"
+#include "cpu/copy_rows.h"
+#include "cuda/memory.h"
+#include "ops/devices.h"
+
+namespace gemcut {
+
+bool is_row_major(const View& view) {
+  std::int64_t stride = 1;
+  for (int dim = view.rank() - 1; dim >= 0 && view.element_count() > 0; --dim) {
+    if (view.sizes()[dim] > 1 && view.strides()[dim] != stride) return false;
+    stride *= view.sizes()[dim];
+  }
+  return true;
+}
+
+View with_axis_first(const View& view, int axis) {
+  Dims sizes = view.sizes();
+  Dims strides = view.strides();
+  for (int dim = axis; dim > 0; --dim) {
+    std::swap(sizes[dim], sizes[dim - 1]);
+    std::swap(strides[dim], strides[dim - 1]);
+  }
+  return {view.data(), view.dtype(), sizes, strides, view.device()};
+}
+
+Staged::Staged(const View& view, Use use, const Context& context)
+    : view_(view), context_(context), data_(view.data()) {
+  if (is_row_major(view)) return;
+  scratch_.emplace(static_cast<Allocator&>(*this), [&](Scratch::Cutter& cutter) {
+    data_ = cutter.take<std::byte>(view.element_count() * size_of(view.dtype()));
+  });
+  if (use == Use::input) copy(true);
+}
+
+void Staged::write_back() const {
+  if (scratch_) copy(false);
+}
+
+void Staged::copy(bool is_inward) const {
+  const View packed(data_, view_.dtype(), view_.sizes(), View::row_major_strides(view_.sizes()),
+                    view_.device());
+  // Rows along one side's fastest dimension, numbered along the other's, suit both.
+  const int axis = *MemoryOrder(packed).begin();
+  const MemoryOrder order(view_);
+  const Rows from = Rows::along(is_inward ? view_ : packed, axis, order);
+  const Rows to = Rows::along(is_inward ? packed : view_, axis, order);
+  if constexpr (kHasCuda) {
+    if (view_.device().kind == Device::Kind::cuda) {
+      return cuda::copy_rows(from, to, view_.device().index, context_);
+    }
+  }
+  cpu::copy_rows(from, to, cpu::Workers(context_));
+}
+
+void* Staged::allocate(std::size_t bytes) {
+  if constexpr (kHasCuda) {
+    if (view_.device().kind == Device::Kind::cuda) {
+      return cuda::allocate(bytes, view_.device().index, context_);
+    }
+  }
+  return cpu::Workers(context_).allocator().allocate(bytes);
+}
+
+void Staged::deallocate(void* block, std::size_t bytes) noexcept {
+  if constexpr (kHasCuda) {
+    if (view_.device().kind == Device::Kind::cuda) return cuda::deallocate(block, bytes, context_);
+  }
+  cpu::Workers(context_).allocator().deallocate(block, bytes);
+}
+
+}  // namespace gemcut

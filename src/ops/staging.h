@@ -1,0 +1,39 @@
+// Row-major copies, for the operators whose kernels read and write nothing else.
+#pragma once
+
+#include <optional>
+
+#include "core/scratch.h"
+#include "gemcut/context.h"
+#include "gemcut/view.h"
+
+namespace gemcut {
+
+bool is_row_major(const View& view);
+
+/// The same elements with `axis` as the first dimension.
+View with_axis_first(const View& view, int axis);
+
+/// A view if it is row-major, and otherwise scratch of its sizes.
+class Staged : private Allocator {
+ public:
+  enum class Use : std::uint8_t { input, output };
+
+  Staged(const View& view, Use use, const Context& context);
+
+  [[nodiscard]] void* data() const { return data_; }
+  /// Makes an output reach the view.
+  void write_back() const;
+
+ private:
+  void* allocate(std::size_t bytes) override;
+  void deallocate(void* block, std::size_t bytes) noexcept override;
+  void copy(bool is_inward) const;
+
+  View view_;
+  const Context& context_;
+  void* data_;
+  std::optional<Scratch> scratch_;
+};
+
+}  // namespace gemcut
