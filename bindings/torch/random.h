@@ -67,7 +67,8 @@ struct Randperm {
   static Verdict judge(const c10::SymInt& n, const OptionalGenerator& generator,
                        at::Tensor& result) {
     const std::int64_t longest = longest_for(result.scalar_type());
-    if (longest == 0) return Verdict::dtype;
+    if (longest == 0 || (result.is_cuda() && result.scalar_type() == at::kBFloat16))
+      return Verdict::dtype;
     const std::int64_t length = n.expect_int();
     if (length < 0 || length > longest) return Verdict::arguments;
     if (const Verdict verdict = judge_memory(result); verdict != Verdict::ours) return verdict;
@@ -90,7 +91,7 @@ struct Randperm {
   }
 
  private:
-  /// The greatest n that stock takes. It doesn't check bfloat16, which then repeats values.
+  /// The greatest n that stock takes. It doesn't check bfloat16, which only its CPU kernel has.
   static std::int64_t longest_for(at::ScalarType dtype) {
     switch (dtype) {
       case at::kChar:

@@ -49,7 +49,7 @@ struct UniqueCall {
     } else {
       counts = numbers(0);
     }
-    if (wants_inverse || gives_all) {
+    if (wants_inverse || gives_all || (input.is_cuda() && input.numel() == 0)) {
       inverse = dim ? numbers(input.size(*dim)) : numbers(input.sizes());
       outputs.inverse = output_view(inverse);
     } else {
@@ -62,11 +62,13 @@ struct UniqueCall {
   }
 
  private:
-  /// The dimension of slices changes places with the first, in memory.
+  /// On the CPU, the dimension of slices is the outermost in memory.
   [[nodiscard]] at::Tensor make_values(std::int64_t count) const {
     if (!dim) return new_contiguous(count, input.scalar_type(), input.device());
     const std::int64_t axis = c10::maybe_wrap_dim(*dim, input.dim());
     at::DimVector sizes(input.sizes());
+    sizes[axis] = count;
+    if (input.is_cuda()) return new_contiguous(sizes, input.scalar_type(), input.device());
     sizes.erase(sizes.begin() + axis);
     sizes.insert(sizes.begin(), count);
     at::DimVector strides = c10::contiguous_strides(sizes);

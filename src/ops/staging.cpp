@@ -40,11 +40,19 @@ void Staged::write_back() const {
 }
 
 void Staged::copy(bool is_inward) const {
+  constexpr std::int64_t kLeastRowLength = 32;
   const View packed(data_, view_.dtype(), view_.sizes(), View::row_major_strides(view_.sizes()),
                     view_.device());
-  // Rows along one side's fastest dimension, numbered along the other's, suit both.
-  const int axis = *MemoryOrder(packed).begin();
-  const MemoryOrder order(view_);
+  // Rows along one side's fastest dimension, numbered along the other's, suit both, if they are
+  // long.
+  const Dims& sizes = view_.sizes();
+  const MemoryOrder packed_order(packed);
+  const MemoryOrder own_order(view_);
+  int axis = *packed_order.begin();
+  if (sizes[axis] < kLeastRowLength) axis = *own_order.begin();
+  if (sizes[axis] < kLeastRowLength)
+    axis = std::ranges::max(own_order, {}, [&](int dim) { return sizes[dim]; });
+  const MemoryOrder& order = axis == *own_order.begin() ? packed_order : own_order;
   const Rows from = Rows::along(is_inward ? view_ : packed, axis, order);
   const Rows to = Rows::along(is_inward ? packed : view_, axis, order);
   if constexpr (kHasCuda) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "core/floats.h"
 #include "core/key_codec.h"
 #include "core/rows.h"
 #include "gemcut/view.h"
@@ -112,13 +113,18 @@ struct SearchProblem {
   void* positions;
   bool has_narrow_positions;
 
+  /// `start` is where the row does, among all boundaries.
+  template <class Bits, class Index>
+  [[nodiscard]] GEMCUT_PORTABLE Bits boundary(std::int64_t start, Index rank) const {
+    const Bits* const row = static_cast<const Bits*>(boundaries) + start;
+    if (sorter == nullptr) return row[rank];
+    const auto index = static_cast<std::uint64_t>(sorter[start + rank]);
+    return row[index < static_cast<std::uint64_t>(length) ? index : 0];
+  }
   template <class Bits>
-  [[nodiscard]] GEMCUT_PORTABLE KeyOf<Bits> boundary(std::int64_t row, std::int64_t rank) const {
-    if (sorter != nullptr) {
-      const auto index = static_cast<std::uint64_t>(sorter[row * length + rank]);
-      rank = index < static_cast<std::uint64_t>(length) ? static_cast<std::int64_t>(index) : 0;
-    }
-    return codec.encode(static_cast<const Bits*>(boundaries)[row * length + rank]);
+  [[nodiscard]] GEMCUT_PORTABLE KeyOf<Bits> boundary_key(std::int64_t row,
+                                                         std::int64_t rank) const {
+    return codec.encode(boundary<Bits>(row * length, rank));
   }
 
   /// Whether the value with this key counts every boundary, even one with the largest key.
@@ -140,6 +146,47 @@ struct SearchProblem {
     }
   }
 };
+
+/// Tells which boundaries one value counts, and spares most dtypes the work of making their keys.
+template <class Bits, bool IsFloat>
+class Probe {
+ public:
+  Probe() = default;
+  GEMCUT_PORTABLE Probe(const SearchProblem& problem, Bits value)
+      : value_(value), key_(problem.codec.encode(value)), bound_(problem.bound_for(key_)) {}
+
+  [[nodiscard]] GEMCUT_PORTABLE bool counts(const SearchProblem& problem, Bits boundary) const {
+    if constexpr (!IsFloat) {
+      const KeyOf<Bits> extended = static_cast<std::make_signed_t<Bits>>(boundary);
+      return (extended ^ static_cast<KeyOf<Bits>>(problem.codec.flip)) < bound_;
+    } else if constexpr (sizeof(Bits) >= 4) {
+      using Real = std::conditional_t<sizeof(Bits) == 8, double, float>;
+      const auto own = same_bits<Real>(boundary);
+      return problem.right ? own <= same_bits<Real>(value_) : own < same_bits<Real>(value_);
+    } else {
+      return problem.codec.encode(boundary) < bound_;
+    }
+  }
+
+  [[nodiscard]] GEMCUT_PORTABLE std::int64_t answer(const SearchProblem& problem,
+                                                    std::int64_t count) const {
+    return problem.is_past_all(key_) ? problem.length : count;
+  }
+
+ private:
+  Bits value_;
+  KeyOf<Bits> key_;
+  KeyOf<Bits> bound_;
+};
+
+/// Calls `function` with a zero of the elements' bits and a probe for them.
+template <class Function>
+void with_probe(const SearchProblem& problem, const Function& function) {
+  with_width(problem.width, [&]<class Bits>(Bits) {
+    if (problem.codec.is_float()) return function(Bits{}, Probe<Bits, (sizeof(Bits) > 1)>{});
+    function(Bits{}, Probe<Bits, false>{});
+  });
+}
 
 /// A binary search with PyTorch's probes, so that even unsorted boundaries give its answer.
 template <class Index>

@@ -90,6 +90,8 @@ _LONGEST = {torch.int8: 128, torch.uint8: 256, torch.int16: 32_768, torch.float1
 
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS, ids=str)
 def test_every_dtype_of_permutation(device, dtype):
+    if (device, dtype) == ("cuda", torch.bfloat16):
+        pytest.skip("stock has no such kernel")
     assert_permutes_like_stock(_LONGEST.get(dtype, 5000), device, dtype)
 
 

@@ -29,7 +29,9 @@ def test_a_weight_of_zero_never_beats_a_positive_one(device, dtype, samples):
     weights[:, -2:] = 1
     with ours("multinomial"):
         for seed in (1, 2):
-            picks = weights.multinomial(samples, generator=torch.Generator(device).manual_seed(seed))
+            picks = weights.multinomial(
+                samples, generator=torch.Generator(device).manual_seed(seed)
+            )
             assert (picks >= 149_998).all()
 
 

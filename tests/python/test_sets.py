@@ -110,6 +110,7 @@ def test_small_results_have_stocks_shapes_and_strides(device, shape):
         with ours():
             actual = call(x, *arguments)
         for mine, stocks in zip(actual, expected, strict=True):
+            assert mine.shape == stocks.shape, (call, arguments)
             assert_same_bits(mine, stocks)
             assert_same_strides(mine, stocks)
 

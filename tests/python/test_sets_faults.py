@@ -59,9 +59,7 @@ def test_each_nan_counts_once_towards_the_mode(device, dtype):
         assert x.to(device).mode().indices.tolist() == [1, 5, 0]
 
 
-@pytest.mark.parametrize(
-    ("right", "expected"), [(False, [0, 1, 3, 3, 8]), (True, [0, 3, 3, 3, 8])]
-)
+@pytest.mark.parametrize(("right", "expected"), [(False, [0, 1, 3, 3, 8]), (True, [0, 3, 3, 3, 8])])
 def test_nan_boundaries_are_above_every_number(device, right, expected):
     boundaries = torch.tensor([-1, 4, 4] + [NAN] * 5, device=device)
     x = torch.tensor([-7, 4, 5, INF, NAN], device=device)

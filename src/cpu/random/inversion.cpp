@@ -12,14 +12,21 @@ namespace {
 
 constexpr std::int64_t kGrain = 1 << 15;
 
-/// From left to right, as PyTorch adds them; any other order would round differently.
+/// From left to right, as PyTorch adds them; any other order would round differently. Inlined, it
+/// would keep the total in memory.
+template <class Real, class Sum>
+[[gnu::noinline]] Sum continue_sums(Sum total, const Real* weights, int count, Sum* sums) {
+  for (int i = 0; i < count; ++i) sums[i] = total += weights[i];
+  return total;
+}
+
 template <class Real, class Sum>
 void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums) {
   Sum total = 0;
-  for (std::size_t done = 0; done < sums.size(); done += kDrawBlock) {
-    const auto count = static_cast<int>(std::min<std::size_t>(kDrawBlock, sums.size() - done));
-    const Real* const weights = reader.read(first + static_cast<std::int64_t>(done), count);
-    for (int i = 0; i < count; ++i) sums[done + i] = total += weights[i];
+  for (std::int64_t done = 0; done < std::ssize(sums); done += kDrawBlock) {
+    const auto count =
+        static_cast<int>(std::min<std::int64_t>(kDrawBlock, std::ssize(sums) - done));
+    total = continue_sums(total, reader.read(first + done, count), count, &sums[done]);
   }
   for (Sum& sum : sums) sum /= total;
 }

@@ -40,6 +40,11 @@ void make_keys(const MultinomialProblem& problem, const Context& context, Real* 
              });
 }
 
+template <class Real>
+void hand_over(const MultinomialProblem& problem, const Rows& keys, const Rows& indices) {
+  (*problem.topk)(matrix_of(keys, dtype_of<Real>(), {}), matrix_of(indices, DType::int64, {}));
+}
+
 /// Has PyTorch's top-k redo the rows whose `best` keys hold a tie.
 template <class Real>
 void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const Rows& best) {
@@ -55,14 +60,11 @@ void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const R
       start[i * keys.step] = std::max(start[i * keys.step], Real{0});
     }
   }
-  const auto redo = [&](const Rows& some_keys, const Rows& indices) {
-    (*problem.topk)(matrix_of(some_keys, dtype_of<Real>(), {}),
-                    matrix_of(indices, DType::int64, {}));
-  };
   if (std::ssize(tied) * (keys.length + kCallCost) > keys.count * keys.length) {
-    return redo(keys, problem.indices);
+    return hand_over<Real>(problem, keys, problem.indices);
   }
-  for (const std::int64_t row : tied) redo(only_row(keys, row), only_row(problem.indices, row));
+  for (const std::int64_t row : tied)
+    hand_over<Real>(problem, only_row(keys, row), only_row(problem.indices, row));
 }
 
 template <class Real>
@@ -71,7 +73,9 @@ void race(const MultinomialProblem& problem, const Context& context) {
   const std::int64_t samples = problem.samples();
   // The best loser shows whether the last winner ties.
   const std::int64_t kept = std::min(samples + 1, problem.weights.length);
-  const std::int64_t kept_in_all = problem.topk != nullptr ? indices.count * kept : 0;
+  const bool hands_all_over = problem.zero_key == 0 && expects_ties(problem);
+  const std::int64_t kept_in_all =
+      problem.topk != nullptr && !hands_all_over ? indices.count * kept : 0;
   Rows keys = problem.weights;
   keys.width = sizeof(Real);
   Rows best = Rows::packed(nullptr, sizeof(Real), keys.count, kept);
@@ -82,6 +86,7 @@ void race(const MultinomialProblem& problem, const Context& context) {
     positions.data = cutter.take<std::int64_t>(kept_in_all);
   });
   make_keys(problem, context, keys.elements<Real>());
+  if (hands_all_over) return hand_over<Real>(problem, keys, indices);
   run_best_variant(
       select_variants(),
       SelectProblem{.codec = KeyCodec::of(dtype_of<Real>(), true),
@@ -97,6 +102,13 @@ void race(const MultinomialProblem& problem, const Context& context) {
 }
 
 }  // namespace
+
+// The winners' keys lie within a few powers of two, so this is the birthday problem.
+bool expects_ties(const MultinomialProblem& problem) {
+  const int fraction_bits =
+      std::countr_zero<std::uint64_t>(KeyCodec::of(problem.key_dtype, false).max_magnitude);
+  return problem.topk != nullptr && 2 * (bit_width(problem.samples()) - 1) > fraction_bits + 4;
+}
 
 void sample_by_keys(const MultinomialProblem& problem, const Context& context) {
   with_real(problem.dtype, [&]<class Real>(Real) { race<Real>(problem, context); });

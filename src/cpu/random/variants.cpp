@@ -21,7 +21,7 @@ bool fits_filter(const MultinomialProblem& problem) {
 /// Without the filter, only float64 needs that kind.
 bool suits_filter(const MultinomialProblem& problem) {
   const std::int64_t per_sample = problem.key_dtype == DType::float64 ? 32 : 128;
-  return problem.weights.length >= per_sample * (problem.samples() + 4);
+  return problem.weights.length >= per_sample * (problem.samples() + 4) && !expects_ties(problem);
 }
 
 constexpr auto kMultinomialVariants = std::to_array<Variant<MultinomialProblem>>({

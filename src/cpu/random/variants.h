@@ -16,6 +16,9 @@ void permute_by_sorting(const PermutationProblem& problem, const Context& contex
 /// Throws unless every row's weights are finite, not negative and not all zero.
 void check_weights(const MultinomialProblem& problem, const Context& context);
 
+/// Whether PyTorch's top-k will nearly always have to order a row's winners.
+bool expects_ties(const MultinomialProblem& problem);
+
 /// A race among packed weights, of which few can win.
 void sample_by_filter(const MultinomialProblem& problem, const Context& context);
 /// Any race.

@@ -12,6 +12,8 @@ namespace {
 /// The cells then take no more than 8 bytes for each element.
 constexpr std::int64_t kMaxKeysPerElement = 32;
 constexpr std::int64_t kAlwaysSmall = 2048;
+/// About as many misses as a core can have under way.
+constexpr std::size_t kLead = 32;
 
 class BitmapUnique {
  public:
@@ -102,20 +104,23 @@ class BitmapUnique {
       std::uint32_t* const own_firsts = firsts != nullptr ? firsts + worker * pitch : nullptr;
       if (counts != nullptr) std::fill_n(own_counts, pitch, 0);
       if (firsts != nullptr) std::fill_n(own_firsts, pitch, UINT32_MAX);
-      elements_.for_each_block(team.share(worker, problem_.count), least_,
-                               [&](std::int64_t first, std::span<std::uint32_t> ranks) {
-                                 elements_.kernels.replace_by_ranks(
-                                     ranks.data(), static_cast<int>(ranks.size()), bits_.cells);
-                                 if (inverse != nullptr) std::ranges::copy(ranks, inverse + first);
-                                 if (own_counts != nullptr) {
-                                   for (const std::uint32_t rank : ranks) ++own_counts[rank];
-                                 }
-                                 if (own_firsts == nullptr) return;
-                                 for (auto index = static_cast<std::uint32_t>(first);
-                                      const std::uint32_t rank : ranks) {
-                                   own_firsts[rank] = std::min(own_firsts[rank], index++);
-                                 }
-                               });
+      elements_.for_each_block(
+          team.share(worker, problem_.count), least_,
+          [&](std::int64_t first, std::span<std::uint32_t> ranks) {
+            elements_.kernels.replace_by_ranks(ranks.data(), static_cast<int>(ranks.size()),
+                                               bits_.cells);
+            if (inverse != nullptr) std::ranges::copy(ranks, inverse + first);
+            if (own_counts != nullptr) {
+              for (std::size_t i = 0; i < ranks.size(); ++i) {
+                __builtin_prefetch(own_counts + ranks[std::min(i + kLead, ranks.size() - 1)], 1);
+                ++own_counts[ranks[i]];
+              }
+            }
+            if (own_firsts == nullptr) return;
+            for (auto index = static_cast<std::uint32_t>(first); const std::uint32_t rank : ranks) {
+              own_firsts[rank] = std::min(own_firsts[rank], index++);
+            }
+          });
     });
     merge(counts, team.size(), pitch, entries.counts, std::plus());
     merge(firsts, team.size(), pitch, entries.first_indices, std::ranges::min);

@@ -12,17 +12,19 @@ namespace {
 constexpr std::int64_t kQueryGrain = 2048;
 
 /// `queries` are numbered through all rows.
-template <class Bits>
-void bisect(const SearchProblem problem, Range queries) {
+template <class Bits, class OwnProbe>
+void bisect_with(const SearchProblem& shared, Range queries) {
   constexpr int kBlock = 16;
+  const SearchProblem problem = shared;  // So that the compiler knows that no store changes it.
   struct Search {
-    std::int64_t row;
-    KeyOf<Bits> bound;
+    std::int64_t row_start;
+    OwnProbe probe;
     Bisection<std::int64_t> bisection;
   };
   std::array<Search, kBlock> searches;
-  const auto key_of = [&](std::int64_t query) {
-    return problem.codec.encode(static_cast<const Bits*>(problem.values)[query]);
+  const auto counts = [&](const Search& search) {
+    return search.probe.counts(problem,
+                               problem.boundary<Bits>(search.row_start, search.bisection.probe()));
   };
   std::int64_t row = queries.begin / problem.queries;
   for (std::int64_t first = queries.begin; first < queries.end; first += kBlock) {
@@ -30,23 +32,28 @@ void bisect(const SearchProblem problem, Range queries) {
         std::span(searches).first(std::min<std::int64_t>(kBlock, queries.end - first));
     for (std::int64_t query = first; Search& search : block) {
       row += static_cast<int>(query == (row + 1) * problem.queries);
-      search = {row, problem.bound_for(key_of(query++)), {.start = 0, .left = problem.length}};
+      search = {.row_start = row * problem.length,
+                .probe = {problem, static_cast<const Bits*>(problem.values)[query++]},
+                .bisection = {.start = 0, .left = problem.length}};
     }
-    const auto step = [&](Search& search) {
-      Bisection<std::int64_t>& bisection = search.bisection;
-      bisection.step(problem.boundary<Bits>(search.row, bisection.probe()) < search.bound);
-    };
     // Every search takes this many steps, and some one more.
     for (int steps = bit_width(problem.length + 1) - 1; steps > 0; --steps) {
-      std::ranges::for_each(block, step);
+      for (Search& search : block) search.bisection.step(counts(search));
     }
     for (std::int64_t query = first; Search& search : block) {
       const auto [start, left] = search.bisection;
-      const bool is_below = left > 0 && problem.boundary<Bits>(search.row, start) < search.bound;
-      problem.write(query, problem.is_past_all(key_of(query)) ? problem.length : start + is_below);
-      ++query;
+      // Looking in any case is quicker than a branch that can't be foreseen.
+      search.bisection.start = std::min(start, problem.length - 1);
+      const std::int64_t last = problem.length > 0 && counts(search) ? 1 : 0;
+      problem.write(query++, search.probe.answer(problem, start + (left & last)));
     }
   }
+}
+
+void bisect(const SearchProblem& problem, Range queries) {
+  with_probe(problem, [&]<class Bits, class OwnProbe>(Bits, OwnProbe) {
+    bisect_with<Bits, OwnProbe>(problem, queries);
+  });
 }
 
 /// Returns whether the boundaries are in order.
@@ -58,7 +65,7 @@ bool lay_out(const SearchProblem& shared, std::int64_t row, const TreeFor<Bits>&
   std::atomic<bool> is_sorted = true;
   team.run([&, problem = shared](int worker) {
     const auto key_of = [&](std::int64_t rank) {
-      return rank < problem.length ? problem.boundary<Bits>(row, rank)
+      return rank < problem.length ? problem.boundary_key<Bits>(row, rank)
                                    : std::numeric_limits<Key>::max();
     };
     const auto [begin, end] = team.share(worker, tree.slots() / kNodeKeys);
@@ -84,10 +91,7 @@ bool lay_out(const SearchProblem& shared, std::int64_t row, const TreeFor<Bits>&
 void search_by_bisection(const SearchProblem& problem, const Context& context) {
   const std::int64_t total = problem.rows * problem.queries;
   const Workers workers = Workers(context).at_most(total / (kQueryGrain / 4));
-  workers.run([&](int worker) {
-    with_width(problem.width,
-               [&]<class Bits>(Bits) { bisect<Bits>(problem, workers.share(worker, total)); });
-  });
+  workers.run([&](int worker) { bisect(problem, workers.share(worker, total)); });
 }
 
 void search_by_tree(const SearchProblem& problem, const Context& context) {
@@ -103,7 +107,7 @@ void search_by_tree(const SearchProblem& problem, const Context& context) {
                  team.run([&](int worker) {
                    const auto [begin, end] = team.share(worker, problem.queries);
                    const Range own{row * problem.queries + begin, row * problem.queries + end};
-                   if (!is_sorted) return bisect<Bits>(problem, own);
+                   if (!is_sorted) return bisect(problem, own);
                    kernels.search(problem, &tree, slots.data(), own.begin, own.end);
                  });
                });

@@ -27,13 +27,15 @@ constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
     {"sort", always, always, mode_by_sorting},
 });
 
+bool has_boundaries(const SearchProblem& problem) { return problem.length > 0; }
+
 /// Laying out a boundary costs about as much as one step of a bisection.
 bool suits_tree(const SearchProblem& problem) {
-  return problem.queries * bit_width(problem.length) >= 2 * problem.length + 64;
+  return problem.queries * bit_width(problem.length) >= problem.length + 64;
 }
 
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({
-    {"tree", always, suits_tree, search_by_tree},
+    {"tree", has_boundaries, suits_tree, search_by_tree},
     {"bisection", always, always, search_by_bisection},
 });
 

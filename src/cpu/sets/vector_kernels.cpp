@@ -126,11 +126,16 @@ void search(const SearchProblem& shared, const void* layout, const void* slots, 
       hn::Store(encoder.load_up_to(values + i, size - i), encoder.kTag, keys + i);
     }
     for (int i = 0; i < kSearchBlock; ++i) bounds[i] = problem.bound_for(keys[i]);
-    std::fill_n(counts, kSearchBlock, 0);
-    for (int level = tree.levels - 1; level >= 0; --level) {
+    const Key* const root = static_cast<const Key*>(slots) + tree.starts[tree.levels - 1];
+    for (int i = 0; i < size; ++i) counts[i] = count_below(root, bounds[i]);
+    for (int level = tree.levels - 2; level >= 0; --level) {
       const Key* const nodes = static_cast<const Key*>(slots) + tree.starts[level];
+      const Key* const children =
+          static_cast<const Key*>(slots) + tree.starts[std::max(level - 1, 0)];
+      const std::int64_t child_size = level > 0 ? kFanOut - 1 : 0;
       for (int i = 0; i < size; ++i) {
         counts[i] = counts[i] * kFanOut + count_below(nodes + counts[i] * (kFanOut - 1), bounds[i]);
+        __builtin_prefetch(children + counts[i] * child_size);
       }
     }
     for (int i = 0; i < size; ++i) {

@@ -115,16 +115,30 @@ __device__ bool is_valid_row(const MultinomialProblem& problem, std::int64_t row
 /// A key above the complement of its column, so that the greatest is the winner. Zero is below all.
 using Bid = unsigned long long;
 
+/// Bids for one word wait for each other, so a long row has several, each in a sector of its own.
+struct Auction {
+  static constexpr int kSpacing = 4;
+
+  Bid* bids;
+  int per_row;  ///< One, or a multiple of `kSpacing` that is a power of two.
+
+  __device__ void offer(std::uint32_t row, std::uint32_t rank, std::uint32_t column) const {
+    const std::uint32_t own =
+        (blockIdx.x * (kThreads / kWarpSize) + warp_index()) * kSpacing & (per_row - 1);
+    atomicMax(bids + std::int64_t{row} * per_row + own, Bid{rank} << 32 | ~column);
+  }
+};
+
 __device__ __forceinline__ std::uint32_t in_order(float key) {
   const std::uint32_t bits = __float_as_uint(key + 0.0F);  // The sum has one zero, and one NaN.
   return bits ^ (static_cast<std::int32_t>(bits) >> 31 | 0x80000000);
 }
 
-/// The fill starts at column `first_column` of the row whose bid is `best[0]`.
+/// The fill starts at column `first_column` of the row that the auction starts with.
 template <class Weight, class Key>
 __global__ __launch_bounds__(kThreads) void bid(const __grid_constant__ MultinomialProblem problem,
                                                 const __grid_constant__ Fill fill,
-                                                std::uint32_t first_column, Bid* best) {
+                                                std::uint32_t first_column, Auction auction) {
   using Own = Runners<Weight, Key>;
   const auto length = static_cast<std::uint32_t>(problem.weights.length);
   Own::for_each_part(problem, fill, [&](std::uint32_t first, const Key(&keys)[kItems]) {
@@ -138,8 +152,7 @@ __global__ __launch_bounds__(kThreads) void bid(const __grid_constant__ Multinom
 #pragma unroll
       for (int i = 0; i < kItems; ++i) {
         const std::uint32_t place = column + Own::own(i);
-        if (ranks[i] != 0)
-          atomicMax(best + row + place / length, Bid{ranks[i]} << 32 | ~(place % length));
+        if (ranks[i] != 0) auction.offer(row + place / length, ranks[i], place % length);
       }
       return;
     }
@@ -153,15 +166,19 @@ __global__ __launch_bounds__(kThreads) void bid(const __grid_constant__ Multinom
     for (int i = kItems - 1; i >= 0; --i)
       first_top = ranks[i] == top ? static_cast<int>(Own::own(i)) : first_top;
     first_top = warp_min(first_top);
-    if (lane_index() == 0) atomicMax(best + row, Bid{top} << 32 | ~(column + first_top));
+    if (lane_index() == 0) auction.offer(row, top, column + first_top);
   });
 }
 
-__global__ void read_bids(const __grid_constant__ MultinomialProblem problem, const Bid* best) {
+__global__ void read_bids(const __grid_constant__ MultinomialProblem problem, Auction auction) {
   await_previous_kernel();
   const std::int64_t row = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (row >= problem.indices.count) return;
-  const std::uint32_t column = ~static_cast<std::uint32_t>(best[row]);
+  Bid best = 0;
+#pragma unroll 8
+  for (int i = 0; i < auction.per_row; i += Auction::kSpacing)
+    best = max(best, auction.bids[row * auction.per_row + i]);
+  const std::uint32_t column = ~static_cast<std::uint32_t>(best);
   problem.indices.elements<std::int64_t>()[problem.indices.offset(row)] =
       is_valid_row(problem, row, column) ? std::int64_t{column} : -1;
 }
@@ -248,20 +265,21 @@ void sample_in_one_pass(const MultinomialProblem& problem, const Context& contex
   Queue queue(problem.device.index, context);
   const std::int64_t rows = problem.weights.count;
   const std::int64_t length = problem.weights.length;
-  Bid* best = nullptr;
+  const int per_row = length < 8192 ? 1 : 16 * Auction::kSpacing;
+  Bid* bids = nullptr;
   const Scratch scratch(queue.allocator(),
-                        [&](Scratch::Cutter& cutter) { best = cutter.take<Bid>(rows); });
-  check(cudaMemsetAsync(best, 0, rows * sizeof(Bid), queue.stream()));
+                        [&](Scratch::Cutter& cutter) { bids = cutter.take<Bid>(rows * per_row); });
+  check(cudaMemsetAsync(bids, 0, rows * per_row * sizeof(Bid), queue.stream()));
   with_types(problem, [&]<class Weight, class Key>(Weight, Key) {
     if constexpr (sizeof(Key) <= 4) {
       for (const Fill& fill : problem.fills) {
         queue.launch<bid<Weight, Key>>(grid_for(fill), problem, fill,
                                        static_cast<std::uint32_t>(fill.first % length),
-                                       best + fill.first / length);
+                                       Auction{bids + fill.first / length * per_row, per_row});
       }
     }
   });
-  queue.launch<read_bids>({ceil_div(rows, kThreads), kThreads}, problem, best);
+  queue.launch<read_bids>({ceil_div(rows, kThreads), kThreads}, problem, Auction{bids, per_row});
 }
 
 void sample_by_keys(const MultinomialProblem& problem, const Context& context) {

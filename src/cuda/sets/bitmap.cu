@@ -6,6 +6,7 @@
 
 #include "cuda/sets/survey.cuh"
 #include "cuda/sets/variants.h"
+#include "cuda/teams.cuh"
 
 namespace gemcut::cuda {
 namespace {
@@ -55,12 +56,23 @@ __global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int 
 /// Frequent entries would queue for their tallies. So the first entry to ask for a slot here gets
 /// it, which frequent ones are likely to be, and is tallied in shared memory.
 struct TallyCache {
-  static constexpr int kSlots = 4096;
   static constexpr std::uint32_t kFree = UINT32_MAX;
+  static constexpr std::size_t kSlotBytes = 3 * sizeof(std::uint32_t);
 
-  std::uint32_t owners[kSlots];
-  std::uint32_t counts[kSlots];
-  std::uint32_t firsts[kSlots];
+  std::uint32_t* owners;
+  std::uint32_t* counts;
+  std::uint32_t* firsts;
+
+  __device__ explicit TallyCache(int slots)
+      : owners(reinterpret_cast<std::uint32_t*>(dynamic_shared_memory())),
+        counts(owners + slots),
+        firsts(counts + slots) {}
+
+  /// A power of two. Among very many entries few are frequent, and a small cache leaves more L1.
+  static int slots_for(std::int64_t entries, const Gpu& gpu) {
+    const auto most = static_cast<int>(std::bit_floor(gpu.shared_bytes / kSlotBytes));
+    return power_of_two_for(entries, entries > 16 * most ? 2048 : most);
+  }
 };
 
 /// Tallies are below 2^32, so only their low words change.
@@ -73,14 +85,13 @@ __device__ __forceinline__ void add_tally(const Entries& entries, std::uint32_t 
   if (entries.first_indices != nullptr) atomicMin(low_word(entries.first_indices), first);
 }
 
-template <class Bits, bool Tallies>
+/// With no `slots` it writes the inverse alone.
+template <class Bits>
 __global__ __launch_bounds__(kMaxBlockThreads) void look_up(const Bits* elements,
                                                             std::int64_t count, KeyCodec codec,
                                                             Rotated map, Entries entries,
-                                                            std::int64_t* inverse) {
-  TallyCache& cache = *reinterpret_cast<TallyCache*>(dynamic_shared_memory());
-  const int slots =
-      Tallies ? static_cast<int>(min(map.bits.total, std::int64_t{TallyCache::kSlots})) : 0;
+                                                            std::int64_t* inverse, int slots) {
+  const TallyCache cache(slots);
   for (int slot = thread_index(); slot < slots; slot += kMaxBlockThreads) {
     cache.owners[slot] = TallyCache::kFree;
     cache.counts[slot] = 0;
@@ -96,8 +107,8 @@ __global__ __launch_bounds__(kMaxBlockThreads) void look_up(const Bits* elements
       },
       [&](std::int64_t index, std::uint32_t entry) {
         if (inverse != nullptr) __stcs(inverse + index, std::int64_t{entry});
-        if constexpr (Tallies) {
-          const std::uint32_t slot = entry % TallyCache::kSlots;
+        if (slots > 0) {
+          const std::uint32_t slot = entry & (slots - 1);
           const auto place = static_cast<std::uint32_t>(index);
           std::uint32_t owner = cache.owners[slot];
           if (owner == TallyCache::kFree)
@@ -124,15 +135,13 @@ void write_entries(const UniqueProblem& problem, const Rotated& map, Queue& queu
       std::min<std::int64_t>(map.bits.size / map.bits.total, RankedBits::kCellBits)));
   queue.launch<start_entries<Bits>>({ceil_div(map.bits.size / bits_each, kThreads), kThreads}, map,
                                     problem.codec, entries, bits_each);
-  const auto* const elements = static_cast<const Bits*>(problem.elements);
-  if (entries.counts != nullptr || entries.first_indices != nullptr) {
-    queue.launch<look_up<Bits, true>>(lasting_grid(problem.count, sizeof(TallyCache), queue.gpu()),
-                                      elements, problem.count, problem.codec, map, entries,
-                                      problem.inverse);
-  } else if (problem.inverse != nullptr) {
-    queue.launch<look_up<Bits, false>>(lasting_grid(problem.count, 0, queue.gpu()), elements,
-                                       problem.count, problem.codec, map, entries, problem.inverse);
-  }
+  const bool tallies = entries.counts != nullptr || entries.first_indices != nullptr;
+  if (!tallies && problem.inverse == nullptr) return;
+  const int slots = tallies ? TallyCache::slots_for(map.bits.total, queue.gpu()) : 0;
+  queue.launch<look_up<Bits>>(
+      lasting_grid(problem.count, slots * TallyCache::kSlotBytes, queue.gpu()),
+      static_cast<const Bits*>(problem.elements), problem.count, problem.codec, map, entries,
+      problem.inverse, slots);
 }
 
 /// Returns the range of keys, unless it solved the problem.

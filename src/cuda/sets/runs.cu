@@ -16,35 +16,42 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kItems = 8;
 
-/// A warp takes `kItems` groups of neighbouring places.
-__device__ __forceinline__ std::int64_t first_place() {
-  return (std::int64_t{blockIdx.x} * kThreads + threadIdx.x - lane_index()) * kItems + lane_index();
+/// A warp takes this many neighbouring places, a word of the bitmap at a time.
+constexpr int kWarpPlaces = kWarpSize * kItems;
+constexpr int kWarpCells = kWarpPlaces / RankedBits::kCellBits;
+
+__device__ __forceinline__ std::int64_t first_place(unsigned block) {
+  return (std::int64_t{block} * (kThreads / kWarpSize) + warp_index()) * kWarpPlaces;
 }
 
 template <class Bits>
 __global__ __launch_bounds__(kThreads) void mark_elements(const Bits* sorted, KeyCodec codec,
                                                           RankedBits starts) {
   await_previous_kernel();
-  const std::int64_t first = first_place();
-  Bits own[kItems];
-  Bits previous[kItems];
+  const std::int64_t first = first_place(blockIdx.x);
+  if (first >= starts.size) return;
+  const int left =
+      static_cast<int>(min(starts.size - first, std::int64_t{kWarpPlaces})) - lane_index();
+  const Bits* const elements = pinned(sorted + first + lane_index());
+  const bool is_very_first = first == 0 && lane_index() == 0;
+  Bits own[kItems]{};
+  Bits previous[kItems]{};
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    const std::int64_t place = min(first + i * kWarpSize, starts.size - 1);
-    own[i] = sorted[place];
-    previous[i] = sorted[max(place - 1, std::int64_t{0})];
+    if (i * kWarpSize >= left) continue;
+    own[i] = elements[i * kWarpSize];
+    if (i > 0 || !is_very_first) previous[i] = elements[i * kWarpSize - 1];
   }
-  const auto lanes_that_start = [&](int i) -> std::uint64_t {
-    const std::int64_t place = first + i * kWarpSize;
-    return lanes_where(place < starts.size &&
-                       (place == 0 || !are_equal(own[i], previous[i], codec)));
-  };
+  LaneMask word = 0;
 #pragma unroll
-  for (int i = 0; i < kItems; i += 2) {
-    const std::uint64_t bits = lanes_that_start(i) | lanes_that_start(i + 1) << kWarpSize;
-    const std::int64_t place = first + i * kWarpSize;
-    if (lane_index() == 0 && place < starts.size)
-      starts.cells[place / RankedBits::kCellBits].bits = bits;
+  for (int i = 0; i < kItems; ++i) {
+    const bool differs = (i == 0 && is_very_first) || !are_equal(own[i], previous[i], codec);
+    const LaneMask lanes = lanes_where(i * kWarpSize < left && differs);
+    if (lane_index() == i) word = lanes;
+  }
+  const std::int64_t cell = first / RankedBits::kCellBits + lane_index() / 2;
+  if (lane_index() < kItems && cell < starts.cell_count()) {
+    reinterpret_cast<LaneMask*>(&starts.cells[cell].bits)[lane_index() % 2] = word;
   }
 }
 
@@ -68,37 +75,71 @@ __global__ void mark_slices(Slices<Bits> slices, const std::int64_t* order, Rank
   if (threadIdx.x == 0) starts.cells[blockIdx.x].bits = bits;
 }
 
+/// Blocks go backwards, to meet what the marking pass left in the L2 cache.
 template <class Bits>
 __global__ __launch_bounds__(kThreads) void write_entries(const Bits* sorted,
                                                           const std::int64_t* order,
                                                           RankedBits starts, Entries entries,
                                                           std::int64_t* inverse) {
   await_previous_kernel();
-  const std::int64_t first = first_place();
-  const bool needs_order =
-      order != nullptr && (inverse != nullptr || entries.first_indices != nullptr);
-  std::int64_t runs[kItems];
+  const std::int64_t first = first_place(gridDim.x - 1 - blockIdx.x);
+  if (first >= starts.size) return;
+  const int size = static_cast<int>(min(starts.size - first, std::int64_t{kWarpPlaces}));
+  const RankedBits::Cell* const cells = starts.cells + first / RankedBits::kCellBits;
+  const std::int64_t base = cells->before;
+  LaneMask words[kItems];
+  int last_start = -1;
+#pragma unroll
+  for (int i = 0; i < kWarpCells; ++i) {
+    const std::uint64_t bits = i * RankedBits::kCellBits < size ? cells[i].bits : 0;
+    words[2 * i] = static_cast<LaneMask>(bits);
+    words[2 * i + 1] = static_cast<LaneMask>(bits >> kWarpSize);
+    if (bits != 0) last_start = i * RankedBits::kCellBits + bit_width(bits) - 1;
+  }
+  if (last_start < 0 && inverse == nullptr) return;
+
+  const auto place_of = [&](int i) { return i * kWarpSize + lane_index(); };
+  const auto starts_run = [&](int i) { return (words[i] >> lane_index() & 1) != 0; };
+  int runs[kItems];  // From `base`.
+#pragma unroll
+  for (int i = 0, before = 0; i < kItems; before += __popc(words[i++])) {
+    runs[i] = before + count_lanes_below(words[i]) - !starts_run(i);
+  }
+  if (sorted != nullptr) {
+    const Bits* const own = pinned(sorted + first);
+    Bits* const values = pinned(static_cast<Bits*>(entries.values) + base);
+    Bits elements[kItems];
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (starts_run(i)) elements[i] = own[place_of(i)];
+    }
+#pragma unroll
+    for (int i = 0; i < kItems; ++i) {
+      if (starts_run(i)) values[runs[i]] = elements[i];
+    }
+  }
+  if (entries.counts != nullptr && last_start >= 0) {
+    std::int64_t* const counts = pinned(entries.counts + base);
+    std::int64_t following = starts.next_after(first + last_start) - first;
+#pragma unroll
+    for (int i = kItems - 1; i >= 0; --i) {
+      const LaneMask above = words[i] >> lane_index() >> 1;
+      if (starts_run(i)) counts[runs[i]] = above != 0 ? __ffs(above) : following - place_of(i);
+      if (words[i] != 0) following = i * kWarpSize + __ffs(words[i]) - 1;
+    }
+  }
+  if (inverse == nullptr && entries.first_indices == nullptr) return;
   std::int64_t sources[kItems];
-  Bits elements[kItems];
-  std::uint32_t starting = 0;
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    const std::int64_t place = min(first + i * kWarpSize, starts.size - 1);
-    const RankedBits::Cell cell = starts.cell_of(place);
-    starting |= static_cast<std::uint32_t>(cell.has(place)) << i;
-    runs[i] = cell.rank(place) - !cell.has(place);
-    sources[i] = needs_order ? order[place] : place;
-    if (sorted != nullptr && cell.has(place)) elements[i] = sorted[place];
+    sources[i] =
+        order != nullptr && place_of(i) < size ? order[first + place_of(i)] : first + place_of(i);
   }
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    const std::int64_t place = first + i * kWarpSize;
-    if (place >= starts.size) return;
-    if (inverse != nullptr) inverse[sources[i]] = runs[i];
-    if ((starting >> i & 1) == 0) continue;
-    if (sorted != nullptr) static_cast<Bits*>(entries.values)[runs[i]] = elements[i];
-    if (entries.first_indices != nullptr) entries.first_indices[runs[i]] = sources[i];
-    if (entries.counts != nullptr) entries.counts[runs[i]] = starts.next_after(place) - place;
+    if (inverse != nullptr && place_of(i) < size) inverse[sources[i]] = base + runs[i];
+    if (entries.first_indices != nullptr && starts_run(i))
+      entries.first_indices[base + runs[i]] = sources[i];
   }
 }
 

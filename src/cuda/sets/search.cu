@@ -25,22 +25,30 @@ __device__ __forceinline__ KeyOf<Bits> key_of(const SearchProblem& problem, std:
   return problem.codec.encode(__ldcs(static_cast<const Bits*>(problem.values) + query));
 }
 
-template <class Bits, class Index>
+template <class Bits, class OwnProbe, class Index>
 __device__ __forceinline__ void bisect(const SearchProblem& problem, std::int64_t row,
                                        std::int64_t query) {
-  const KeyOf<Bits> key = key_of<Bits>(problem, query);
-  const KeyOf<Bits> bound = problem.bound_for(key);
+  const OwnProbe probe(problem, __ldcs(static_cast<const Bits*>(problem.values) + query));
   Bisection<Index> search{.start = 0, .left = static_cast<Index>(problem.length)};
-  while (search.left > 0) search.step(problem.boundary<Bits>(row, search.probe()) < bound);
-  problem.write(query, problem.is_past_all(key) ? problem.length : search.start);
+  if (problem.sorter == nullptr) {
+    const Bits* const own =
+        pinned(static_cast<const Bits*>(problem.boundaries) + row * problem.length);
+    while (search.left > 0) search.step(probe.counts(problem, own[search.probe()]));
+  }
+  while (search.left > 0) {
+    search.step(
+        probe.counts(problem, problem.boundary<Bits>(row * problem.length, search.probe())));
+  }
+  problem.write(query, probe.answer(problem, search.start));
 }
 
-template <class Bits, class Index>
+template <class Bits, class OwnProbe, class Index>
 __global__ void bisect_all(const __grid_constant__ SearchProblem problem) {
   await_previous_kernel();
-  const std::int64_t query = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (query >= problem.rows * problem.queries) return;
-  bisect<Bits, Index>(problem, problem.rows == 1 ? 0 : query / problem.queries, query);
+  const Index query = static_cast<Index>(blockIdx.x) * kThreads + threadIdx.x;
+  if (query >= static_cast<Index>(problem.rows * problem.queries)) return;
+  bisect<Bits, OwnProbe, Index>(
+      problem, problem.rows == 1 ? 0 : query / static_cast<Index>(problem.queries), query);
 }
 
 template <class Bits>
@@ -52,8 +60,8 @@ __global__ void lay_out(const __grid_constant__ SearchProblem problem,
   const std::int64_t slot = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (slot >= tree.slots()) return;
   const std::int64_t rank = tree.rank_in(slot);
-  slots[slot] = rank < problem.length ? problem.boundary<Bits>(0, rank) : kLargest;
-  if (rank + 1 < problem.length && slots[slot] > problem.boundary<Bits>(0, rank + 1))
+  slots[slot] = rank < problem.length ? problem.boundary_key<Bits>(0, rank) : kLargest;
+  if (rank + 1 < problem.length && slots[slot] > problem.boundary_key<Bits>(0, rank + 1))
     *is_unsorted = 1;
 }
 
@@ -70,7 +78,8 @@ __global__ __launch_bounds__(kMaxBlockThreads) void descend(
   await_previous_kernel();
 #pragma unroll 4
   for (int i = thread_index(); i < top_size; i += threads) {
-    top[i] = tree.levels > 0 ? slots[tree.starts[tree.levels] + i] : problem.boundary<Bits>(row, i);
+    top[i] =
+        tree.levels > 0 ? slots[tree.starts[tree.levels] + i] : problem.boundary_key<Bits>(row, i);
   }
   __syncthreads();
   bool descends = tree.levels > 0 && *is_unsorted != 0;
@@ -82,7 +91,13 @@ __global__ __launch_bounds__(kMaxBlockThreads) void descend(
   std::int64_t first =
       row * problem.queries + std::int64_t{blockIdx.x % pieces} * threads + threadIdx.x;
   if (__syncthreads_or(descends)) {
-    for (; first < end; first += stride) bisect<Bits, int>(problem, row, first);
+    for (; first < end; first += stride) {
+      if (problem.codec.is_float()) {
+        bisect<Bits, Probe<Bits, true>, std::uint32_t>(problem, row, first);
+      } else {
+        bisect<Bits, Probe<Bits, false>, std::uint32_t>(problem, row, first);
+      }
+    }
     return;
   }
   for (; first < end; first += kItems * stride) {
@@ -108,10 +123,10 @@ __global__ __launch_bounds__(kMaxBlockThreads) void descend(
 #pragma unroll
     for (int i = 0; i < kItems; ++i) counts[i] = static_cast<int>(found[i] - top);
     for (int level = tree.levels - 1; level >= 0; --level) {
-      const auto* const nodes = reinterpret_cast<const uint4*>(slots + tree.starts[level]);
+      const Key* const nodes = slots + tree.starts[level];
       Pack<Key> own[kItems];
 #pragma unroll
-      for (int i = 0; i < kItems; ++i) own[i] = bit_cast<Pack<Key>>(nodes[counts[i]]);
+      for (int i = 0; i < kItems; ++i) own[i] = Pack<Key>::load(nodes + counts[i] * kPackSize<Key>);
 #pragma unroll
       for (int i = 0; i < kItems; ++i) {
         counts[i] *= Tree<Bits>::kFanOut;
@@ -188,9 +203,11 @@ void search_by_deep_tree(const SearchProblem& problem, const Context& context) {
 void search_by_bisection(const SearchProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const Grid grid{ceil_div(problem.rows * problem.queries, kThreads), kThreads};
-  with_width(problem.width, [&]<class Bits>(Bits) {
-    if (problem.length <= INT32_MAX) return queue.launch<bisect_all<Bits, int>>(grid, problem);
-    queue.launch<bisect_all<Bits, std::int64_t>>(grid, problem);
+  with_probe(problem, [&]<class Bits, class OwnProbe>(Bits, OwnProbe) {
+    if (std::max(problem.length, problem.rows * problem.queries) <= INT32_MAX) {
+      return queue.launch<bisect_all<Bits, OwnProbe, std::uint32_t>>(grid, problem);
+    }
+    queue.launch<bisect_all<Bits, OwnProbe, std::uint64_t>>(grid, problem);
   });
 }
 
