@@ -153,6 +153,14 @@ def dims_of(x):
     return st.integers(-max(x.dim(), 1), max(x.dim(), 1) - 1)
 
 
+def peak_bytes(call):
+    """On the GPU, results included."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
+
+
 def run_python(*arguments, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],

@@ -5,7 +5,7 @@ import concurrent.futures
 import pytest
 import torch
 
-from support import assert_same_bits, ours, run_python
+from support import assert_same_bits, ours, peak_bytes, run_python
 
 # Between them these shapes reach each regime's kernels.
 SHAPES = [(300, 20), (8, 3000), (3, 60_000), (1_500_000,)]
@@ -101,13 +101,6 @@ def test_a_captured_graph_replays_on_new_data(gpu, operator, shape):
         x.copy_(distinct(shape, gpu))
         graph.replay()
         assert_same_bits(actual, CALLS[operator](x))
-
-
-def peak_bytes(call):
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
-    return torch.cuda.max_memory_allocated() - before
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from support import (
     numbers,
     ours,
     outcome_of,
+    peak_bytes,
     strided_tensors,
 )
 
@@ -258,3 +259,13 @@ def test_what_we_decline_goes_as_in_stock(device, operator, reason, call):
     expected = outcome_of(call, first)
     with falling_back(operator, reason):
         assert outcome_of(call, second) == expected
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("below", [150, 10**8, 2**31])
+def test_scratch_on_a_gpu_is_within_sorts_bound(gpu, dtype, below):
+    x = torch.randint(below, (8_000_000,), device=gpu).to(dtype)
+    for call in (x.unique, lambda: x.unique(**ALL), x.mode, lambda: x.view(-1, 2).unique(dim=0)):
+        stocks = peak_bytes(call)
+        with ours():
+            assert peak_bytes(call) <= max(stocks, peak_bytes(x.sort))

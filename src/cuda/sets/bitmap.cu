@@ -12,8 +12,11 @@ namespace gemcut::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-/// The cells then take no more than 16 bytes for each element.
-constexpr std::int64_t kMaxBitsPerElement = 64;
+/// The cells then take no more than 8 bytes for each element.
+constexpr std::int64_t kMaxBitsPerElement = 32;
+/// Larger bitmaps outgrow the L2 cache, and beat a sort only while they are dense.
+constexpr std::int64_t kMaxSparseSize = 1 << 26;
+constexpr std::int64_t kDenseBitsPerElement = 8;
 constexpr std::int64_t kAlwaysSmall = 1 << 16;
 
 struct Rotated {
@@ -161,8 +164,11 @@ std::optional<KeyRange> try_bitmap(const UniqueProblem& problem, std::int64_t si
 
 void unique_by_bitmap(const UniqueProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const auto max_size = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
-      std::clamp<std::int64_t>(kMaxBitsPerElement * problem.count, kAlwaysSmall, 1LL << 32)));
+  const std::int64_t room =
+      std::max(std::clamp(kMaxBitsPerElement * problem.count, kAlwaysSmall, kMaxSparseSize),
+               kDenseBitsPerElement * problem.count);
+  const auto max_size =
+      static_cast<std::int64_t>(std::bit_floor(std::min<std::uint64_t>(room, 1ULL << 32)));
   const std::int64_t guess = std::min({max_size, max_shared_bits(queue.gpu()),
                                        std::int64_t{1} << std::min(problem.codec.bits, 32)});
   const std::optional<KeyRange> range = try_bitmap(problem, guess, queue);
