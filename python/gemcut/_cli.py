@@ -44,6 +44,15 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--device", choices=["cpu", "cuda"], help="default: each that there is")
     bench.add_argument("--threads", type=int, help="CPU threads; the goals are for 2")
     bench.add_argument("--no-peers", action="store_true", help="skip NumPy, CuPy and FlagGems")
+    bench.add_argument(
+        "--sweep",
+        type=int,
+        nargs="?",
+        const=1000,
+        metavar="N",
+        help="N random calls, not the races",
+    )
+    bench.add_argument("--seed", type=int, default=0, help="of the sweep")
     bench.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     bench.add_argument("--chart", type=Path, metavar="FILE", help="draw them, as .svg or .png")
     bench.add_argument("--load", type=Path, metavar="FILE", help="show saved results; run nothing")

@@ -44,9 +44,13 @@ class Call:
         )(x)
         return call
 
+    def reference(self) -> Any:
+        """Stock's result, with ties in our order. Gemcut must be off."""
+        return self._ask("reference")
+
     def is_answered_by(self, result: Any) -> bool:
         """Bit for bit. Gemcut must be off."""
-        expected = tensors_in(self._ask("reference"))
+        expected = tensors_in(self.reference())
         actual = tensors_in(result)
         return len(actual) == len(expected) and all(map(_has_same_bits, actual, expected))
 

@@ -1,5 +1,6 @@
 """Results as a bar chart."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +11,13 @@ from matplotlib.figure import Figure
 from gemcut._bench.results import Run
 
 
+def style() -> contextlib.AbstractContextManager[None]:
+    """Names may come from a file, so they are never mathematics."""
+    return matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none", "font.size": 9})
+
+
 def draw(runs: Sequence[Run], path: Path) -> None:
-    # Names may come from a file, so they are never mathematics.
-    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}):
+    with style():
         rows = max(len(run.results) for run in runs)
         figure = Figure(figsize=(5.5 * len(runs), 1.2 + 0.25 * rows), layout="constrained")
         for run, axes in zip(runs, figure.subplots(ncols=len(runs), squeeze=False)[0], strict=True):

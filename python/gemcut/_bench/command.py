@@ -4,16 +4,15 @@ import argparse
 import importlib.util
 from collections.abc import Iterator
 
-from rich.console import Console
-from rich.progress import Progress
-
 from gemcut import _build
-from gemcut._bench import races, results, table
+from gemcut._bench import progress, races, results, table
 from gemcut._bench.results import Run
 
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
+    if options.sweep is not None:
+        return _sweep(options)
     runs = []
     for each in results.load(options.load) if options.load else _race(options):
         table.show(each)
@@ -24,6 +23,28 @@ def run(options: argparse.Namespace) -> None:
         from gemcut._bench import chart
 
         chart.draw(runs, options.chart)
+
+
+def _sweep(options: argparse.Namespace) -> None:
+    from gemcut._bench.sweep import command, results, table
+
+    families = command.families_for(options)
+    sweeps = []
+    for each in (
+        results.load(options.load)
+        if options.load
+        else (command.sweep_on(device, families, options) for device in _devices(options))
+    ):
+        table.show(each)
+        sweeps.append(each)
+    if options.json:
+        results.save(sweeps, options.json)
+    if options.chart:
+        from gemcut._bench.sweep import chart
+
+        chart.draw(sweeps, options.chart)
+    if faults := sum(bool(outcome.fault) for each in sweeps for outcome in each.outcomes):
+        raise RuntimeError(f"{faults} of the sweep's cases failed their check")
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
@@ -39,6 +60,12 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 def _race(options: argparse.Namespace) -> Iterator[Run]:
     chosen = races.select(options.family, options.name)
+    for device in _devices(options):
+        yield _race_on(device, chosen, with_peers=not options.no_peers)
+
+
+def _devices(options: argparse.Namespace) -> list[str]:
+    """Also gets PyTorch ready."""
     if options.threads is not None and options.threads < 1:
         raise ValueError("--threads must be at least 1")
     torch = _build.import_torch()
@@ -48,22 +75,16 @@ def _race(options: argparse.Namespace) -> Iterator[Run]:
     if options.threads:
         torch.set_num_threads(options.threads)
     _build.ensure_adapter()
-
-    for device in [options.device] if options.device else devices:
-        yield _race_on(device, chosen, with_peers=not options.no_peers)
+    return [options.device] if options.device else devices
 
 
 def _race_on(device: str, chosen: list[races.Race], with_peers: bool) -> Run:
     from gemcut._bench import runner  # Imports PyTorch, which --load does without.
 
-    # Redrawn only between races, because a refreshing thread would disturb them.
-    with Progress(console=Console(stderr=True), auto_refresh=False, transient=True) as progress:
-        task = progress.add_task(device, total=len(chosen))
-
-        def announce(race: races.Race) -> None:
-            description = f"{device} {race.name}"
-            progress.update(
-                task, description=description, completed=chosen.index(race), refresh=True
-            )
-
-        return runner.run_races(chosen, device, with_peers, announce)
+    with progress.bar(len(chosen)) as show:
+        return runner.run_races(
+            chosen,
+            device,
+            with_peers,
+            lambda race: show(chosen.index(race), f"{device} {race.name}"),
+        )

@@ -5,17 +5,18 @@ import ctypes
 import dataclasses
 import itertools
 import math
+import platform
 import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-_BATCHES = 5
-_BATCH_SECONDS = 0.03
+from gemcut import _core
+
 _COPY_BYTES = {"cpu": 256 << 20, "cuda": 1 << 30}
 
 
@@ -26,17 +27,27 @@ class Contender:
     setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 
 
-def seconds_per_call(contenders: Sequence[Contender], device: str) -> list[float]:
+class Timing(NamedTuple):
+    batches: int
+    batch_seconds: float
+
+
+_FOR_RACES = Timing(batches=5, batch_seconds=0.03)
+
+
+def seconds_per_call(
+    contenders: Sequence[Contender], device: str, timing: Timing = _FOR_RACES
+) -> list[float]:
     """The median of batches of back-to-back calls. Contenders take turns, to share any drift."""
     sizes = []
     for contender in contenders:
         seconds = _time_batch(contender, 1, device)
-        if seconds < _BATCH_SECONDS:  # Then the first call's costs are not negligible.
-            seconds = _time_batch(contender, math.ceil(_BATCH_SECONDS / 4 / seconds), device)
-        sizes.append(math.ceil(_BATCH_SECONDS / seconds))
+        if seconds < timing.batch_seconds:  # Then the first call's costs are not negligible.
+            seconds = _time_batch(contender, math.ceil(timing.batch_seconds / 4 / seconds), device)
+        sizes.append(math.ceil(timing.batch_seconds / seconds))
     rounds = [
         [_time_batch(each, size, device) for each, size in zip(contenders, sizes, strict=True)]
-        for _ in range(_BATCHES)
+        for _ in range(timing.batches)
     ]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
@@ -56,6 +67,14 @@ def _time_batch(contender: Contender, size: int, device: str) -> float:
 def _synchronize(device: str) -> None:
     if device == "cuda":
         torch.cuda.synchronize()
+
+
+def hardware(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    model = models[0] if models else platform.machine()
+    return f"{model} ({_core.describe()['instruction set']}, {torch.get_num_threads()} threads)"
 
 
 def copy_bandwidth(device: str) -> float:

@@ -1,13 +1,13 @@
 """Results, and the JSON file that holds them."""
 
 import dataclasses
-import json
 import math
 import statistics
 from pathlib import Path
 
-FORMAT = "gemcut-bench"
-VERSION = 1
+from gemcut._bench import documents
+
+FORMAT = documents.Format("gemcut-bench", version=1, producer="gemcut bench")
 
 
 @dataclasses.dataclass
@@ -58,24 +58,16 @@ class Run:
 
 
 def save(runs: list[Run], path: Path) -> None:
-    document = {"format": FORMAT, "version": VERSION, "runs": [dataclasses.asdict(r) for r in runs]}
-    path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    FORMAT.save(runs, path)
 
 
 def load(path: Path) -> list[Run]:
-    try:
-        document = json.loads(path.read_bytes())
-        if document["format"] != FORMAT:
-            raise ValueError(f"its format is {document['format']!r}")
-        if document["version"] > VERSION:
-            raise ValueError(f"it has version {document['version']}, from a later gemcut")
-        return [
-            Run(**{**run, "results": [_checked(Result(**result)) for result in run["results"]]})
-            for run in document["runs"]
-        ]
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"can't read {path} as results of gemcut bench: {cause}") from None
+    return FORMAT.load(
+        path,
+        lambda run: Run(
+            **{**run, "results": [_checked(Result(**each)) for each in run["results"]]}
+        ),
+    )
 
 
 def _checked(result: Result) -> Result:

@@ -1,9 +1,6 @@
 """Runs races on one device."""
 
-import platform
-import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import torch
 
@@ -23,7 +20,7 @@ def run_races(
     with gemcut.enabled(only=()):
         run = Run(
             device=device,
-            hardware=_hardware(device, instruction_set),
+            hardware=measure.hardware(device),
             gemcut_version=gemcut.__version__,
             torch_version=str(torch.__version__),
             copy_bytes_per_second=measure.copy_bandwidth(device),
@@ -33,14 +30,6 @@ def run_races(
             announce(race)
             run.results.append(_run_race(race, run, race.goal(device, instruction_set), rivals))
     return run
-
-
-def _hardware(device: str, instruction_set: str) -> str:
-    if device == "cuda":
-        return torch.cuda.get_device_name()
-    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    model = models[0] if models else platform.machine()
-    return f"{model} ({instruction_set}, {torch.get_num_threads()} threads)"
 
 
 def _run_race(race: Race, run: Run, goal: float, rivals: Sequence[str]) -> Result:

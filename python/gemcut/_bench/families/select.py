@@ -10,7 +10,7 @@ def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         ranks = torch.arange(args[0])
     elif operator == "kthvalue":
         ranks = torch.tensor(args[0] - 1)
-    elif operator == "median" and "dim" in kwargs:
+    elif operator in ("median", "nanmedian") and "dim" in kwargs:
         ranks = torch.tensor((x.shape[kwargs["dim"]] - 1) // 2)
     else:  # No index, so no tie that stock leaves open.
         return getattr(torch, operator)(x, *args, **kwargs)

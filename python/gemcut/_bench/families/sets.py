@@ -11,7 +11,9 @@ def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         return getattr(torch, operator)(x, *args, **kwargs)
     # Stock leaves the index open, and on a GPU the value too.
     dim = kwargs["dim"]
-    values = torch.mode(x.cpu(), dim).values.to(x.device)
+    ordered = x.movedim(dim, -1).contiguous().sort().values
+    counts = torch.searchsorted(ordered, ordered, right=True) - torch.searchsorted(ordered, ordered)
+    values = ordered.gather(-1, counts.argmax(-1, keepdim=True)).squeeze(-1)
     return values, (x == values.unsqueeze(dim)).byte().argmax(dim)
 
 

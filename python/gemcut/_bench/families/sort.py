@@ -8,6 +8,8 @@ from gemcut._bench.families import ArrayCall
 def reference(
     operator: str, x: torch.Tensor, dim: int = -1, descending: bool = False, stable: bool = False
 ) -> Any:
+    if operator == "msort":
+        return torch.msort(x)
     return getattr(torch, operator)(x, stable=True, dim=dim, descending=descending)
 
 

@@ -1,0 +1,1 @@
+"""`gemcut bench --sweep`: seeded random calls, to find the corners that no race covers."""
