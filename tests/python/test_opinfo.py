@@ -1,0 +1,110 @@
+"""The samples and error inputs that ship with PyTorch, for every operator that we override."""
+
+import functools
+
+import pytest
+import torch
+from torch.utils._pytree import tree_leaves
+
+import gemcut
+from gemcut import _operators
+from support import counting
+
+# PyTorch has none for randperm, and those of triu and tril serve their in-place forms.
+OPERATORS = sorted(_operators.NAMES - {"randperm"})
+OPEN_TIES = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"}
+
+
+@functools.cache
+def infos_for(operator):
+    # Importing it takes seconds, which tests that don't need it shouldn't pay.
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [
+        info
+        for info in op_db
+        if info.name == operator.rstrip("_") and info.variant_test_name != "binary"
+    ]
+
+
+def attempt(operator, info, sample):
+    try:
+        if operator.endswith("_"):
+            return info.inplace_variant(sample.input.clone(), *sample.args, **sample.kwargs)
+        return info(sample.input, *sample.args, **sample.kwargs)
+    except Exception as error:
+        return error
+
+
+def assert_equal(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def dim_of(operator, sample):
+    place = 1 if operator in ("topk", "kthvalue") else 0
+    return sample.args[place] if len(sample.args) > place else sample.kwargs.get("dim", -1)
+
+
+def assert_differs_only_in_ties(operator, sample, actual, expected):
+    x, dim = sample.input, dim_of(operator, sample)
+    if x.dtype in (torch.uint16, torch.uint32, torch.uint64):  # Which have no gather.
+        x = x.long()
+
+    def picked(result):
+        indices = tree_leaves(result)[-1]
+        return x.gather(dim, indices if indices.dim() == x.dim() else indices.unsqueeze(dim))
+
+    mine, stocks = picked(actual), picked(expected)
+    if operator != "argsort":
+        assert_equal(actual[0].to(x.dtype).view_as(mine), mine)
+    if operator == "topk" and False in (*sample.args[3:], sample.kwargs.get("sorted")):
+        mine, stocks = mine.sort(dim).values, stocks.sort(dim).values
+    if operator == "mode" and x.is_cuda:
+        mine, stocks = ((x == each).sum(dim) for each in (mine, stocks))
+    assert_equal(mine, stocks)
+
+
+def assert_like_stock(operator, sample, actual, expected):
+    if isinstance(expected, Exception) or isinstance(actual, Exception):
+        assert (type(actual), str(actual)[:60]) == (type(expected), str(expected)[:60]), sample
+        return
+    pairs = zip(tree_leaves(actual), tree_leaves(expected), strict=True)
+    if all(mine.dtype == stocks.dtype and mine.equal(stocks) for mine, stocks in pairs):
+        return
+    try:
+        assert_equal(actual, expected)
+    except AssertionError:
+        if operator not in OPEN_TIES or isinstance(actual, torch.Tensor) != (operator == "argsort"):
+            raise
+        assert_differs_only_in_ties(operator, sample, actual, expected)
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_samples(device, operator):
+    with counting() as counted:
+        for info in infos_for(operator):
+            for dtype in sorted(info.supported_dtypes(device), key=str):
+                torch.manual_seed(0)
+                samples = list(info.sample_inputs(device, dtype))
+                if dtype in (torch.float32, torch.int64):
+                    samples += [sample.noncontiguous() for sample in samples[::4]]
+                expected = [attempt(operator, info, sample) for sample in samples]
+                with gemcut.enabled():
+                    actual = [attempt(operator, info, sample) for sample in samples]
+                for outcome in zip(samples, actual, expected, strict=True):
+                    assert_like_stock(operator, *outcome)
+    assert counted[operator, "calls"] > 0
+
+
+@pytest.mark.parametrize(
+    "operator",
+    ["amax", "amin", "aminmax", "bucketize", "kthvalue", "median", "multinomial", "tril", "triu"],
+)
+def test_error_inputs(device, operator):
+    (info,) = infos_for(operator)
+    for error in info.error_inputs(device):
+        sample = error.sample_input
+        if "categories cannot exceed" in error.error_regex:  # A limit that we lift.
+            continue
+        with gemcut.enabled(), pytest.raises(error.error_type, match=error.error_regex):
+            info(sample.input, *sample.args, **sample.kwargs)
