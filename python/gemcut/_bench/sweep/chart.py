@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator
 
 from gemcut._bench import chart
 from gemcut._bench.sweep.results import SLOW, Sweep
@@ -32,7 +33,12 @@ def draw(sweeps: Sequence[Sweep], path: Path) -> None:
                     [each.case.length for each in slow], [each.case.rows for each in slow], "rx"
                 )
                 axes.set(xscale="log", yscale="log", xlabel="row length", title=family)
+            for axis in (panels[0].xaxis, panels[0].yaxis):
+                axis.set_major_formatter(EngFormatter(sep=""))
+                axis.set_minor_locator(NullLocator())
             panels[0].set_ylabel("rows")
-            part.colorbar(dots, ax=panels, label="speed-up", ticks=[1, 3, 10, 30], format="%gx")
+            part.colorbar(
+                dots, ax=panels, label="speed-up", ticks=[1, 3, 10, 30], format="%gx"
+            ).minorticks_off()
             part.suptitle(f"{sweep.title}; a cross is under {SLOW}x")
         figure.savefig(path)
