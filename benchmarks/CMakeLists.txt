@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_executable(gemcut_race race_vqsort.cpp)
+add_executable(gemcut_race race_vqsort.cpp tuning_lookup.cpp)
 target_link_libraries(gemcut_race PRIVATE gemcut gemcut_highway benchmark::benchmark_main)
 # VQSort is compiled for one instruction set, so give it the best that gemcut will use.
 set(GEMCUT_BENCHMARK_ARCH native CACHE STRING "The -march of the VQSort that gemcut races")

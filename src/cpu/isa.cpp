@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <fstream>
 
 #include "core/checks.h"
 #include "gemcut/detail/overrides.h"
@@ -43,6 +44,18 @@ Isa widest_allowed() {
   return static_cast<Isa>(match - kIsaNames.begin());
 }
 
+/// Linux names x86 processors, and gives Arm's cores by number.
+std::string processor_model() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    const std::size_t colon = line.find(": ");
+    if (colon == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(colon + 2);
+    if (line.starts_with("CPU part")) return "Arm part " + line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
 }  // namespace
 
 std::string_view detail::name_of(Isa isa) { return kIsaNames.at(static_cast<int>(isa)); }
@@ -58,8 +71,14 @@ Isa cpu::isa_for(const Context& context) {
 }
 
 std::string cpu::describe_build() {
-  return std::string(HWY_ARCH_X86_64 ? "avx512, avx2, baseline" : "baseline") + " (Highway " +
+  constexpr const char* kOthers = HWY_ARCH_ARM_A64 ? "baseline, which is NEON" : "baseline";
+  return std::string(HWY_ARCH_X86_64 ? "avx512, avx2, baseline" : kOthers) + " (Highway " +
          std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR) + ")";
+}
+
+std::string cpu::describe_processor() {
+  static const auto* const model = new std::string(processor_model());  // Threads may outlive main.
+  return *model + " (" + std::string(detail::name_of(detail::active_isa())) + ")";
 }
 
 }  // namespace gemcut

@@ -14,4 +14,7 @@ Isa isa_for(const Context& context);
 
 std::string describe_build();
 
+/// Its model, and the instruction set in use.
+std::string describe_processor();
+
 }  // namespace gemcut::cpu

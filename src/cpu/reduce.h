@@ -20,6 +20,7 @@
 
 #include "core/reduction.h"
 #include "core/scratch.h"
+#include "core/tile_size.h"
 #include "cpu/block.h"
 #include "cpu/workers.h"
 
@@ -48,11 +49,12 @@ template <class Operation>
 class Reducer {
  public:
   Reducer(const Operation& operation, const Reduction& input, ReductionWalk walk,
-          const Context& context)
+          const Context& context, TileSize tile_size = TileSize::usual)
       : operation_(operation),
         input_(input),
         walk_(walk),
-        workers_(Workers(context).at_most(cost() / kGrainBytes)),
+        tile_size_(tile_size),
+        workers_(Workers(context).at_most(cost() / scaled(kGrainBytes, tile_size))),
         sheet_rows_(walk == ReductionWalk::across ? input.rows.batches[0].size : input.rows.count),
         tile_rows_(choose_tile_rows()),
         sheet_tiles_(ceil_div(sheet_rows_, tile_rows_)) {}
@@ -117,16 +119,18 @@ class Reducer {
   [[nodiscard]] std::int64_t choose_tile_rows() const {
     if (walk_ == ReductionWalk::staged) {
       // Whole vectors of rows, whose source stays in the L1 cache beside the buffer.
-      return std::clamp<std::int64_t>(kBufferSize / 2 / input_.rows.length / 64 * 64, 64,
-                                      kMaxBlockRows);
+      return std::clamp<std::int64_t>(
+          scaled(kBufferSize / 2, tile_size_) / input_.rows.length / 64 * 64, 64, kMaxBlockRows);
     }
     if (walk_ == ReductionWalk::along) {
-      return std::clamp<std::int64_t>(kBufferSize / input_.rows.length, 1, kMaxBlockRows);
+      return std::clamp<std::int64_t>(scaled(kBufferSize, tile_size_) / input_.rows.length, 1,
+                                      kMaxBlockRows);
     }
     // Narrow tiles read short bursts, so long rows are better cut than shared out.
     const bool can_be_cut = input_.row_size() >= kLeastBlockLength * workers_.size();
+    const int most_rows = std::min(scaled(kMaxBlockRows, tile_size_), kMaxBlockRows);
     const std::int64_t tiles =
-        std::max<std::int64_t>(ceil_div(sheet_rows_, kMaxBlockRows),
+        std::max<std::int64_t>(ceil_div(sheet_rows_, most_rows),
                                can_be_cut ? 1 : workers_.size() * sheet_rows_ / input_.rows.count);
     return round_up(ceil_div(sheet_rows_, tiles), 64);
   }
@@ -233,6 +237,7 @@ class Reducer {
   const Operation& operation_;
   const Reduction& input_;
   ReductionWalk walk_;
+  TileSize tile_size_;
   Workers workers_;
   std::int64_t sheet_rows_;  ///< No tile spans two sheets, between which the rows' addresses jump.
   std::int64_t tile_rows_;

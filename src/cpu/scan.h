@@ -20,6 +20,7 @@
 
 #include "core/rows.h"
 #include "core/scratch.h"
+#include "core/tile_size.h"
 #include "cpu/workers.h"
 
 namespace gemcut::cpu {
@@ -28,7 +29,7 @@ namespace gemcut::cpu {
 /// tests.
 template <class Operation>
 void scan(const Operation& operation, const Rows& rows, bool is_across, int least_pieces,
-          const Context& context) {
+          const Context& context, TileSize tile_size = TileSize::usual) {
   using State = Operation::State;
   // Some 10 us of scanning makes a thread worth waking.
   constexpr std::int64_t kGrain = 16 << 10;
@@ -38,10 +39,13 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
   constexpr std::int64_t kLeastRowsAcross = 8;
   constexpr std::int64_t kTurnColumns = 128;
 
-  const Workers workers = Workers(context).at_most(rows.count * rows.length / kGrain);
+  const Workers workers =
+      Workers(context).at_most(rows.count * rows.length / scaled(kGrain, tile_size));
+  const std::int64_t tile = scaled(kMaxTileRows, tile_size);
   const std::int64_t tile_rows =
-      is_across ? std::clamp<std::int64_t>(ceil_div(rows.count, workers.size()), 16, kMaxTileRows)
-                : std::clamp<std::int64_t>(kMaxTileRows / rows.length, 1, kMaxTileRows);
+      is_across ? std::clamp<std::int64_t>(ceil_div(rows.count, workers.size()), 16,
+                                           std::min(tile, kMaxTileRows))
+                : std::clamp<std::int64_t>(tile / rows.length, 1, kMaxTileRows);
   const std::int64_t sheet_rows = is_across ? operation.sheet_rows() : rows.count;
   const std::int64_t sheet_tiles = ceil_div(sheet_rows, tile_rows);
   const std::int64_t tiles = rows.count / sheet_rows * sheet_tiles;
@@ -98,7 +102,7 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
         }
         return;
       }
-      const std::int64_t turn = is_across ? kTurnColumns : columns.size();
+      const std::int64_t turn = is_across ? scaled(kTurnColumns, tile_size) : columns.size();
       for (std::int64_t first = columns.begin; first < columns.end; first += turn) {
         for (std::int64_t i = 0; i < count; ++i) {
           states[i] = operation.emit(operation.cursor(first_row + i),

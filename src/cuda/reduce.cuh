@@ -297,13 +297,13 @@ struct ReductionPlan {
 
   /// `least_pieces` cuts rows that need no cutting, for tests.
   static ReductionPlan of(const Reduction& input, ReductionWalk walk, int least_pieces,
-                          const Gpu& gpu);
+                          const Gpu& gpu, TileSize tile_size);
 };
 
 template <class Operation>
 void reduce(const Operation& operation, const Reduction& input, ReductionWalk walk,
-            int least_pieces, Queue& queue) {
-  const ReductionPlan plan = ReductionPlan::of(input, walk, least_pieces, queue.gpu());
+            int least_pieces, Queue& queue, TileSize tile_size = TileSize::usual) {
+  const ReductionPlan plan = ReductionPlan::of(input, walk, least_pieces, queue.gpu(), tile_size);
   const int pieces = plan.pieces.count();
   const bool needs_merging = pieces > 1 && !plan.is_clustered;
   ReductionJob<Operation> job{.operation = operation, .input = input, .pieces = plan.pieces};

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/tile_size.h"
+
 namespace gemcut::cuda {
 
 enum class ReductionWalk : std::uint8_t {

@@ -11,6 +11,7 @@
 
 #include "core/reduction.h"
 #include "core/scratch.h"
+#include "core/tile_size.h"
 #include "cuda/queue.cuh"
 #include "cuda/teams.cuh"
 
@@ -161,18 +162,19 @@ __global__ __launch_bounds__(kTeamBlockThreads) void scan_pieces(
 /// `least_pieces` cuts rows that need no cutting, for tests.
 template <class Operation>
 void scan(const Operation& operation, const Rows& input, bool is_across, int least_pieces,
-          Queue& queue) {
+          Queue& queue, TileSize tile_size = TileSize::usual) {
   constexpr int kItems = 4;
   constexpr int kLeastTiles = 8;
   // Each member of a team merges a few of the pieces before its own.
   constexpr int kPiecesPerMember = 128;
-  const std::int64_t fill = threads_to_fill(queue.gpu());
+  const std::int64_t fill = scaled(threads_to_fill(queue.gpu()), inverse(tile_size));
   // Four lanes fill a sector. More than a warp need barriers, which only rows of many tiles or an
   // idle GPU repay.
   const std::int64_t whole_row =
-      std::max(ceil_div(input.length, kItems), std::min<std::int64_t>(input.length, 4));
-  const std::int64_t worthwhile =
-      std::max<std::int64_t>({kWarpSize, whole_row / kLeastTiles, fill / input.count});
+      scaled(std::max(ceil_div(input.length, kItems), std::min<std::int64_t>(input.length, 4)),
+             inverse(tile_size));
+  const std::int64_t worthwhile = std::max<std::int64_t>(
+      {scaled(kWarpSize, inverse(tile_size)), whole_row / kLeastTiles, fill / input.count});
   const int team =
       is_across ? 1 : power_of_two_for(std::min(whole_row, worthwhile), kTeamBlockThreads);
   const int tile_length = team * kItems;

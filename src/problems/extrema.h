@@ -5,6 +5,7 @@
 #include "core/key_codec.h"
 #include "core/reduction.h"
 #include "core/rows.h"
+#include "core/shape_class.h"
 #include "gemcut/view.h"
 
 namespace gemcut {
@@ -32,6 +33,8 @@ struct ExtremaProblem {
   Rows values;           ///< May be absent if there are indices.
   Rows indices;          ///< Of the first occurrence. May be absent.
   Rows opposite_values;  ///< Absent if there are indices.
+
+  [[nodiscard]] ShapeClass shape_class() const;
 };
 
 /// Find the extreme of each prefix of each row, and its last occurrence.
@@ -41,6 +44,8 @@ struct RunningExtremaProblem {
   Rows input;
   Rows values;
   Rows indices;
+
+  [[nodiscard]] ShapeClass shape_class() const;
 };
 
 }  // namespace gemcut

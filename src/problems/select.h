@@ -7,6 +7,7 @@
 #include "core/floats.h"
 #include "core/key_codec.h"
 #include "core/rows.h"
+#include "core/shape_class.h"
 #include "gemcut/select.h"
 
 namespace gemcut {
@@ -117,6 +118,8 @@ struct SelectProblem {
   Rows values;
   Rows indices;
   Rows upper_indices;
+
+  [[nodiscard]] ShapeClass shape_class() const;
 };
 
 /// An element, and where it stands in its row.

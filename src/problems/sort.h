@@ -2,6 +2,7 @@
 
 #include "core/key_codec.h"
 #include "core/rows.h"
+#include "core/shape_class.h"
 #include "gemcut/view.h"
 
 namespace gemcut {
@@ -16,6 +17,8 @@ struct SortProblem {
   Rows payload;
   Rows sorted_keys;
   Rows sorted_payload;
+
+  [[nodiscard]] ShapeClass shape_class() const;
 
   /// The output whose layout decides how to walk over both.
   [[nodiscard]] const Rows& main_output() const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/portable.h"
+#include "core/shape_class.h"
 #include "gemcut/view.h"
 
 namespace gemcut {
@@ -40,6 +41,8 @@ struct TriangleProblem {
   /// In the output's memory order, and at least two. A line is a run along the first.
   int rank = 0;
   Axis axes[kMaxRank]{};
+
+  [[nodiscard]] ShapeClass shape_class() const;
 
   [[nodiscard]] std::int64_t line_length() const { return axes[0].size; }
   [[nodiscard]] std::int64_t line_count() const { return count / line_length(); }

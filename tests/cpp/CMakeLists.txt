@@ -1,11 +1,18 @@
 find_package(GTest QUIET)
 if(NOT GTest_FOUND)
-  message(STATUS "Downloading GoogleTest. If that fails, install it (Debian: libgtest-dev).")
+  # A cross build can't use the system's library, but it can use its sources.
+  find_path(FETCHCONTENT_SOURCE_DIR_GOOGLETEST googletest/src/gtest-all.cc /usr/src/googletest
+    NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+  if(NOT FETCHCONTENT_SOURCE_DIR_GOOGLETEST)
+    message(STATUS "Downloading GoogleTest. If that fails, install it (Debian: libgtest-dev).")
+  endif()
   include(FetchContent)
   set(INSTALL_GTEST OFF)
+  set(BUILD_GMOCK OFF)
   FetchContent_Declare(googletest SYSTEM
     GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON)
   FetchContent_MakeAvailable(googletest)
+  set_target_properties(gtest gtest_main PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -143,20 +143,30 @@ class Extrema : public OnEachDevice {
           EXPECT_TRUE(values.uploaded_equals(expected_values));
           EXPECT_TRUE(indices.uploaded_equals(expected_indices));
         });
+    // Which NaN and which zero is left open, but every kernel must give those of the first.
+    const auto check_bounds = [&](Array& array, const View& view, const Array& expected,
+                                  std::optional<Array>& first) {
+      EXPECT_TRUE(holds_numbers_of(array, view, expected));
+      if (!first) first.emplace(array).download();
+      EXPECT_TRUE(array.uploaded_equals(*first));
+    };
+    std::optional<Array> first_values;
+    std::optional<Array> first_others;
     on_each(
         [&](const Context& context) {
           aminmax(source, test.is_least ? to_values : to_others,
                   test.is_least ? to_others : to_values, context);
         },
         [&] {
-          EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values));
-          EXPECT_TRUE(holds_numbers_of(others, to_others, expected_others));
+          check_bounds(values, to_values, expected_values, first_values);
+          check_bounds(others, to_others, expected_others, first_others);
         });
+    first_values.reset();
     on_each(
         [&](const Context& context) {
           test.is_least ? amin(source, to_values, context) : amax(source, to_values, context);
         },
-        [&] { EXPECT_TRUE(holds_numbers_of(values, to_values, expected_values)); });
+        [&] { check_bounds(values, to_values, expected_values, first_values); });
     (test.is_least ? argmin : argmax)(source, indices.upload(device()), {});
     EXPECT_TRUE(indices.uploaded_equals(expected_indices));
     EXPECT_TRUE(input.array.uploaded_equals(input.array));

@@ -17,6 +17,9 @@ struct Overrides {
   Isa max_isa = Isa::avx512;
 };
 
+/// The name of the variant that this thread ran last.
+GEMCUT_API std::string_view& last_variant();
+
 GEMCUT_API std::vector<std::string_view> extrema_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> running_extrema_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> triangle_variants(Device::Kind device);

@@ -16,7 +16,7 @@ struct Bounds {
   static constexpr std::int64_t kMaxBlockLength = 1 << 30;
 
   static State merge(State a, const State& b) {
-    for (std::size_t n = 0; n < N; ++n) a[n] = Order::better(a[n], b[n]);
+    for (std::size_t n = 0; n < N; ++n) a[n] = Order::merged(a[n], b[n]);
     return a;
   }
 
@@ -36,7 +36,7 @@ struct Bounds {
     kernels.across(orders, block, targets);
     for (int row = 0; row < block.rows; ++row) {
       for (std::size_t n = 0; n < N; ++n) {
-        states[row][n] = is_first ? keys[n][row] : Order::better(states[row][n], keys[n][row]);
+        states[row][n] = is_first ? keys[n][row] : Order::merged(states[row][n], keys[n][row]);
       }
     }
   }
@@ -57,9 +57,9 @@ struct Bounds {
 }  // namespace
 
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                 const Context& context) {
+                 const Context& context, TileSize tile_size) {
   const auto run = [&](const auto& operation) {
-    Reducer(operation, problem.input, walk, context).run(least_pieces);
+    Reducer(operation, problem.input, walk, context, tile_size).run(least_pieces);
   };
   with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
     const PeakKernels<Order>& kernels = PeakKernels<Order>::of(isa_for(context));

@@ -55,11 +55,11 @@ struct FirstPeak {
 }  // namespace
 
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                      const Context& context) {
+                      const Context& context, TileSize tile_size) {
   with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
     const FirstPeak<Order> operation{
         .order = order, .kernels = &PeakKernels<Order>::of(isa_for(context)), .problem = &problem};
-    Reducer(operation, problem.input, walk, context).run(least_pieces);
+    Reducer(operation, problem.input, walk, context, tile_size).run(least_pieces);
   });
 }
 

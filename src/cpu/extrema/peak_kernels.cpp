@@ -52,12 +52,21 @@ struct Lanes {
     }
   }
 
-  static HWY_INLINE Keys better(Keys keys, Keys others) {
-    if constexpr (Order::kIsFloat) {
-      return hn::Or(hn::Max(keys, others), hn::VecFromMask(kTag, hn::IsEitherNaN(keys, others)));
-    } else {
-      return hn::Max(keys, others);
+  /// The best of `first` and `count` more, at least one. A NaN beats all, and +0 beats -0.
+  static HWY_INLINE Keys best_of(Keys first, auto count, const auto& next) {
+    Keys best = first;
+    Keys all_signs = first;
+    Keys nan = first;  // A mask's set bits are a NaN, so it stays set.
+    for (int i = 0; i < count; ++i) {
+      const Keys keys = next(i);
+      best = hn::Max(best, keys);
+      if constexpr (Order::kIsFloat) {
+        all_signs = hn::And(all_signs, keys);
+        nan = hn::VecFromMask(kTag, hn::IsEitherNaN(nan, keys));
+      }
     }
+    if constexpr (Order::kIsFloat) best = hn::Or(hn::CopySign(best, all_signs), nan);
+    return best;
   }
 
   static HWY_INLINE Key best_lane(Keys keys) {
@@ -99,8 +108,8 @@ HWY_INLINE void for_each_in_run(const typename Order::Element* run, std::size_t 
   for (; i + kCount < length; i += kCount) one(run + i);
 }
 
-/// The best key of each lane, in a run that fills a vector.
-template <class Order, std::size_t N>
+/// The best key of each lane, in a run that fills a vector. If it `TellsZerosApart`, +0 beats -0.
+template <bool TellsZerosApart, class Order, std::size_t N>
 HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::Element* run,
                       std::size_t length, typename Lanes<Order>::Keys (&best)[N]) {
   using L = Lanes<Order>;
@@ -110,16 +119,16 @@ HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::E
       [&](const auto* first) HWY_ATTR {
         for (std::size_t n = 0; n < N; ++n) {
           const auto at = [&](int k) HWY_ATTR { return L::load(orders[n], first + k * L::kCount); };
-          best[n] = L::better(best[n], L::better(L::better(at(0), at(1)), L::better(at(2), at(3))));
+          best[n] = hn::Max(best[n], hn::Max(hn::Max(at(0), at(1)), hn::Max(at(2), at(3))));
         }
       },
       [&](const auto* first) HWY_ATTR {
-        for (std::size_t n = 0; n < N; ++n) best[n] = L::better(best[n], L::load(orders[n], first));
+        for (std::size_t n = 0; n < N; ++n) best[n] = hn::Max(best[n], L::load(orders[n], first));
       });
 }
 
 /// For floats it takes fewer instructions to flip nothing, and to watch for NaNs two at a time.
-template <class Order, std::size_t N>
+template <bool TellsZerosApart, class Order, std::size_t N>
   requires Order::kIsFloat
 HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::Element* run,
                       std::size_t length, typename Lanes<Order>::Keys (&best)[N]) {
@@ -129,23 +138,32 @@ HWY_INLINE void sweep(const std::array<Order, N> orders, const typename Order::E
   auto least = at(run + length - L::kCount, 0);
   auto greatest = least;
   auto has_nan = hn::IsNaN(least);
-  const auto take = [&](auto low, auto high, auto is_nan) HWY_ATTR {
-    least = hn::Min(least, low);
-    greatest = hn::Max(greatest, high);
-    has_nan = hn::Or(has_nan, is_nan);
+  // The least is negative if any element is, and the greatest if all are.
+  auto any_sign = least;
+  auto all_signs = least;
+  const auto take = [&](auto a, auto b, auto c, auto d) HWY_ATTR {
+    least = hn::Min(least, hn::Min(hn::Min(a, b), hn::Min(c, d)));
+    greatest = hn::Max(greatest, hn::Max(hn::Max(a, b), hn::Max(c, d)));
+    has_nan = hn::Or(has_nan, hn::Or(hn::IsEitherNaN(a, b), hn::IsEitherNaN(c, d)));
+    any_sign = hn::Or3(any_sign, hn::Or3(a, b, c), d);
+    all_signs = hn::And(all_signs, hn::And(hn::And(a, b), hn::And(c, d)));
   };
   for_each_in_run<Order>(
       run, length,
+      [&](const auto* first)
+          HWY_ATTR { take(at(first, 0), at(first, 1), at(first, 2), at(first, 3)); },
       [&](const auto* first) HWY_ATTR {
         const auto a = at(first, 0);
-        const auto b = at(first, 1);
-        const auto c = at(first, 2);
-        const auto d = at(first, 3);
-        take(hn::Min(hn::Min(a, b), hn::Min(c, d)), hn::Max(hn::Max(a, b), hn::Max(c, d)),
-             hn::Or(hn::IsEitherNaN(a, b), hn::IsEitherNaN(c, d)));
-      },
-      [&](const auto* first)
-          HWY_ATTR { take(at(first, 0), at(first, 0), hn::IsNaN(at(first, 0))); });
+        least = hn::Min(least, a);
+        greatest = hn::Max(greatest, a);
+        has_nan = hn::Or(has_nan, hn::IsNaN(a));
+        any_sign = hn::Or(any_sign, a);
+        all_signs = hn::And(all_signs, a);
+      });
+  if constexpr (TellsZerosApart) {
+    least = hn::CopySign(least, any_sign);
+    greatest = hn::CopySign(greatest, all_signs);
+  }
   for (std::size_t n = 0; n < N; ++n) {
     best[n] =
         hn::Or(orders[n].flip != 0 ? hn::Neg(least) : greatest, hn::VecFromMask(L::kTag, has_nan));
@@ -160,13 +178,18 @@ std::array<typename Order::Key, N> best_along(const std::array<Order, N>& orders
   if (run.size() < L::kCount) {
     for (std::size_t n = 0; n < N; ++n) {
       keys[n] = orders[n].lowest();
-      for (const auto element : run) keys[n] = Order::better(orders[n].key(element), keys[n]);
+      for (const auto element : run) keys[n] = Order::merged(orders[n].key(element), keys[n]);
     }
     return keys;
   }
   typename L::Keys best[N];
-  sweep(orders, run.data(), run.size(), best);
-  for (std::size_t n = 0; n < N; ++n) keys[n] = L::best_lane(best[n]);
+  sweep<true>(orders, run.data(), run.size(), best);
+  for (std::size_t n = 0; n < N; ++n) {
+    keys[n] = L::best_lane(best[n]);
+    if constexpr (Order::kIsFloat) {
+      if (keys[n] == 0) keys[n] = hn::AllTrue(L::kTag, hn::IsNegative(best[n])) ? -0.0F : 0.0F;
+    }
+  }
   return keys;
 }
 
@@ -192,7 +215,7 @@ std::size_t first_along(const Order& order, std::span<const typename Order::Elem
   for (std::size_t next = 0; next < run.size(); next += kStretch) {
     const std::size_t start = std::min(next, last);
     typename L::Keys best[1];
-    sweep(std::array{order}, &run[start], std::min(kStretch, run.size() - start), best);
+    sweep<false>(std::array{order}, &run[start], std::min(kStretch, run.size() - start), best);
     if (hn::AllFalse(L::kTag, L::beats(best[0], peak))) continue;
     peak = hn::Set(L::kTag, L::best_lane(best[0]));
     found = start;
@@ -252,13 +275,9 @@ void best_across(const std::array<Order, N>& lent_orders,
   for_each_vector<Order>(block, [&](int row, int begin, auto count, const auto& load) HWY_ATTR {
     typename L::Keys best[N];
     for (std::size_t n = 0; n < N; ++n) {
-      best[n] =
-          begin == 0 ? hn::Set(L::kTag, orders[n].lowest()) : hn::LoadU(L::kTag, &keys[n][row]);
-    }
-    for (int i = 0; i < count; ++i) {
-      const auto elements = load(begin + i);
-      for (std::size_t n = 0; n < N; ++n)
-        best[n] = L::better(best[n], L::encode(orders[n], elements));
+      best[n] = L::best_of(
+          begin == 0 ? hn::Set(L::kTag, orders[n].lowest()) : hn::LoadU(L::kTag, &keys[n][row]),
+          count, [&](int i) HWY_ATTR { return L::encode(orders[n], load(begin + i)); });
     }
     for (std::size_t n = 0; n < N; ++n) hn::StoreU(best[n], L::kTag, &keys[n][row]);
   });

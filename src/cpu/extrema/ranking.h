@@ -44,10 +44,13 @@ struct Ranking {
     }
   }
 
-  /// An element with that key.
+  /// An element with that key. All NaNs give the same.
   [[nodiscard]] Element element(Key key) const {
     if constexpr (kIsHalf) {
       return static_cast<Element>((key < 0 ? 0x8000 - key : key) ^ flip);
+    } else if constexpr (kIsFloat) {
+      return std::bit_cast<Element>(std::isnan(key) ? std::numeric_limits<Key>::quiet_NaN() : key) ^
+             flip;
     } else {
       return std::bit_cast<Element>(key) ^ flip;
     }
@@ -74,6 +77,16 @@ struct Ranking {
   }
 
   static Key better(Key key, Key other) { return beats(key, other) ? key : other; }
+
+  /// The better key, with +0 above -0, so that the order of merging doesn't show.
+  static Key merged(Key key, Key other) {
+    if constexpr (kIsFloat) {
+      if (key == other) {
+        return std::bit_cast<Key>(std::bit_cast<Element>(key) & std::bit_cast<Element>(other));
+      }
+    }
+    return better(key, other);
+  }
 };
 
 template <class Function>

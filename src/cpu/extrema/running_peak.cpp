@@ -127,10 +127,10 @@ class RunningPeak {
 }  // namespace
 
 void find_running_peaks(const RunningExtremaProblem& problem, bool is_across, int least_pieces,
-                        const Context& context) {
+                        const Context& context, TileSize tile_size) {
   with_ranking(problem.extreme, [&](const auto& order) {
     scan(RunningPeak(order, problem, isa_for(context)), problem.input, is_across, least_pieces,
-         context);
+         context, tile_size);
   });
 }
 

@@ -11,12 +11,12 @@ Variants<RunningExtremaProblem> running_extrema_variants();
 
 /// For problems with indices.
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                      const Context& context);
+                      const Context& context, TileSize tile_size);
 /// For problems without.
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                 const Context& context);
+                 const Context& context, TileSize tile_size);
 
 void find_running_peaks(const RunningExtremaProblem& problem, bool is_across, int least_pieces,
-                        const Context& context);
+                        const Context& context, TileSize tile_size);
 
 }  // namespace gemcut::cpu

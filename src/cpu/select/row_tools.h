@@ -40,7 +40,7 @@ class Order {
  public:
   template <class Bits>
   Order(std::span<const Bits> elements, const KeyCodec& codec, const Workers& workers,
-        const Context& context)
+        const Context& context, TileSize tile_size = TileSize::usual)
       : is_in_words_(elements.size() <= kMaxOrderedLength),
         layout_(RowOrder<Bits>::layout_for(is_in_words_ ? elements.size() : 1)),
         words_(workers, is_in_words_ ? std::ssize(elements) + kWordSlack : 0),
@@ -55,7 +55,7 @@ class Order {
                        .keys = Rows::packed(const_cast<Bits*>(elements.data()), sizeof(Bits), 1,
                                             std::ssize(elements)),
                        .sorted_payload = Rows::packed(indices_.data(), 8, 1, std::ssize(elements))},
-                      narrowed);
+                      narrowed, tile_size);
   }
 
   /// The index of the element of this rank.

@@ -4,12 +4,12 @@
 
 namespace gemcut::cpu {
 
-void select_by_sorting(const SelectProblem& problem, const Context& context) {
+void select_by_sorting(const SelectProblem& problem, const Context& context, TileSize tile_size) {
   with_width(problem.keys.width, [&]<class Bits>(Bits) {
     for_each_row<Bits>(
-        problem, context, kSortGrain,
+        problem, context, scaled(kSortGrain, tile_size),
         [&](std::span<const Bits> row, const Answers<Bits>& answers, const Workers& team) {
-          const Order order(row, problem.codec, team, context);
+          const Order order(row, problem.codec, team, context, tile_size);
           const auto at = [&](std::int64_t rank) {
             return Found<Bits>{.element = row[order[rank]], .position = order[rank]};
           };

@@ -25,6 +25,7 @@ void select_by_bracket(const SelectProblem& problem, const Context& context);
 void select_by_tight_bracket(const SelectProblem& problem, const Context& context);
 
 /// Any problem; best where much of a row is wanted.
-void select_by_sorting(const SelectProblem& problem, const Context& context);
+void select_by_sorting(const SelectProblem& problem, const Context& context,
+                       TileSize tile_size = TileSize::usual);
 
 }  // namespace gemcut::cpu

@@ -32,14 +32,15 @@ class LongRow {
 
   /// Counting sort is used whenever prefixes of `counting_bits` bits are exact.
   LongRow(const SortProblem& problem, std::int64_t row, const RowOrder<Bits>& order,
-          int counting_bits)
+          int counting_bits, TileSize tile_size)
       : problem_(problem),
         row_(row),
         offsets_{.sorted_keys = problem.sorted_keys.offset(row),
                  .payload = problem.payload.offset(row),
                  .sorted_payload = problem.sorted_payload.offset(row)},
         order_(order),
-        counting_bits_(counting_bits) {}
+        counting_bits_(counting_bits),
+        tile_size_(tile_size) {}
 
   void sort(const Workers& workers) {
     const Rows& keys = problem_.keys;
@@ -125,7 +126,8 @@ class LongRow {
     }
     const auto cells = KeyPrefix<Key>::fit(*range, std::clamp(size_bits - 4, 4, kMaxCellBits));
     return Distribution(run, order_.codec(), cells, order_.kernels(), workers)
-        .split_into(into_records(first), std::max(kMinBucketSize, run.size() / kWantedBuckets));
+        .split_into(into_records(first),
+                    scaled(std::max(kMinBucketSize, run.size() / kWantedBuckets), tile_size_));
   }
 
   [[nodiscard]] auto into_records(std::int64_t first) const {
@@ -248,18 +250,20 @@ class LongRow {
   RowOffsets offsets_;
   const RowOrder<Bits>& order_;
   int counting_bits_;
+  TileSize tile_size_;
   Entry* records_ = nullptr;
 };
 
 template <class Position>
-void sort_rows(const SortProblem& problem, const Context& context, int counting_bits) {
+void sort_rows(const SortProblem& problem, const Context& context, int counting_bits,
+               TileSize tile_size = TileSize::usual) {
   const Rows& keys = problem.keys;
   const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
   with_width(keys.width, [&]<class Bits>(Bits) {
     const RowOrder<Bits> order(problem.codec, isa_for(context));
-    share_rows(workers, keys.count, keys.length / kTeamGrain,
+    share_rows(workers, keys.count, keys.length / scaled(kTeamGrain, tile_size),
                [&](std::int64_t row, const Workers& team) {
-                 LongRow<Bits, Position>(problem, row, order, counting_bits).sort(team);
+                 LongRow<Bits, Position>(problem, row, order, counting_bits, tile_size).sort(team);
                });
   });
 }
@@ -276,9 +280,10 @@ void sort_by_counting(const SortProblem& problem, const Context& context) {
   sort_rows<std::uint32_t>(problem, context, kAnyNarrowKeyBits + 1);
 }
 
-void sort_by_partition(const SortProblem& problem, const Context& context) {
-  if (!has_narrow_positions(problem)) return sort_by_wide_partition(problem, context);
-  sort_rows<std::uint32_t>(problem, context, 0);
+void sort_by_partition(const SortProblem& problem, const Context& context, TileSize tile_size) {
+  if (!has_narrow_positions(problem))
+    return sort_rows<std::uint64_t>(problem, context, 0, tile_size);
+  sort_rows<std::uint32_t>(problem, context, 0, tile_size);
 }
 
 void sort_by_wide_partition(const SortProblem& problem, const Context& context) {

@@ -5,6 +5,8 @@
 namespace gemcut::cpu {
 namespace {
 
+using enum TileSize;
+
 bool suits_network(const SortProblem& problem) {
   return problem.keys.length <= 128 && problem.keys.count >= 8;
 }
@@ -13,12 +15,21 @@ bool suits_counting(const SortProblem& problem) {
   return problem.codec.bits <= 8 && problem.keys.length >= 2048;
 }
 
+/// Each row costs an allocation and a table of counts.
+bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 128; }
+
+bool outnumbers_counts(const SortProblem& problem) {
+  return problem.keys.length >= (problem.codec.bits <= 8 ? 64 : 4096);
+}
+
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
     {"network", fits_network, suits_network, sort_by_network},
-    {"counting", fits_counting, suits_counting, sort_by_counting},
+    {"counting", fits_counting, suits_counting, sort_by_counting, outnumbers_counts},
     {"quicksort", fits_quicksort, always, sort_by_quicksort},
-    {"partition", always, always, sort_by_partition},
-    {"wide-partition", always, always, sort_by_wide_partition},
+    {"partition", always, always, tiled<sort_by_partition>, has_long_rows},
+    {"partition-small", always, never, tiled<sort_by_partition, small>, has_long_rows},
+    {"partition-large", always, never, tiled<sort_by_partition, large>, has_long_rows},
+    {"wide-partition", always, never, sort_by_wide_partition, never},
 });
 
 }  // namespace

@@ -22,8 +22,9 @@ void sort_by_quicksort(const SortProblem& problem, const Context& context);
 bool fits_counting(const SortProblem& problem);
 void sort_by_counting(const SortProblem& problem, const Context& context);
 
-/// Rows of any length.
-void sort_by_partition(const SortProblem& problem, const Context& context);
+/// Rows of any length. The tiles are its buckets.
+void sort_by_partition(const SortProblem& problem, const Context& context,
+                       TileSize tile_size = TileSize::usual);
 /// The same with the 64-bit positions of rows past 2^32 elements, so that small tests reach them.
 void sort_by_wide_partition(const SortProblem& problem, const Context& context);
 

@@ -6,17 +6,20 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/tile_size.h"
 #include "cpu/workers.h"
 #include "problems/triangle.h"
 
 namespace gemcut::cpu {
 
-inline Workers workers_for(const TriangleProblem& problem, const Context& context) {
+inline Workers workers_for(const TriangleProblem& problem, const Context& context,
+                           TileSize tile_size) {
   // Some 5 us of copying, counting what it costs to start a line.
   constexpr std::int64_t kGrainBytes = 64 << 10;
   constexpr std::int64_t kBytesPerLine = 64;
   return Workers(context).at_most(
-      (problem.count * problem.width + problem.line_count() * kBytesPerLine) / kGrainBytes);
+      (problem.count * problem.width + problem.line_count() * kBytesPerLine) /
+      scaled(kGrainBytes, tile_size));
 }
 
 /// Calls `visit(start)` for each of a range of lines, with no division after the first.

@@ -41,12 +41,13 @@ void keep_part(const TriangleProblem& problem, Range lines, Range columns) {
 
 }  // namespace
 
-void keep_by_lines(const TriangleProblem& problem, const Context& context) {
-  const Workers workers = workers_for(problem, context);
+void keep_by_lines(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
+  const Workers workers = workers_for(problem, context, tile_size);
   const std::int64_t lines = problem.line_count();
   const std::int64_t length = problem.line_length();
   // Lines differ in cost, so there are more parts than workers.
-  const std::int64_t parts = workers.size() == 1 ? 1 : 16 * workers.size();
+  const std::int64_t parts =
+      workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)) * workers.size();
   const std::int64_t part_lines = ceil_div(lines, parts);
   const std::int64_t part_length =
       std::max(ceil_div(length, std::max<std::int64_t>(parts / lines, 1)), kLeastPartLength);

@@ -8,12 +8,12 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr int kTileBytes = 16 << 10;
-constexpr int kTileLines = 64;
+constexpr int kUsualTileLines = 64;
 
 /// `count` lines that follow each other along the second axis, from `start` on.
-template <class T>
+template <class T, int TileLines>
 void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t count) {
-  constexpr std::int64_t kTileColumns = kTileBytes / kTileLines / sizeof(T);
+  constexpr std::int64_t kTileColumns = kTileBytes / TileLines / sizeof(T);
   const auto* const input = static_cast<const T*>(problem.input);
   auto* const output = static_cast<T*>(problem.output);
   const Place along = problem.axes[0].step;
@@ -30,34 +30,34 @@ void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t 
   zero_all({.begin = 0, .end = needed.begin});
   zero_all({.begin = needed.end, .end = length});
 
-  alignas(64) std::array<T, kTileLines * kTileColumns> tile;
+  alignas(64) std::array<T, TileLines * kTileColumns> tile;
   for (std::int64_t first = needed.begin; first < needed.end; first += kTileColumns) {
     const std::int64_t columns = std::min(kTileColumns, needed.end - first);
     const Place corner = start.moved(along, first);
     for (std::int64_t column = 0; column < columns; ++column) {
       const T* const from = input + corner.moved(along, column).input;
-      T* const to = &tile[column * kTileLines];
-      if (across.input == 1 && count == kTileLines) {
-        std::memcpy(to, from, kTileLines * sizeof(T));
+      T* const to = &tile[column * TileLines];
+      if (across.input == 1 && count == TileLines) {
+        std::memcpy(to, from, TileLines * sizeof(T));
       } else {
         for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * across.input];
       }
     }
     for (std::int64_t i = 0; i < count; ++i) {
       const Place line = corner.moved(across, i);
-      write_line(&tile[i], kTileLines, output + line.output, along.output,
+      write_line(&tile[i], TileLines, output + line.output, along.output,
                  kept_columns(line.depth, along.depth, columns), columns);
     }
   }
 }
 
-}  // namespace
-
-void keep_by_transposing(const TriangleProblem& problem, const Context& context) {
+template <TileSize Size>
+void keep_bands(const TriangleProblem& problem, const Context& context) {
+  constexpr int kTileLines = scaled(kUsualTileLines, Size);
   const TriangleProblem ordered = problem.with_lines_in_input_order();
   const std::int64_t sheet_lines = ordered.axes[1].size;
   const std::int64_t sheet_bands = ceil_div(sheet_lines, kTileLines);
-  const Workers workers = workers_for(problem, context);
+  const Workers workers = workers_for(problem, context, Size);
   Dealer bands(problem.line_count() / sheet_lines * sheet_bands, workers);
   workers.run([&](int /*worker*/) {
     bands.drain([&](std::int64_t band) {
@@ -65,11 +65,20 @@ void keep_by_transposing(const TriangleProblem& problem, const Context& context)
       const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
       for_each_line(ordered, {.begin = line, .end = line + 1}, [&](const Place& start) {
         with_element(problem, [&]<class T>(T) {
-          keep_band<T>(ordered, start, std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
+          keep_band<T, kTileLines>(ordered, start,
+                                   std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
         });
       });
     });
   });
+}
+
+}  // namespace
+
+void keep_by_transposing(const TriangleProblem& problem, const Context& context,
+                         TileSize tile_size) {
+  if (tile_size == TileSize::small) return keep_bands<TileSize::small>(problem, context);
+  keep_bands<TileSize::usual>(problem, context);
 }
 
 }  // namespace gemcut::cpu

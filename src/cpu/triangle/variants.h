@@ -8,9 +8,10 @@ namespace gemcut::cpu {
 Variants<TriangleProblem> triangle_variants();
 
 /// Any layout.
-void keep_by_lines(const TriangleProblem& problem, const Context& context);
+void keep_by_lines(const TriangleProblem& problem, const Context& context, TileSize tile_size);
 
-/// An input that lies in another order than the output.
-void keep_by_transposing(const TriangleProblem& problem, const Context& context);
+/// An input that lies in another order than the output. Large tiles are the usual ones.
+void keep_by_transposing(const TriangleProblem& problem, const Context& context,
+                         TileSize tile_size);
 
 }  // namespace gemcut::cpu

@@ -65,11 +65,11 @@ struct Bounds {
 }  // namespace
 
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                 const Context& context) {
+                 const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
   with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
     reduce(Bounds<Order>{order, problem.values, problem.opposite_values}, problem.input, walk,
-           least_pieces, queue);
+           least_pieces, queue, tile_size);
   });
 }
 

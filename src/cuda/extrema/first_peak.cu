@@ -93,11 +93,11 @@ struct FirstPeak {
 }  // namespace
 
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
-                      const Context& context) {
+                      const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
   with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
     reduce(FirstPeak<Order>{order, problem.values, problem.indices}, problem.input, walk,
-           least_pieces, queue);
+           least_pieces, queue, tile_size);
   });
 }
 

@@ -71,7 +71,7 @@ class Ranking {
     }
   }
 
-  /// The better key, though a NaN's payload and a zero's sign may be lost.
+  /// The better key, in either order: +0 is above -0, and a NaN's payload is lost.
   __device__ static Key better(Key key, Key other) {
     if constexpr (kIsInteger) {
       return max(key, other);
@@ -80,7 +80,7 @@ class Ranking {
     } else if constexpr (sizeof(Key) == 4) {
       return max_or_nan(key, other);
     } else {
-      return beats(key, other) ? key : other;
+      return isnan(key) || isnan(other) ? Key{NAN} : fmax(key, other);
     }
   }
 

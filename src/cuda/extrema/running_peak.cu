@@ -55,11 +55,11 @@ struct RunningPeak {
 }  // namespace
 
 void find_running_peaks(const RunningExtremaProblem& problem, bool is_across, int least_pieces,
-                        const Context& context) {
+                        const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
   with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
     scan(RunningPeak<Order>{order, problem.values, problem.indices}, problem.input, is_across,
-         least_pieces, queue);
+         least_pieces, queue, tile_size);
   });
 }
 

@@ -5,12 +5,14 @@
 namespace gemcut::cuda {
 namespace {
 
+using enum TileSize;
+
 /// The "-cut" variants are never chosen: they let small tests reach what few long rows cause.
 constexpr int kTestPieces = 5;
 
-template <ReductionWalk Walk, int LeastPieces = 1>
+template <ReductionWalk Walk, TileSize Size = usual, int LeastPieces = 1>
 void reduce(const ExtremaProblem& problem, const Context& context) {
-  (problem.indices ? find_first_peaks : find_bounds)(problem, Walk, LeastPieces, context);
+  (problem.indices ? find_first_peaks : find_bounds)(problem, Walk, LeastPieces, context, Size);
 }
 
 bool fits_staged(const ExtremaProblem& problem) {
@@ -35,31 +37,47 @@ bool suits_across(const ExtremaProblem& problem) {
   return (rows.is_interleaved() && rows.batches[0].stride != 0) || problem.input.row_size() == 1;
 }
 
+bool may_pay_across(const ExtremaProblem& problem) {
+  return suits_across(problem) || problem.input.row_size() <= 64;
+}
+
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
-    {"across", fits_across, suits_across, reduce<ReductionWalk::across>},
+    {"across", fits_across, suits_across, reduce<ReductionWalk::across>, may_pay_across},
     {"staged", fits_staged, suits_staged, reduce<ReductionWalk::staged>},
     {"along", always, always, reduce<ReductionWalk::along>},
-    {"across-cut", fits_across, always, reduce<ReductionWalk::across, kTestPieces>},
-    {"along-cut", always, always, reduce<ReductionWalk::along, kTestPieces>},
+    {"across-small", fits_across, never, reduce<ReductionWalk::across, small>, suits_across},
+    {"across-large", fits_across, never, reduce<ReductionWalk::across, large>, suits_across},
+    {"staged-small", fits_staged, never, reduce<ReductionWalk::staged, small>},
+    {"along-small", always, never, reduce<ReductionWalk::along, small>},
+    {"along-large", always, never, reduce<ReductionWalk::along, large>},
+    {"across-cut", fits_across, never, reduce<ReductionWalk::across, usual, kTestPieces>, never},
+    {"along-cut", always, never, reduce<ReductionWalk::along, usual, kTestPieces>, never},
 });
 
-template <bool IsAcross, int LeastPieces = 1>
+template <bool IsAcross, TileSize Size = usual, int LeastPieces = 1>
 void scan(const RunningExtremaProblem& problem, const Context& context) {
-  find_running_peaks(problem, IsAcross, LeastPieces, context);
+  find_running_peaks(problem, IsAcross, LeastPieces, context, Size);
 }
 
 /// A thread to a row needs many rows, or short ones.
 bool suits_scan_across(const RunningExtremaProblem& problem) {
   const Rows& rows = problem.indices;
   return rows.is_interleaved() && (rows.batches[0].size >= 4 || rows.length <= 8) &&
-         (rows.count >= 128 || rows.length <= 1024);
+         (rows.count >= 32 || rows.length <= 1024);
+}
+
+bool is_scan_interleaved(const RunningExtremaProblem& problem) {
+  return problem.indices.is_interleaved() || problem.input.is_interleaved();
 }
 
 constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>({
-    {"across", always, suits_scan_across, scan<true>},
+    {"across", always, suits_scan_across, scan<true>, is_scan_interleaved},
     {"along", always, always, scan<false>},
-    {"across-cut", always, always, scan<true, kTestPieces>},
-    {"along-cut", always, always, scan<false, kTestPieces>},
+    {"across-small", always, never, scan<true, small>, is_scan_interleaved},
+    {"along-small", always, never, scan<false, small>},
+    {"along-large", always, never, scan<false, large>},
+    {"across-cut", always, never, scan<true, usual, kTestPieces>, never},
+    {"along-cut", always, never, scan<false, usual, kTestPieces>, never},
 });
 
 }  // namespace

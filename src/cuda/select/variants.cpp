@@ -21,7 +21,7 @@ bool suits_network(const SelectProblem& problem) {
   const std::int64_t length = problem.keys.length;
   const std::int64_t answers = problem.question.answers;
   const bool is_small = length <= 4096 && length * problem.keys.count <= 1 << 19;
-  if (length <= 1024 || is_small || problem.keys.is_interleaved()) return true;
+  if (length <= 1024 || is_small || (problem.keys.is_interleaved() && length <= 5000)) return true;
   return is_topk(problem) ? 4 * answers > length : 1500 * answers > length || answers > 4;
 }
 
@@ -31,13 +31,25 @@ bool suits_bracket(const SelectProblem& problem) {
   return is_topk(problem) ? 5 * answers <= 3 * problem.keys.length : answers <= 8;
 }
 
+bool may_repay_brackets(const SelectProblem& problem) {
+  return problem.keys.length > 256 && (is_topk(problem) || problem.question.answers <= 32);
+}
+
+bool wants_much_of_long_rows(const SelectProblem& problem) {
+  return problem.keys.length > 4096 && !suits_bracket(problem);
+}
+
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
     {"extraction", fits_extraction, suits_extraction, select_by_extraction},
     {"network", fits_select_network, suits_network, select_by_network},
     {"tournament", fits_tournament, suits_tournament, select_by_tournament},
-    {"bracket", fits_bracket, suits_bracket, select_by_bracket},
+    {"bracket", fits_bracket, suits_bracket, select_by_bracket, may_repay_brackets},
     {"sort", always, always, select_by_sorting},
-    {"tight-bracket", fits_bracket, always, select_by_tight_bracket},
+    {"radix-small", always, never, tiled<select_by_radix, TileSize::small>,
+     wants_much_of_long_rows},
+    {"radix-large", always, never, tiled<select_by_radix, TileSize::large>,
+     wants_much_of_long_rows},
+    {"tight-bracket", fits_bracket, never, select_by_tight_bracket, never},
 });
 
 }  // namespace

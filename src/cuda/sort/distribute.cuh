@@ -260,7 +260,9 @@ __global__ __launch_bounds__(kMaxPassThreads, 2) void scatter_buckets(
 /// problem over more of the GPU.
 template <class Bits, class Carry>
 int pass_threads(const LongRows& rows, const Gpu& gpu) {
-  const bool is_large = rows.length >= 8 * kBuckets * kPassItems && rows.elements() >= 6'000'000;
+  const bool is_much = rows.length >= 8 * kBuckets * kPassItems && rows.elements() >= 6'000'000;
+  const bool is_large =
+      rows.tile_size == TileSize::usual ? is_much : rows.tile_size == TileSize::large;
   return is_large && gpu.has_shared(Scatter<Bits, Carry>::shared_bytes(kMaxPassThreads, true))
              ? kMaxPassThreads
              : kBuckets;

@@ -37,7 +37,7 @@ LongRows group_of(const LongRows& all, std::int64_t first, std::int64_t count) {
 }  // namespace
 
 void sort_long_rows(const SortProblem& problem, const Context& context,
-                    void (*sort)(const LongRows&, Queue&)) {
+                    void (*sort)(const LongRows&, Queue&), TileSize tile_size) {
   Queue queue(problem.device.index, context);
   SortProblem packed;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
@@ -64,7 +64,8 @@ void sort_long_rows(const SortProblem& problem, const Context& context,
       .key_pitch = packed.keys.batches[0].stride,
       .key_width = packed.keys.width,
       .input = {packed.keys.data, packed.payload.data, packed.payload.width},
-      .output = {packed.sorted_keys.data, packed.sorted_payload.data, packed.sorted_payload.width}};
+      .output = {packed.sorted_keys.data, packed.sorted_payload.data, packed.sorted_payload.width},
+      .tile_size = tile_size};
   const std::int64_t group = rows_per_group(all);
   for (std::int64_t first = 0; first < all.count; first += group) {
     sort(group_of(all, first, std::min(group, all.count - first)), queue);

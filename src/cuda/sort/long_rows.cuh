@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/scratch.h"
+#include "core/tile_size.h"
 #include "cuda/queue.cuh"
 #include "problems/sort.h"
 
@@ -25,6 +26,7 @@ struct LongRows {
   int key_width;
   Arrays input;
   Arrays output;
+  TileSize tile_size = TileSize::usual;  ///< Of the passes; the usual one goes by the sizes.
 
   [[nodiscard]] std::int64_t elements() const { return count * length; }
 
@@ -36,7 +38,7 @@ struct LongRows {
 
 /// Packs the operands that need it, calls `sort` for one group of rows at a time, and unpacks.
 void sort_long_rows(const SortProblem& problem, const Context& context,
-                    void (*sort)(const LongRows&, Queue&));
+                    void (*sort)(const LongRows&, Queue&), TileSize tile_size = TileSize::usual);
 
 /// The arrays before and after each of several passes. The last pass writes the output, and where
 /// the output is large enough every second pass before it does too.

@@ -126,8 +126,8 @@ bool fits_partition(const SortProblem& problem) {
   return problem.keys.width >= 4 && problem.keys.length < UINT32_MAX - kMaxPassThreads * kPassItems;
 }
 
-void sort_by_partition(const SortProblem& problem, const Context& context) {
-  sort_long_rows(problem, context, sort_rows<false>);
+void sort_by_partition(const SortProblem& problem, const Context& context, TileSize tile_size) {
+  sort_long_rows(problem, context, sort_rows<false>, tile_size);
 }
 
 void sort_by_coarse_partition(const SortProblem& problem, const Context& context) {

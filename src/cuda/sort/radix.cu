@@ -67,8 +67,8 @@ void sort_rows(const LongRows& rows, Queue& queue) {
 
 }  // namespace
 
-void sort_by_radix(const SortProblem& problem, const Context& context) {
-  sort_long_rows(problem, context, sort_rows);
+void sort_by_radix(const SortProblem& problem, const Context& context, TileSize tile_size) {
+  sort_long_rows(problem, context, sort_rows, tile_size);
 }
 
 }  // namespace gemcut::cuda

@@ -5,9 +5,13 @@
 namespace gemcut::cuda {
 namespace {
 
-/// A few long rows finish sooner when they are spread over the whole GPU.
+using enum TileSize;
+
+/// A few long rows finish sooner when they are spread over the whole GPU, and a block that has
+/// room for only one interleaved row uses little of each sector.
 bool suits_network(const SortProblem& problem) {
-  return problem.keys.length <= 10'240 || problem.keys.count >= 48;
+  const Rows& keys = problem.keys;
+  return keys.length <= 10'240 || (keys.count >= 48 && !keys.is_interleaved());
 }
 
 /// More items to a thread mean fewer shuffles, but also coarser teams and fewer threads.
@@ -30,13 +34,20 @@ bool suits_cub(const SortProblem& problem) {
   return is_one_block || (keys.length > 4'000'000 && problem.codec.bits <= 32);
 }
 
+/// Each row takes at least a block and a table of counts.
+bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 1024; }
+
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
     {"cub", fits_cub, suits_cub, sort_by_cub},
     {"network-32", fits_network<32>, suits_network_32, sort_by_network<32>},
     {"network-16", fits_network<16>, suits_network, sort_by_network<16>},
-    {"partition", fits_partition, suits_partition, sort_by_partition},
-    {"radix", always, always, sort_by_radix},
-    {"coarse-partition", fits_partition, always, sort_by_coarse_partition},
+    {"partition", fits_partition, suits_partition, tiled<sort_by_partition>, has_long_rows},
+    {"radix", always, always, tiled<sort_by_radix>, has_long_rows},
+    {"partition-small", fits_partition, never, tiled<sort_by_partition, small>, has_long_rows},
+    {"partition-large", fits_partition, never, tiled<sort_by_partition, large>, has_long_rows},
+    {"radix-small", always, never, tiled<sort_by_radix, small>, has_long_rows},
+    {"radix-large", always, never, tiled<sort_by_radix, large>, has_long_rows},
+    {"coarse-partition", fits_partition, never, sort_by_coarse_partition, never},
 });
 
 }  // namespace

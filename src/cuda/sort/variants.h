@@ -15,12 +15,14 @@ void sort_by_network(const SortProblem& problem, const Context& context);
 
 /// Long rows of 32- and 64-bit keys.
 bool fits_partition(const SortProblem& problem);
-void sort_by_partition(const SortProblem& problem, const Context& context);
+void sort_by_partition(const SortProblem& problem, const Context& context,
+                       TileSize tile_size = TileSize::usual);
 /// The same with buckets that are too large on purpose, to test what chance almost never causes.
 void sort_by_coarse_partition(const SortProblem& problem, const Context& context);
 
 /// Any rows; best for keys of few bits.
-void sort_by_radix(const SortProblem& problem, const Context& context);
+void sort_by_radix(const SortProblem& problem, const Context& context,
+                   TileSize tile_size = TileSize::usual);
 
 /// One contiguous row of unsigned or int32 keys, ascending, with a payload.
 bool fits_cub(const SortProblem& problem);

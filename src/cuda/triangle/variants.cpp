@@ -5,6 +5,8 @@
 namespace gemcut::cuda {
 namespace {
 
+using enum TileSize;
+
 bool fits_transposing(const TriangleProblem& problem) { return problem.input != nullptr; }
 
 /// Smaller matrices would leave most of a tile empty, and the L1 cache transposes them well.
@@ -18,10 +20,16 @@ bool suits_packs(const TriangleProblem& problem) {
   return problem.input != nullptr || problem.line_length() * problem.width >= 16;
 }
 
+bool is_transposed(const TriangleProblem& problem) { return problem.closest_input_axis() != 0; }
+
 constexpr auto kVariants = std::to_array<Variant<TriangleProblem>>({
-    {"transposing", fits_transposing, suits_transposing, keep_by_transposing},
-    {"packs", fits_packs, suits_packs, keep_by_packs},
-    {"elements", always, always, keep_by_elements},
+    {"transposing", fits_transposing, suits_transposing, tiled<keep_by_transposing>, is_transposed},
+    {"packs", fits_packs, suits_packs, tiled<keep_by_packs>},
+    {"elements", always, always, tiled<keep_by_elements>},
+    {"transposing-small", fits_transposing, never, tiled<keep_by_transposing, small>,
+     is_transposed},
+    {"packs-small", fits_packs, never, tiled<keep_by_packs, small>},
+    {"elements-small", always, never, tiled<keep_by_elements, small>},
 });
 
 }  // namespace

@@ -13,7 +13,7 @@
 namespace gemcut::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kMaxThreads = 256;
 /// Loads in flight for each thread.
 constexpr int kItems = 4;
 
@@ -120,19 +120,20 @@ __device__ __forceinline__ void store_some(const Pack<T>& pack, unsigned chosen,
 enum class Source : std::uint8_t { none, packs, elements };
 
 template <class T, class Index, Source From>
-__global__ __launch_bounds__(kThreads) void keep_packs(
+__global__ __launch_bounds__(kMaxThreads) void keep_packs(
     const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
   constexpr int kSize = kPackSize<T>;
   constexpr unsigned kAll = (1U << kSize) - 1;
+  const auto threads = static_cast<int>(blockDim.x);
   await_previous_kernel();
-  const Index first = (static_cast<Index>(blockIdx.x) * kItems * kThreads + thread_index()) * kSize;
+  const Index first = (static_cast<Index>(blockIdx.x) * kItems * threads + thread_index()) * kSize;
   Pack<T> packs[kItems]{};
   unsigned kept[kItems];
   Index targets[kItems];
 
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
-    const Index number = first + item * kThreads * kSize;
+    const Index number = first + item * threads * kSize;
     if (number >= count) break;
     const auto size = static_cast<int>(min(count - number, Index{kSize}));
     Index line = number;
@@ -157,7 +158,7 @@ __global__ __launch_bounds__(kThreads) void keep_packs(
 
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
-    const Index left = count - (first + item * kThreads * kSize);
+    const Index left = count - (first + item * threads * kSize);
     if (left <= 0) break;
     if (From == Source::packs && kept[item] != kAll) clear_unless(kept[item], packs[item]);
     unsigned written = From == Source::none ? ~kept[item] & kAll : kAll;
@@ -171,15 +172,16 @@ __global__ __launch_bounds__(kThreads) void keep_packs(
 }
 
 template <class T, class Index>
-__global__ __launch_bounds__(kThreads) void keep_elements(
+__global__ __launch_bounds__(kMaxThreads) void keep_elements(
     const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
+  const auto threads = static_cast<int>(blockDim.x);
   await_previous_kernel();
-  const Index first = static_cast<Index>(blockIdx.x) * kItems * kThreads + thread_index();
+  const Index first = static_cast<Index>(blockIdx.x) * kItems * threads + thread_index();
   T elements[kItems]{};
   T* targets[kItems]{};
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
-    Index line = first + item * kThreads;
+    Index line = first + item * threads;
     if (line >= count) break;
     const Index column = locator.take_column(line);
     const auto spot = locator.start_of(line).moved(locator.step(), column);
@@ -199,10 +201,11 @@ bool fits_packs(const TriangleProblem& problem) {
   return problem.width < kPackBytes && has_packs(problem, problem.output, &Place::output);
 }
 
-void keep_by_packs(const TriangleProblem& problem, const Context& context) {
+void keep_by_packs(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
-  const Grid grid{.blocks = ceil_div(problem.count * problem.width, kThreads * kItems * kPackBytes),
-                  .threads = kThreads};
+  const int threads = std::min(scaled(kMaxThreads, tile_size), kMaxThreads);
+  const Grid grid{.blocks = ceil_div(problem.count * problem.width, threads * kItems * kPackBytes),
+                  .threads = threads};
   with_width(problem.width, [&]<class T>(T) {
     with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
       const auto* const input = static_cast<const T*>(problem.input);
@@ -219,9 +222,10 @@ void keep_by_packs(const TriangleProblem& problem, const Context& context) {
   });
 }
 
-void keep_by_elements(const TriangleProblem& problem, const Context& context) {
+void keep_by_elements(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
-  const Grid grid{.blocks = ceil_div(problem.count, kThreads * kItems), .threads = kThreads};
+  const int threads = std::min(scaled(kMaxThreads, tile_size), kMaxThreads);
+  const Grid grid{.blocks = ceil_div(problem.count, threads * kItems), .threads = threads};
   with_element(problem, [&]<class T>(T) {
     with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
       queue.launch<keep_elements<T, Index>>(grid, locator, static_cast<const T*>(problem.input),

@@ -1,0 +1,13 @@
+// Times a problem's variants against each other, on the problem's own operands.
+#pragma once
+
+#include "core/candidates.h"
+#include "gemcut/detail/tuning.h"
+
+namespace gemcut {
+
+/// The outputs may be left unfinished. `is_thorough` takes longer, for steadier times.
+detail::Contest hold_contest(const Candidates& candidates, const Context& context,
+                             bool is_thorough);
+
+}  // namespace gemcut
