@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "extrema.h"
+#include "gemcut/detail/tuning.h"
 #include "hook.h"
 #include "random.h"
 #include "select.h"
@@ -24,10 +25,11 @@ const Registrar* registered = nullptr;  // Never freed, since that would remove 
 extern "C" {
 
 /// Registers the hooks, all switched off. If that fails, calls `complain` and leaves PyTorch stock.
-GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
+GEMCUT_API void gemcut_install(bool is_rocm, void (*complain)(const char* message)) {
   if (registered != nullptr) return;
   try {
     detail::active_isa();  // A bad setting should fail here, not in every operator.
+    is_rocm_build = is_rocm;
     auto registrar = std::make_unique<Registrar>();
     sort_family::register_with(*registrar);
     select_family::register_with(*registrar);
@@ -36,6 +38,7 @@ GEMCUT_API void gemcut_install(void (*complain)(const char* message)) {
     random_family::register_with(*registrar);
     sets_family::register_with(*registrar);
     registered = registrar.release();
+    detail::set_warning_handler([](const char* message) { TORCH_WARN(message); });
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   } catch (const std::exception& error) {
     complain(error.what());
@@ -46,6 +49,17 @@ GEMCUT_API void gemcut_switch(const char* name, bool is_on) {
   for (Operator* const op : registered->operators()) {
     if (std::string_view(name) == op->name) op->is_on = is_on;
   }
+}
+
+GEMCUT_API void gemcut_configure(bool is_strict, bool checks) {
+  settings.is_strict = is_strict;
+  settings.checks = checks;
+}
+
+/// A null function ends the observing.
+GEMCUT_API void gemcut_observe(PyObject* function, bool times) {
+  observer = function;
+  settings.times = times;
 }
 
 GEMCUT_API void gemcut_report_counts(void (*report)(const char* op, const char* verdict,

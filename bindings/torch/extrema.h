@@ -108,6 +108,8 @@ using OptionalDim = std::optional<std::int64_t>;
 /// amax and amin, and max and min of a whole tensor.
 template <OneResult Find>
 struct Values {
+  static Ties ties(const at::Tensor& input, const auto&...) { return ties_among_values(input); }
+
   static Verdict judge(const at::Tensor& input, at::IntArrayRef dims = {}, bool keepdim = false) {
     return Reduced(input, dims, keepdim).judge();
   }
@@ -167,6 +169,10 @@ struct Indices {
 /// max and min along a dimension, whose second result is indices, and aminmax.
 template <TwoResults Find, bool HasIndices>
 struct Pair {
+  static Ties ties(const at::Tensor& input, const auto&...) {
+    return HasIndices ? Ties::fixed : ties_among_values(input);
+  }
+
   static Verdict judge(const at::Tensor& input, OptionalDim dim, bool keepdim) {
     return has_odd_shape(input, dim, keepdim) ? Verdict::arguments
                                               : Reduced::over(input, dim, keepdim).judge();

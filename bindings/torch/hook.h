@@ -15,27 +15,17 @@
 
 #include "loans.h"
 #include "operator.h"
+#include "watch.h"
 
 namespace gemcut::torch_adapter {
 
-/// Sets a variable until the end of the scope.
-template <class T>
-class Scoped {
- public:
-  Scoped(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
-  ~Scoped() { variable_ = before_; }
-
- private:
-  T& variable_;
-  T before_;
-};
-
-/// Set while one of stock's kernels runs, so that the operators it calls stay stock and uncounted.
-inline thread_local bool is_inside_stock = false;
-/// Set while stock takes a composite operator apart: its parts obey its switch, and count for it.
-inline thread_local Operator* composite_in_progress = nullptr;
+template <class... Arguments>
+c10::Stack boxed(const Arguments&... arguments) {
+  c10::Stack stack;
+  stack.reserve(sizeof...(arguments));
+  (stack.emplace_back(arguments), ...);
+  return stack;
+}
 
 /// The kernels that an overload had before our hook.
 template <class Overload, class Schema = typename Overload::schema>
@@ -53,11 +43,11 @@ class Stock<Overload, Result(Arguments...)> {
         new c10::SafeKernelFunction(handle().getComputedKernelForDispatchKey(key));
   }
 
+  static const c10::SafeKernelFunction& kernel_for(bool is_cuda) { return *kernels[is_cuda]; }
+
   static Result call(bool is_cuda, c10::DispatchKeySet keys, Arguments... arguments) {
-    const c10::SafeKernelFunction& kernel = *kernels[is_cuda];
-    c10::Stack stack;
-    stack.reserve(sizeof...(arguments));
-    (stack.emplace_back(arguments), ...);
+    const c10::SafeKernelFunction& kernel = kernel_for(is_cuda);
+    c10::Stack stack = boxed(arguments...);
     try {
       kernel.callBoxed(kernel.opHandle(), keys, &stack);
     } catch (const c10::Error& error) {
@@ -95,6 +85,7 @@ class Stock<Overload, Result(Arguments...)> {
 };
 
 /// `Kernel::judge(arguments...)` gives a verdict and changes nothing; `Kernel::run` does the call.
+/// Where stock leaves ties open, `Kernel::ties(arguments...)` says which.
 template <class Overload, Operator& Owner, class Kernel, class Schema = typename Overload::schema>
 struct Hook;
 
@@ -103,14 +94,12 @@ struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the schema decides.
   static Result on_device(c10::DispatchKeySet keys, Arguments... arguments) {
     Operator& owner = composite_in_progress != nullptr ? *composite_in_progress : Owner;
+    const bool is_cuda = keys.has_backend(c10::BackendComponent::CUDABit);
     if (owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock) {
-      const Verdict verdict = Kernel::judge(arguments...);
-      owner.count(verdict);
-      if (verdict == Verdict::ours) return Kernel::run(arguments...);
+      return carry_out(Kernel::judge(arguments...), owner, is_cuda, keys, arguments...);
     }
     const Scoped inside(is_inside_stock, true);
-    return Stock<Overload>::call(keys.has_backend(c10::BackendComponent::CUDABit), keys,
-                                 arguments...);
+    return Stock<Overload>::call(is_cuda, keys, arguments...);
   }
 
   /// A composite's own kernel is a short cut for plain tensors. For the rest, and for all when it
@@ -120,16 +109,34 @@ struct Hook<Overload, Owner, Kernel, Result(Arguments...)> {
     if constexpr (!std::is_void_v<Kernel>) {
       if (Owner.is_on.load(std::memory_order_relaxed) && !is_inside_stock) {
         const Verdict verdict = Kernel::judge(arguments...);
-        if (verdict != Verdict::layout) {
-          Owner.count(verdict);
-          if (verdict == Verdict::ours) return Kernel::run(arguments...);
-          const Scoped inside(is_inside_stock, true);
-          return Stock<Overload>::call(false, keys, arguments...);
-        }
+        if (verdict != Verdict::layout) return carry_out(verdict, Owner, false, keys, arguments...);
       }
     }
     const Scoped in_progress(composite_in_progress, &Owner);
     return Stock<Overload>::call(false, keys, arguments...);
+  }
+
+ private:
+  static Result carry_out(Verdict verdict, Operator& owner, bool is_cuda, c10::DispatchKeySet keys,
+                          const Arguments&... arguments) {
+    Ties ties = Ties::fixed;
+    if constexpr (requires { Kernel::ties(arguments...); }) ties = Kernel::ties(arguments...);
+    if (verdict == Verdict::ours && ties != Ties::fixed && settings.is_strict)
+      verdict = Verdict::strict;
+    owner.count(verdict);
+    const auto run = [&]() -> Result {
+      if (verdict == Verdict::ours) return Kernel::run(arguments...);
+      const Scoped inside(is_inside_stock, true);
+      return Stock<Overload>::call(is_cuda, keys, arguments...);
+    };
+    if (!is_watched()) return run();
+    return run_watched<Result>({.owner = owner,
+                                .verdict = verdict,
+                                .ties = ties,
+                                .stock = Stock<Overload>::kernel_for(is_cuda),
+                                .keys = keys,
+                                .arguments = boxed(arguments...)},
+                               run);
   }
 };
 

@@ -17,8 +17,7 @@ namespace gemcut::torch_adapter {
 
 using StreamGetter = int (*)(std::int32_t device, void** stream);
 
-/// Found at run time, so that the adapter compiles with no CUDA header. Null in CPU and ROCm
-/// builds.
+/// Found at run time, so that the adapter compiles with no CUDA header. Null in CPU builds.
 inline StreamGetter stream_getter() {
   static const auto getter = []() -> StreamGetter {
     void* const library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
@@ -28,7 +27,10 @@ inline StreamGetter stream_getter() {
   return getter;
 }
 
-inline bool torch_has_cuda() { return stream_getter() != nullptr; }
+/// PyTorch's builds for AMD's GPUs call them `cuda` too.
+inline bool is_rocm_build = false;
+
+inline bool torch_has_cuda() { return !is_rocm_build && stream_getter() != nullptr; }
 
 /// OpenMP's threads don't survive a fork, and waiting for them would hang.
 inline bool is_forked_child = false;

@@ -204,6 +204,8 @@ class QuantileCall {
 /// Serves all four overloads: `q` a tensor or a number, with or without `out`.
 template <bool SkipsNan>
 struct Quantile {
+  static Ties ties(const auto&...) { return Ties::bits; }
+
   template <class Q, class... Out>
   static Verdict judge(const at::Tensor& input, const Q& q, QuantileCall::Dim dim, bool keepdim,
                        std::string_view interpolation, Out&... out) {

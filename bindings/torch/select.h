@@ -32,6 +32,11 @@ inline Verdict judge_row(const at::Tensor& input, std::int64_t dim, std::int64_t
 }
 
 struct Topk {
+  static Ties ties(const at::Tensor&, const c10::SymInt&, std::int64_t, bool, bool sorted,
+                   const auto&...) {
+    return sorted ? Ties::positions : Ties::unordered_positions;
+  }
+
   static Verdict judge(const at::Tensor& input, const c10::SymInt& k, std::int64_t dim, bool,
                        bool) {
     return judge_row(input, dim, k.expect_int(), input.dim() == 0 ? 1 : 0);
@@ -69,6 +74,8 @@ struct Topk {
 };
 
 struct KthValue {
+  static Ties ties(const auto&...) { return Ties::positions; }
+
   static Verdict judge(const at::Tensor& input, const c10::SymInt& k, std::int64_t dim,
                        bool keepdim, at::Tensor& values, at::Tensor& indices) {
     const Verdict verdict = judge_row(input, dim, k.expect_int(), 1);
@@ -88,6 +95,10 @@ struct KthValue {
 
 template <bool SkipsNan>
 struct Median {
+  static Ties ties(const at::Tensor& input, const auto&... dim_and_outs) {
+    return sizeof...(dim_and_outs) == 0 ? ties_among_values(input) : Ties::positions;
+  }
+
   static Verdict judge(const at::Tensor& input) {
     return input.numel() == 0 ? Verdict::arguments : judge_input(input);
   }

@@ -24,6 +24,8 @@ inline Verdict judge_input(const at::Tensor& input) {
 }
 
 struct Mode {
+  static Ties ties(const auto&...) { return Ties::most_frequent; }
+
   static Verdict judge(const at::Tensor& input, std::int64_t dim, bool /*keepdim*/) {
     return has_dim(input, dim) && length_along(input, dim) > 0 ? judge_input(input)
                                                                : Verdict::arguments;

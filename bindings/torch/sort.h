@@ -37,6 +37,10 @@ inline SortOptions options(std::int64_t dim, bool descending) {
 struct Sort {
   using Stable = std::optional<bool>;
 
+  static Ties ties(const at::Tensor& /*input*/, Stable stable, const auto&...) {
+    return stable.value_or(false) ? Ties::fixed : Ties::positions;
+  }
+
   static Verdict judge(const at::Tensor& input, Stable, std::int64_t dim, bool /*descending*/) {
     return judge_input(input, dim);
   }
@@ -82,6 +86,11 @@ struct Sort {
 
 /// Spares the values that stock sorts and throws away.
 struct Argsort {
+  static Ties ties(const at::Tensor& /*input*/, std::int64_t, bool) { return Ties::positions; }
+  static Ties ties(const at::Tensor& input, bool stable, std::int64_t, bool) {
+    return Sort::ties(input, stable);
+  }
+
   static Verdict judge(const at::Tensor& input, std::int64_t dim, bool /*descending*/) {
     return is_plain(input) ? judge_input(input, dim) : Verdict::layout;
   }
@@ -104,6 +113,8 @@ struct Argsort {
 
 /// Spares the indices, unless a gradient needs them.
 struct Msort {
+  static Ties ties(const at::Tensor& input) { return ties_among_values(input); }
+
   static Verdict judge(const at::Tensor& input) {
     return is_plain(input) && !needs_gradient(input) ? judge_tensor(input) : Verdict::layout;
   }

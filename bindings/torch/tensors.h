@@ -139,6 +139,11 @@ inline bool is_being_captured(const at::Tensor& tensor) {
          !detail::can_wait_for(device_for(tensor), Loans(tensor.device()).context().stream);
 }
 
+/// For results without indices: equal integers can't be told apart, but zeros and NaNs can.
+inline Ties ties_among_values(const at::Tensor& input) {
+  return input.is_floating_point() ? Ties::bits : Ties::fixed;
+}
+
 inline at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
   return new_tensor(sizes, c10::contiguous_strides(sizes), dtype, device);
 }

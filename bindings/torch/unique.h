@@ -33,6 +33,11 @@ struct UniqueCall {
     return is_being_captured(input) ? Verdict::capture : Verdict::ours;
   }
 
+  [[nodiscard]] Ties ties() const {
+    if (!input.is_floating_point()) return Ties::fixed;
+    return dim || is_consecutive ? Ties::bits : Ties::nan_entries;
+  }
+
   [[nodiscard]] UniqueResults run() const {
     // With a dim, stock's CPU kernel gives all three, and so does what torch.compile expects of it.
     const bool gives_all = dim && input.is_cpu();
@@ -83,6 +88,7 @@ struct UniqueCall {
 template <class Form>
 struct Unique {
   static Verdict judge(const auto&... arguments) { return Form::call(arguments...).judge(); }
+  static Ties ties(const auto&... arguments) { return Form::call(arguments...).ties(); }
   static auto run(const auto&... arguments) { return Form::call(arguments...).run(); }
 };
 

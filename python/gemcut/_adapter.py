@@ -1,6 +1,7 @@
 """Loads the PyTorch adapter, and calls it."""
 
 import ctypes
+from collections.abc import Callable
 
 from gemcut import _build, _core
 
@@ -11,10 +12,17 @@ _installed: ctypes.CDLL | None = None
 
 
 def switch(operator: str, on: bool) -> None:
-    global _installed
-    if _installed is None:
-        _installed = _install()
-    _installed.gemcut_switch(operator.encode(), ctypes.c_bool(on))
+    _adapter().gemcut_switch(operator.encode(), ctypes.c_bool(on))
+
+
+def configure(strict: bool, check: bool) -> None:
+    _adapter().gemcut_configure(ctypes.c_bool(strict), ctypes.c_bool(check))
+
+
+def observe(observer: Callable[..., None] | None, times: bool) -> None:
+    """The caller keeps `observer` alive. Does nothing before the adapter is installed."""
+    if _installed is not None:
+        _installed.gemcut_observe(observer and ctypes.py_object(observer), ctypes.c_bool(times))
 
 
 def counts() -> list[tuple[str, str, int]]:
@@ -23,6 +31,13 @@ def counts() -> list[tuple[str, str, int]]:
     if _installed is not None:
         _installed.gemcut_report_counts(_Report(lambda *row: rows.append(row)))
     return [(operator.decode(), verdict.decode(), count) for operator, verdict, count in rows]
+
+
+def _adapter() -> ctypes.CDLL:
+    global _installed
+    if _installed is None:
+        _installed = _install()
+    return _installed
 
 
 def _install() -> ctypes.CDLL:
@@ -36,7 +51,8 @@ def _install() -> ctypes.CDLL:
             f"could not load gemcut's PyTorch adapter; delete {path} to rebuild it: {error}"
         ) from None
     complaints: list[bytes] = []
-    adapter.gemcut_install(_Complain(complaints.append))
+    is_rocm = _build.import_torch().version.hip is not None
+    adapter.gemcut_install(ctypes.c_bool(is_rocm), _Complain(complaints.append))
     if complaints:
         raise RuntimeError(f"could not switch gemcut on: {complaints[0].decode(errors='replace')}")
     return adapter

@@ -37,12 +37,6 @@ def import_torch() -> ModuleType:
     return torch
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GEMCUT_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gemcut"
-
-
 def adapter_path() -> Path:
     """Where the adapter for the installed PyTorch and this gemcut is, or will be."""
     torch = import_torch()
@@ -51,7 +45,7 @@ def adapter_path() -> Path:
     digest = hashlib.sha256(repr((build, os.uname().machine, _FLAGS, _LIBRARIES)).encode())
     for source in sorted([*_core.ADAPTER_SOURCES.iterdir(), *_core.HEADERS.rglob("*.h")]):
         digest.update(source.read_bytes())
-    return cache_folder() / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}.so"
+    return _core.cache_folder() / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}.so"
 
 
 def ensure_adapter() -> Path:

@@ -1,16 +1,19 @@
 """The `gemcut` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import gemcut
-from gemcut import _build, _core, _operators
+from gemcut import _build, _core, _operators, _run
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options, unknown = _parser().parse_known_args(arguments)
+    if unknown:  # The command's own parser lists its options.
+        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         options.run(options)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
@@ -29,12 +32,17 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="command")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(parser=added)
+        return added
 
     command("info", "say what was built, what is in use and what is covered").set_defaults(
         run=_info
     )
     command("build", "compile the PyTorch adapter ahead of time").set_defaults(run=_build_adapter)
+
+    _add_run_options(command("run", "run a Python program with gemcut on"))
+    _add_tune_options(command("tune", "find the fastest variants for this machine"))
 
     bench = command("bench", "race stock PyTorch")
     bench.set_defaults(run=_bench)
@@ -59,8 +67,44 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_choice_of_operators(parser: argparse.ArgumentParser) -> None:
+    for option, summary in ("--only", "only these"), ("--exclude", "not these"):
+        summary += " operators or families, with commas between them"
+        parser.add_argument(option, action="append", metavar="NAMES", help=summary)
+
+
+def _add_run_options(run: argparse.ArgumentParser) -> None:
+    run.set_defaults(run=_run.launch)
+    _add_choice_of_operators(run)
+    for option, summary in {
+        "--report": "end with a table of calls, shapes, variants, times and fallbacks",
+        "--check": "also run stock on each call, and report differences",
+        "--strict": "leave to stock each call whose tie order it doesn't specify",
+        "--autotune": "tune each new shape class at first sight",
+    }.items():
+        run.add_argument(option, action="store_true", help=summary)
+    run.add_argument("--record", type=Path, metavar="FILE", help="save the shapes, for gemcut tune")
+    run.add_argument("-m", action="store_true", dest="is_module", help="the program is a module")
+    run.add_argument(
+        "program", nargs=argparse.REMAINDER, help="a script or a command, and its arguments"
+    )
+
+
+def _add_tune_options(tune: argparse.ArgumentParser) -> None:
+    tune.set_defaults(run=_tune)
+    _add_choice_of_operators(tune)
+    tune.add_argument(
+        "--shapes", type=Path, metavar="FILE", help="from gemcut run --record; default: a grid"
+    )
+    tune.add_argument("--device", choices=["cpu", "cuda"], help="default: each that there is")
+    tune.add_argument("--threads", type=int, help="CPU threads; default: as recorded, or PyTorch's")
+    tune.add_argument("--verbose", action="store_true", help="show every variant's time")
+
+
 def _info(_: argparse.Namespace) -> None:
     facts = {"gemcut": gemcut.__version__, **_core.describe(), "CMake prefix": str(_core.PREFIX)}
+    tuning = _core.tuning_file()
+    facts["tuning"] = str(tuning) if os.path.exists(tuning) else "none yet: gemcut tune"
     try:
         facts["PyTorch"] = str(_build.import_torch().__version__)
     except RuntimeError as error:
@@ -70,14 +114,20 @@ def _info(_: argparse.Namespace) -> None:
         facts["adapter"] = str(adapter) if adapter.exists() else "not compiled yet: gemcut build"
     for topic, text in facts.items():
         print(f"{topic + ':':17}{text}")
-    print(f"\n{'operator':13}{'family':10}dtypes")
+    print(f"\n{'operator':20}{'family':10}dtypes")
     for operator in _operators.OPERATORS:
-        print(f"{operator.name:13}{operator.family:10}{' '.join(operator.dtypes)}")
+        print(f"{operator.name:20}{operator.family:10}{' '.join(operator.dtypes)}")
 
 
 def _build_adapter(_: argparse.Namespace) -> None:
     with gemcut.enabled():  # Shows that it loads, too.
         print(_build.adapter_path())
+
+
+def _tune(options: argparse.Namespace) -> None:
+    from gemcut._tune import command  # Only this command needs its imports.
+
+    command.run(options)
 
 
 def _bench(options: argparse.Namespace) -> None:

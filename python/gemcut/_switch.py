@@ -1,13 +1,13 @@
 """Switching operators on and off, and counting what they did."""
 
 import contextlib
+import os
 import threading
-from collections.abc import Iterable, Iterator
-from typing import TypedDict
+from collections.abc import Iterator
+from typing import NoReturn, TypedDict
 
-from gemcut import _adapter, _operators
-
-Names = str | Iterable[str] | None
+from gemcut import _adapter, _build, _core, _observer, _operators, _settings
+from gemcut._settings import Names, Settings
 
 
 class OperatorStats(TypedDict):
@@ -16,29 +16,50 @@ class OperatorStats(TypedDict):
 
 
 _lock = threading.Lock()
-_switched_on: frozenset[str] = frozenset()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+_in_force = Settings()
 
 
-def enable(*, only: Names = None, exclude: Names = None) -> None:
+def enable(
+    *,
+    only: Names = None,
+    exclude: Names = None,
+    check: bool | None = None,
+    strict: bool | None = None,
+    autotune: bool | None = None,
+    **unknown: NoReturn,
+) -> None:
     """Run PyTorch's operators on gemcut's kernels, in every thread of this process.
 
-    `only` and `exclude` take names of operators or families, and replace any earlier choice.
+    `only` and `exclude` take names of operators or families. `check` also runs stock on each
+    call, and warns of differences. `strict` leaves to stock each call whose tie order stock
+    doesn't specify. `autotune` times the variants for each new shape class. These replace all
+    earlier settings; one that is left out comes from its variable, such as GEMCUT_CHECK.
+
     The first call for a PyTorch build compiles the adapter. If that fails it raises
     RuntimeError, and PyTorch stays as it was.
     """
-    _switch_to(_select(only, exclude))
+    _switch_to(_settings.resolve(only, exclude, check, strict, autotune, **unknown))
 
 
 def disable() -> None:
     """Leave every operator to stock PyTorch."""
-    _switch_to(frozenset())
+    _switch_to(Settings())
 
 
 def enabled(
-    *, only: Names = None, exclude: Names = None
+    *,
+    only: Names = None,
+    exclude: Names = None,
+    check: bool | None = None,
+    strict: bool | None = None,
+    autotune: bool | None = None,
+    **unknown: NoReturn,
 ) -> "contextlib._GeneratorContextManager[None]":
     """Like `enable`, for a `with` block or a decorated function; then restore the state before."""
-    return _switched_to(_select(only, exclude))
+    return _switched_to(_settings.resolve(only, exclude, check, strict, autotune, **unknown))
 
 
 def stats() -> dict[str, OperatorStats]:
@@ -55,25 +76,32 @@ def stats() -> dict[str, OperatorStats]:
     return result
 
 
-def _select(only: Names, exclude: Names) -> frozenset[str]:
-    chosen = _operators.NAMES if only is None else _operators.named(only)
-    return chosen if exclude is None else chosen - _operators.named(exclude)
-
-
-def _switch_to(operators: frozenset[str]) -> frozenset[str]:
-    """Returns the operators that were on."""
-    global _switched_on
+def _switch_to(settings: Settings) -> Settings:
+    """Returns those that were in force."""
+    global _in_force
+    if settings.operators:
+        _build.import_torch()  # Under `gemcut run` that switches gemcut on, so it comes first.
     with _lock:
-        before = _switched_on
-        for operator in before ^ operators:
-            _adapter.switch(operator, operator in operators)
-        _switched_on = operators
+        before = _in_force
+        # In this order, no operator that is being switched runs under the wrong settings.
+        for operator in before.operators - settings.operators:
+            _adapter.switch(operator, False)
+        if settings.operators:
+            _adapter.configure(strict=settings.strict, check=settings.check)
+            _observer.start()
+        if settings.autotune != before.autotune:
+            _core.set_autotuning(
+                _core.Autotuning.UNKNOWN_CLASSES if settings.autotune else _core.Autotuning.NONE
+            )
+        for operator in settings.operators - before.operators:
+            _adapter.switch(operator, True)
+        _in_force = settings
     return before
 
 
 @contextlib.contextmanager
-def _switched_to(operators: frozenset[str]) -> Iterator[None]:
-    before = _switch_to(operators)
+def _switched_to(settings: Settings) -> Iterator[None]:
+    before = _switch_to(settings)
     try:
         yield
     finally:

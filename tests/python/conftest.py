@@ -21,6 +21,11 @@ hypothesis.settings.load_profile("seeded")
 _needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: compiles with Inductor")
+    config.addinivalue_line("filterwarnings", "error:gemcut.*differs from stock")
+
+
 def pytest_addoption(parser):
     parser.addoption("--huge", action="store_true", help="run the tests that need tens of GiB")
 

@@ -5,6 +5,7 @@ import concurrent.futures
 import pytest
 import torch
 
+from every_operator import distinct
 from support import assert_same_bits, ours, peak_bytes, run_python
 
 # Between them these shapes reach each regime's kernels.
@@ -22,11 +23,6 @@ CALLS = {
 
 each_call = pytest.mark.parametrize("operator", CALLS)
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=str)
-
-
-def distinct(shape, device):
-    """No ties, so that stock's answer is ours."""
-    return (torch.randperm(torch.Size(shape).numel(), device=device) - 1000.0).view(shape)
 
 
 @each_call
