@@ -31,6 +31,7 @@ TEST_P(Sort, SmallCasesReachEveryVariant) {
     check({.dtype = DType::float16, .sizes = {2, length}, .form = Form::argsort});
   }
   check({.dtype = DType::int32, .sizes = {9000}, .data = Data::few_values});
+  check({.dtype = DType::bfloat16, .sizes = {20, 9}, .form = Form::values_only});
   check({.dtype = DType::uint32, .sizes = {5000}, .form = Form::by_key, .low_bits = 11});
   const std::vector<std::string_view> all = detail::sort_variants(device().kind);
   EXPECT_EQ(reached_, std::set(all.begin(), all.end()));
@@ -43,6 +44,44 @@ TEST_P(Sort, EveryDTypeAndKindOfData) {
         for (const bool descending : {false, true}) {
           check({.dtype = dtype, .sizes = sizes, .data = data, .descending = descending});
         }
+      }
+    }
+  }
+}
+
+TEST_P(Sort, KeysAloneKeepTheirBitsAndTheOrderOfTies) {
+  for (const DType dtype : kAllDTypes) {
+    for (const Data data : kAllData) {
+      for (const Sizes& sizes : {Sizes{19, 13}, Sizes{5003}}) {
+        check({.dtype = dtype,
+               .sizes = sizes,
+               .data = data,
+               .descending = static_cast<int>(data) % 2 == 0,
+               .form = Form::values_only});
+      }
+    }
+  }
+  for (const Data data : kAllData) {
+    check({.sizes = {100'003}, .data = data, .form = Form::values_only});
+  }
+  for (const DType dtype : {DType::int8, DType::float16, DType::float64}) {
+    check({.dtype = dtype,
+           .sizes = {100'003},
+           .data = Data::extremes,
+           .descending = true,
+           .form = Form::values_only});
+  }
+  check({.sizes = {70'001, 2}, .data = Data::random_bits, .dim = 0, .form = Form::values_only});
+}
+
+TEST_P(Sort, KeysAloneAroundEachSizeOfNetwork) {
+  for (std::int64_t power = 2; power <= 8192; power *= 2) {
+    for (const std::int64_t length : {power - 1, power, power + 1, power * 3 / 2}) {
+      for (const DType dtype : {DType::uint32, DType::float64}) {
+        check({.dtype = dtype,
+               .sizes = {length},
+               .data = Data::random_bits,
+               .form = Form::values_only});
       }
     }
   }

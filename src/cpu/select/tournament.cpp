@@ -47,8 +47,8 @@ void find_leading(std::span<const Bits> elements, const KeyCodec& codec, std::in
       kKeyCodec, k, workers, context, best.data());
 
   const Key limit = winners[best[k - 1]];
-  VectorKernels<Bits>::of(codec, isa_for(context))
-      .sort_words({reinterpret_cast<Word*>(best.data()), static_cast<std::size_t>(k)});
+  IntegerKernels<Word>::of(isa_for(context))
+      .sort({reinterpret_cast<Word*>(best.data()), static_cast<std::size_t>(k)});
 
   const Buffer<Bits> candidates(workers, k * heat);
   const Buffer<std::uint32_t> indices(workers, k * heat);

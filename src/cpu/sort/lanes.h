@@ -14,6 +14,33 @@ namespace gemcut::cpu {
 /// A tile's elements and words then stay in the L1 cache.
 inline constexpr int kMaxLaneLength = 256;
 
+/// The comparators that sort a tile of rows of one length.
+class LaneNetwork {
+ public:
+  LaneNetwork(int length, Allocator& allocator)
+      : size_(count_for(length)), scratch_(allocator, [this](Scratch::Cutter& cutter) {
+          comparators_ = cutter.take<Comparator>(static_cast<std::int64_t>(size_));
+        }) {
+    for_each_comparator(length, [next = comparators_](int low, int high) mutable {
+      *next++ = {.low = static_cast<std::uint16_t>(low * kNetworkLanes),
+                 .high = static_cast<std::uint16_t>(high * kNetworkLanes)};
+    });
+  }
+
+  [[nodiscard]] std::span<const Comparator> comparators() const { return {comparators_, size_}; }
+
+ private:
+  static std::size_t count_for(int length) {
+    std::size_t count = 0;
+    for_each_comparator(length, [&](int /*low*/, int /*high*/) { ++count; });
+    return count;
+  }
+
+  std::size_t size_;
+  Comparator* comparators_ = nullptr;
+  Scratch scratch_;
+};
+
 template <class Bits>
 class LaneSorter {
  public:
@@ -29,7 +56,7 @@ class LaneSorter {
   void sort(std::span<const Comparator> network) const {
     const auto size = static_cast<std::size_t>(length_) * kNetworkLanes;
     const bool is_exact = order_.make_words({elements_, size}, layout_, words_);
-    order_.kernels().run_network(network, words_);
+    order_.integers().run_network(network, words_);
     if (is_exact) return;
     for (unsigned lanes = unsettled_lanes(); lanes != 0; lanes &= lanes - 1) {
       sort_alone(std::countr_zero(lanes));
@@ -80,16 +107,7 @@ void order_in_lanes(const Rows& keys, const KeyCodec& codec, const Context& cont
   const Workers workers = Workers(context).at_most(count * length / kSortGrain);
   const RowOrder<Bits> order(codec, isa_for(context));
 
-  std::size_t size = 0;
-  for_each_comparator(length, [&](int /*low*/, int /*high*/) { ++size; });
-  Comparator* network = nullptr;
-  const Scratch network_scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-    network = cutter.take<Comparator>(static_cast<std::int64_t>(size));
-  });
-  for_each_comparator(length, [next = network](int low, int high) mutable {
-    *next++ = {.low = static_cast<std::uint16_t>(low * kNetworkLanes),
-               .high = static_cast<std::uint16_t>(high * kNetworkLanes)};
-  });
+  const LaneNetwork network(length, workers.allocator());
 
   Dealer tiles(ceil_div(count, kNetworkLanes), workers);
   workers.run([&](int /*worker*/) {
@@ -103,7 +121,7 @@ void order_in_lanes(const Rows& keys, const KeyCodec& codec, const Context& cont
       const auto rows = static_cast<int>(std::min<std::int64_t>(kNetworkLanes, count - first));
       const Tile<Bits, kNetworkLanes> tile(keys, first, rows, 1);
       tile.load(elements.data());
-      sorter.sort({network, size});
+      sorter.sort(network.comparators());
       use(tile, elements.data(), words.data(), sorter.layout());
     });
   });

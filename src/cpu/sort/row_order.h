@@ -22,13 +22,16 @@ class RowOrder {
   using Key = KeyOf<Bits>;
 
   RowOrder(const KeyCodec& codec, Isa isa)
-      : codec_(codec), kernels_(VectorKernels<Bits>::of(codec, isa)) {}
+      : codec_(codec),
+        kernels_(VectorKernels<Bits>::of(codec, isa)),
+        integers_(IntegerKernels<Word>::of(isa)) {}
 
   static WordLayout layout_for(std::size_t length) {
     return {.index_bits = bit_width((length - 1) | 1)};
   }
 
   [[nodiscard]] const VectorKernels<Bits>& kernels() const { return kernels_; }
+  [[nodiscard]] const IntegerKernels<Word>& integers() const { return integers_; }
   [[nodiscard]] const KeyCodec& codec() const { return codec_; }
 
   /// Fills `words`, unsorted. Returns whether their prefixes tell all keys apart.
@@ -46,7 +49,7 @@ class RowOrder {
   void find(std::span<const Bits> row, Word* words) const {
     const WordLayout layout = layout_for(row.size());
     const bool is_exact = make_words(row, layout, words);
-    kernels_.sort_words({words, row.size()});
+    integers_.sort({words, row.size()});
     if (!is_exact) settle(row.data(), {words, row.size()}, layout);
   }
 
@@ -108,12 +111,13 @@ class RowOrder {
       word = static_cast<Word>((key_of(word) - base) >> shift << layout.index_bits) |
              layout.index_in(word);
     }
-    kernels_.sort_words(run);
+    integers_.sort(run);
     if (shift != 0) settle(row, run, layout);
   }
 
   KeyCodec codec_;
   const VectorKernels<Bits>& kernels_;
+  const IntegerKernels<Word>& integers_;
 };
 
 }  // namespace gemcut::cpu

@@ -70,6 +70,19 @@ class Tile {
     });
   }
 
+  /// Writes elements that are in order already.
+  void store(const Rows& output, const Bits* elements) const {
+    const Offsets offsets = offsets_in(output);
+    Bits* const data = output.elements<Bits>();
+    const std::int64_t step = output.step;
+    const std::int64_t pitch = row_pitch_;
+    walk(output.is_interleaved(), [&](int row) {
+      return [from = elements + row * pitch, to = data + offsets[row], step](std::int64_t column) {
+        to[column * step] = from[column * ColumnPitch];
+      };
+    });
+  }
+
  private:
   using Offsets = std::array<std::int64_t, kMaxTileRows>;
 

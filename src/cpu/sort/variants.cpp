@@ -23,6 +23,9 @@ bool outnumbers_counts(const SortProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
+    {"key-network", fits_key_network, suits_key_network, sort_keys_by_network},
+    {"key-counting", fits_key_counting, suits_key_counting, sort_keys_by_counting},
+    {"key-quicksort", has_keys_alone, always, sort_keys_by_quicksort},
     {"network", fits_network, suits_network, sort_by_network},
     {"counting", fits_counting, suits_counting, sort_by_counting, outnumbers_counts},
     {"quicksort", fits_quicksort, always, sort_by_quicksort},

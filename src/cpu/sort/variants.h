@@ -10,6 +10,16 @@ Variants<SortProblem> sort_variants();
 /// Elements that make a thread worth waking: some 20 us of sorting.
 inline constexpr std::int64_t kSortGrain = 8192;
 
+/// Keys alone, which need no positions: many short rows, narrow keys, and rows of any length.
+bool fits_key_network(const SortProblem& problem);
+bool suits_key_network(const SortProblem& problem);
+void sort_keys_by_network(const SortProblem& problem, const Context& context);
+bool fits_key_counting(const SortProblem& problem);
+bool suits_key_counting(const SortProblem& problem);
+void sort_keys_by_counting(const SortProblem& problem, const Context& context);
+bool has_keys_alone(const SortProblem& problem);
+void sort_keys_by_quicksort(const SortProblem& problem, const Context& context);
+
 /// Many short rows.
 bool fits_network(const SortProblem& problem);
 void sort_by_network(const SortProblem& problem, const Context& context);

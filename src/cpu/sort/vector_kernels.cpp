@@ -6,7 +6,6 @@
 #define HWY_TARGET_INCLUDE "cpu/sort/vector_kernels.cpp"
 #include <hwy/foreach_target.h>
 // Highway's other headers must follow that one.
-#include <hwy/contrib/sort/vqsort-inl.h>
 #include <hwy/highway.h>
 
 #include "cpu/vector_keys-inl.h"
@@ -90,10 +89,6 @@ void make_words(std::span<const Bits> elements, const KeyCodec& codec,
   }
 }
 
-void sort_words(std::span<Word> words) {
-  hn::VQSortStatic(words.data(), words.size(), hwy::SortAscending());
-}
-
 std::uint64_t shared_prefixes(const Word* words, int count, int distance, int index_bits) {
   const hn::CappedTag<Word, kWordSlack> d;
   const auto prefix_mask = hn::Set(d, -(1 << index_bits));
@@ -108,25 +103,12 @@ std::uint64_t shared_prefixes(const Word* words, int count, int distance, int in
   return shared & (~std::uint64_t{0} >> (64 - count));
 }
 
-void run_network(std::span<const Comparator> network, Word* words) {
-  const hn::CappedTag<Word, kNetworkLanes> d;
-  for (const auto [low, high] : network) {
-    for (std::size_t lane = 0; lane < kNetworkLanes; lane += hn::Lanes(d)) {
-      const auto first = hn::Load(d, words + low + lane);
-      const auto second = hn::Load(d, words + high + lane);
-      hn::Store(hn::Min(first, second), d, words + low + lane);
-      hn::Store(hn::Max(first, second), d, words + high + lane);
-    }
-  }
-}
-
 template <class Bits, bool IsFloat>
 constexpr VectorKernels<Bits> kKernels{.is_sorted = is_sorted<Bits, IsFloat>,
                                        .measure = measure<Bits, IsFloat>,
                                        .make_words = make_words<Bits, IsFloat>,
-                                       .sort_words = sort_words,
-                                       .shared_prefixes = shared_prefixes,
-                                       .run_network = run_network};
+
+                                       .shared_prefixes = shared_prefixes};
 
 template <class Bits>
 const VectorKernels<Bits>& kernels_for(const KeyCodec& codec) {

@@ -7,6 +7,7 @@
 #include "core/key_codec.h"
 #include "core/key_prefix.h"
 #include "cpu/isa.h"
+#include "cpu/sort/integers.h"
 
 namespace gemcut::cpu {
 
@@ -15,15 +16,6 @@ using Word = std::int32_t;
 
 /// Arrays of words have room for this many more, so that vectors can run past their end.
 inline constexpr int kWordSlack = 16;
-
-/// Rows that a network sorts at once, each in its own lane.
-inline constexpr int kNetworkLaneBits = 4;
-inline constexpr int kNetworkLanes = 1 << kNetworkLaneBits;
-
-struct Comparator {
-  std::uint16_t low;
-  std::uint16_t high;
-};
 
 /// Word i gets the index `i >> lane_bits` in its low `index_bits` bits.
 struct WordLayout {
@@ -44,12 +36,9 @@ struct VectorKernels {
   void (*make_words)(std::span<const Bits> elements, const KeyCodec& codec,
                      const KeyPrefix<Key>& prefix, WordLayout layout, Word* words);
 
-  void (*sort_words)(std::span<Word> words);
   /// Bit i is set if `words[i]` and `words[i + distance]` share a prefix, for i below `count`
   /// <= 64.
   std::uint64_t (*shared_prefixes)(const Word* words, int count, int distance, int index_bits);
-  /// Each comparator orders two groups of `kNetworkLanes` words, lane by lane.
-  void (*run_network)(std::span<const Comparator> network, Word* words);
 };
 
 }  // namespace gemcut::cpu
