@@ -6,6 +6,7 @@
 #include "gemcut/error.h"
 #include "gemcut/extrema.h"
 #include "gemcut/random.h"
+#include "gemcut/sample.h"
 #include "gemcut/select.h"
 #include "gemcut/sets.h"
 #include "gemcut/sort.h"
