@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gemcut/context.h"
+#include "problems/census.h"
+
+namespace gemcut::cpu {
+
+void take_census(const CensusProblem& problem, const Context& context);
+
+}  // namespace gemcut::cpu
