@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(gemcut VERSION 0.1.0 LANGUAGES CXX)
 
+option(GEMCUT_PYTHON "Build the Python module for arrays; needs nanobind" OFF)
 option(GEMCUT_TESTS "Build the C++ tests" OFF)
 option(GEMCUT_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(GEMCUT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -49,6 +50,9 @@ install(EXPORT gemcut FILE gemcutConfig.cmake NAMESPACE gemcut:: DESTINATION lib
 install(FILES "${PROJECT_BINARY_DIR}/gemcutConfigVersion.cmake" DESTINATION lib/cmake/gemcut)
 install(DIRECTORY bindings/torch DESTINATION share/gemcut)
 
+if(GEMCUT_PYTHON)
+  add_subdirectory(bindings/dlpack)
+endif()
 if(GEMCUT_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -12,7 +12,7 @@ ARM_TESTS ?= -*.Seeded*:*Large*:*.Long*:*Million*:*.ManyRows*:*EachPowerOfTwo*:*
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 python := $(VENV)/bin/python
-tools := 'scikit-build-core>=0.11' cmake ninja
+tools := 'scikit-build-core>=0.11' 'nanobind>=2.10' cmake ninja
 need = command -v $(1) >/dev/null || { echo "gemcut needs $(2), and '$(1)' is not on PATH." >&2; exit 1; }
 
 .PHONY: demo test test-core test-sanitized test-python test-arm test-gpu coverage bench-cpp install install-tests lint
@@ -27,7 +27,7 @@ $(python):
 	$(PYTHON) -m venv $(VENV) || { rm -f $(python); \
 	  echo "gemcut needs Python's venv module (Debian: python3-venv)." >&2; exit 1; }
 
-$(VENV)/.gemcut-tools: | $(python)
+$(VENV)/.gemcut-tools: Makefile | $(python)
 	@$(call need,$(or $(firstword $(CXX)),c++),a C++20 compiler (Debian: g++))
 	$(python) -m pip install --quiet $(tools)
 	touch $@

@@ -1,9 +1,63 @@
 """Exact, faster kernels for PyTorch's operators: ``import gemcut; gemcut.enable()``.
 
+The same kernels are functions of any array that supports DLPack, such as `gemcut.sort`. Those need
+no PyTorch; `gemcut.sample` and `gemcut.distributed` import it when they are first used.
+
 Modules whose names begin with an underscore are internal.
 """
 
+import importlib as _importlib
+import typing as _typing
+
+from gemcut._arrays import (
+    argmax,
+    argmin,
+    argsort,
+    get_num_threads,
+    permutation,
+    quantile,
+    searchsorted,
+    set_num_threads,
+    sort,
+    sort_by_key,
+    topk,
+    tril,
+    triu,
+    unique_all,
+    unique_values,
+)
+from gemcut._sample import sample
 from gemcut._switch import disable, enable, enabled, stats
 
-__all__ = ["disable", "enable", "enabled", "stats"]
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "disable",
+    "enable",
+    "enabled",
+    "get_num_threads",
+    "permutation",
+    "quantile",
+    "sample",
+    "searchsorted",
+    "set_num_threads",
+    "sort",
+    "sort_by_key",
+    "stats",
+    "topk",
+    "tril",
+    "triu",
+    "unique_all",
+    "unique_values",
+]
 __version__ = "0.1.0"
+
+if _typing.TYPE_CHECKING:
+    from gemcut import distributed as distributed
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "distributed":
+            return _importlib.import_module("gemcut.distributed")
+        raise AttributeError(f"module 'gemcut' has no attribute {name!r}")

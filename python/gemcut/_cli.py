@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         help="N random calls, not the races",
     )
     bench.add_argument("--seed", type=int, default=0, help="of the sweep")
+    bench.add_argument("--arrays", action="store_true", help="race NumPy or CuPy on their arrays")
     bench.add_argument("--json", type=Path, metavar="FILE", help="save the results")
     bench.add_argument("--chart", type=Path, metavar="FILE", help="draw them, as .svg or .png")
     bench.add_argument("--load", type=Path, metavar="FILE", help="show saved results; run nothing")

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import socket
 import subprocess
 import sys
 
@@ -169,4 +170,16 @@ def run_python(*arguments, **environment):
         text=True,
         timeout=900,
         check=False,
+    )
+
+
+def run_ranks(count, *arguments):
+    """As torchrun does, on loopback."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", count]
+    address = ["--master-addr", "127.0.0.1", "--master-port", port]
+    return run_python(
+        *launcher, *address, *arguments, GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo"
     )

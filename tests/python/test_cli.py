@@ -39,6 +39,21 @@ def test_bench_prints_saves_and_draws(device, tmp_path, capsys):
     assert capsys.readouterr().out == printed
 
 
+def test_bench_races_sampling_and_arrays(device, tmp_path):
+    saved = tmp_path / "results.json"
+
+    def goals_of(*options):
+        assert main(["bench", "--device", device, *options, "--json", str(saved)]) == 0
+        (run,) = json.loads(saved.read_text())["runs"]
+        return {each["name"]: (each["goal"], each["stock_seconds"]) for each in run["results"]}
+
+    goal, stock_seconds = goals_of("--name", "sample-1-top-k")["sample-1-top-k"]
+    assert goal == pytest.approx(30 if device == "cpu" else stock_seconds / 25e-6)
+    keys = ["tiny-sort keys"] if device == "cpu" else []
+    names = ["randperm-50k", "tiny-sort", *keys, "tiny-topk", "tiny-max", "tiny-triu"]
+    assert list(goals_of("--arrays", "--name", "tiny-*", "randperm-50k")) == names
+
+
 def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
     monkeypatch.setattr("gemcut._bench.families.sort.reference", lambda _, x: (-x).sort())
     assert main(["bench", "--name", "tiny-sort"]) == 1

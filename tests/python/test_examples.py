@@ -24,6 +24,26 @@ def test_sampling_gives_the_same_text_with_gemcut_on(device, top_k, operators):
         assert f"'{operator}': {{'calls': 40, 'fallbacks': {{}}}}" in stats
 
 
+def test_each_request_of_a_batch_gets_its_own_text():
+    done = run_python(EXAMPLES / "sample_tokens.py")
+    assert done.returncode == 0, done.stderr
+    texts = [line.partition(": ")[2] for line in done.stdout.splitlines()]
+    assert len(set(texts)) == 4
+    assert all("The fastest way to sort" in text for text in texts)
+
+
+def test_the_numpy_example():
+    done = run_python(EXAMPLES / "rank_with_numpy.py")
+    assert done.stdout.splitlines()[:-1] == [
+        "best two: [[1, 3], [2, 3]]",
+        "worst first: [[2, 0, 1, 3], [1, 0, 3, 2]]",
+        "medians: [0.7        0.35000002]",
+        "labels by score: [3 5 7 7]",
+        "label counts: [1 1 2]",
+        "grades: [[1, 2, 0, 2], [1, 0, 2, 1]]",
+    ], done.stderr
+
+
 @pytest.mark.skipif(not shutil.which("cmake"), reason="no CMake")
 def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
     configure = ["cmake", "-S", EXAMPLES / "cpp", "-B", tmp_path, f"-Dgemcut_ROOT={_core.PREFIX}"]

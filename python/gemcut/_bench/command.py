@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 from collections.abc import Iterator
 
+import gemcut
 from gemcut import _build
 from gemcut._bench import progress, races, results, table
 from gemcut._bench.results import Run
@@ -28,6 +29,8 @@ def run(options: argparse.Namespace) -> None:
 def _sweep(options: argparse.Namespace) -> None:
     from gemcut._bench.sweep import command, results, table
 
+    if options.arrays:
+        raise ValueError("a sweep races PyTorch, so it takes no --arrays")
     families = command.families_for(options)
     sweeps = []
     for each in (
@@ -60,11 +63,12 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 def _race(options: argparse.Namespace) -> Iterator[Run]:
     chosen = races.select(options.family, options.name)
-    for device in _devices(options):
-        yield _race_on(device, chosen, with_peers=not options.no_peers)
+    needs_adapter = not options.arrays and any(race.family != "sample" for race in chosen)
+    for device in _devices(options, needs_adapter):
+        yield _race_on(device, chosen, options)
 
 
-def _devices(options: argparse.Namespace) -> list[str]:
+def _devices(options: argparse.Namespace, needs_adapter: bool = True) -> list[str]:
     """Also gets PyTorch ready."""
     if options.threads is not None and options.threads < 1:
         raise ValueError("--threads must be at least 1")
@@ -74,17 +78,20 @@ def _devices(options: argparse.Namespace) -> list[str]:
         raise RuntimeError("PyTorch sees no GPU")
     if options.threads:
         torch.set_num_threads(options.threads)
-    _build.ensure_adapter()
+    gemcut.set_num_threads(torch.get_num_threads())
+    if needs_adapter:
+        _build.ensure_adapter()
     return [options.device] if options.device else devices
 
 
-def _race_on(device: str, chosen: list[races.Race], with_peers: bool) -> Run:
+def _race_on(device: str, chosen: list[races.Race], options: argparse.Namespace) -> Run:
     from gemcut._bench import runner  # Imports PyTorch, which --load does without.
 
     with progress.bar(len(chosen)) as show:
         return runner.run_races(
             chosen,
             device,
-            with_peers,
+            not options.no_peers,
+            options.arrays,
             lambda race: show(chosen.index(race), f"{device} {race.name}"),
         )

@@ -19,6 +19,8 @@ def make(data: str, shape: tuple[int, ...], dtype: torch.dtype, device: str) -> 
     normal = torch.randn(shape, device=device, dtype=torch.promote_types(dtype, torch.float32))
     if kind == "masked":
         normal[normal < normal.topk(int(number)).values[..., -1:]] = -math.inf
+    elif kind == "peaked":  # As a language model's logits: a few likely tokens, and a long tail.
+        normal = 2 * normal + (normal - 2.5).relu().square() * 3
     elif kind == "relu":
         normal.relu_()
     elif kind != "normal":

@@ -25,6 +25,19 @@ class Contender:
     call: Callable[[Any], Any]
     inputs: Sequence[Any]
     setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    pool: Any = None  # CuPy's, if the call's memory comes from it.
+
+
+@dataclasses.dataclass
+class Heat:
+    """Two contenders that make one row of the results."""
+
+    name: str
+    family: str
+    goal: float
+    ours: Contender
+    rival: Contender
+    moved_bytes: int
 
 
 class Timing(NamedTuple):
@@ -87,6 +100,11 @@ def copy_bandwidth(device: str) -> float:
 def peak_bytes(contender: Contender, device: str) -> int:
     """The most memory that one call adds, its results included."""
     with contender.setting():
+        if pool := contender.pool:
+            pool.free_all_blocks()
+            before = pool.total_bytes()
+            contender.call(contender.inputs[0])
+            return int(pool.total_bytes() - before)
         if device == "cuda":
             torch.cuda.reset_peak_memory_stats()
             before = torch.cuda.memory_allocated()

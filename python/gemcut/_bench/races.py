@@ -33,7 +33,10 @@ class Race:
         text = self.cpu_shape if device == "cpu" else self.cuda_shape
         return tuple(int(size) for size in text.split("x"))
 
-    def goal(self, device: str, instruction_set: str) -> float:
+    def goal(self, device: str, instruction_set: str, stock_seconds: float) -> float:
+        """As a speed-up, though the table may give it as a time."""
+        if device != "cpu" and self.cuda_goal.endswith("us"):
+            return stock_seconds * 1e6 / float(self.cuda_goal.removesuffix("us"))
         if device != "cpu":
             return float(self.cuda_goal)
         is_lowered = self.family == "sort" and instruction_set != "avx512"
@@ -41,14 +44,17 @@ class Race:
 
 
 def covered() -> list[Race]:
-    """The races of the operators that gemcut has; the table also holds those of planned ones."""
+    """The races of PyTorch's operators that gemcut has."""
+    return [race for race in _table() if race.operator in _operators.NAMES]
+
+
+def _table() -> list[Race]:
     with Path(__file__).with_name("races.tsv").open(encoding="utf-8", newline="") as table:
-        races = [Race(**row) for row in csv.DictReader(table, delimiter="\t")]
-    return [race for race in races if race.operator in _operators.NAMES]
+        return [Race(**row) for row in csv.DictReader(table, delimiter="\t")]
 
 
 def select(families: Sequence[str], names: Sequence[str]) -> list[Race]:
-    races = covered()
+    races = covered() + [race for race in _table() if race.family == "sample"]
     for field, patterns in (("family", families), ("name", names)):
         known = list(dict.fromkeys(getattr(race, field) for race in races))
         wanted = set() if patterns else set(known)

@@ -6,21 +6,29 @@ import torch
 
 import gemcut
 from gemcut import _core
-from gemcut._bench import inputs, measure, peers
+from gemcut._bench import arrays, inputs, measure, peers, sampling
 from gemcut._bench.calls import Call, compile_call
 from gemcut._bench.races import Race
 from gemcut._bench.results import Result, Run
 
 
 def run_races(
-    races: Sequence[Race], device: str, with_peers: bool, announce: Callable[[Race], None]
+    races: Sequence[Race],
+    device: str,
+    with_peers: bool,
+    on_arrays: bool,
+    announce: Callable[[Race], None],
 ) -> Run:
     instruction_set = _core.describe()["instruction set"]
+    hardware = measure.hardware(device)
+    if on_arrays:
+        library = arrays.library_for(device)
+        hardware += f" against {library.__name__} {library.__version__}"
     rivals = peers.installed(device) if with_peers else []
     with gemcut.enabled(only=()):
         run = Run(
             device=device,
-            hardware=measure.hardware(device),
+            hardware=hardware,
             gemcut_version=gemcut.__version__,
             torch_version=str(torch.__version__),
             copy_bytes_per_second=measure.copy_bandwidth(device),
@@ -28,28 +36,45 @@ def run_races(
         )
         for race in races:
             announce(race)
-            run.results.append(_run_race(race, run, race.goal(device, instruction_set), rivals))
+            rotation = inputs.rotation(race.data, race.shape(device), race.dtype, device)
+            if not on_arrays:
+                run.results.append(_run_race(race, rotation, run, instruction_set, rivals))
+            elif race.family != "sample":
+                run.results += [_run_heat(heat, race, run) for heat in arrays.heats(race, rotation)]
+    if not run.results:
+        raise ValueError("none of these races has a spelling for arrays")
     return run
 
 
-def _run_race(race: Race, run: Run, goal: float, rivals: Sequence[str]) -> Result:
-    shape = race.shape(run.device)
-    rotation = inputs.rotation(race.data, shape, race.dtype, run.device)
-    moved_bytes = _check(race, rotation[0])
-    stock = measure.Contender(compile_call(race, run.device), rotation)
-    ours = measure.Contender(stock.call, rotation, gemcut.enabled)
-    seconds, stock_seconds = measure.seconds_per_call([ours, stock], run.device)
+def _run_race(
+    race: Race, rotation: list[torch.Tensor], run: Run, instruction_set: str, rivals: Sequence[str]
+) -> Result:
+    if race.family == "sample":
+        ours, stock, moved_bytes = sampling.contenders(race, rotation)
+        rivals = []
+    else:
+        moved_bytes = _check(race, rotation[0])
+        stock = measure.Contender(compile_call(race, run.device), rotation)
+        ours = measure.Contender(stock.call, rotation, gemcut.enabled)
+    result = _run_heat(measure.Heat(race.name, race.family, 1, ours, stock, moved_bytes), race, run)
+    result.goal = race.goal(run.device, instruction_set, result.stock_seconds)
+    result.peers = {peer: peers.seconds_per_call(peer, race, rotation) for peer in rivals}
+    return result
+
+
+def _run_heat(heat: measure.Heat, race: Race, run: Run) -> Result:
+    seconds, stock_seconds = measure.seconds_per_call([heat.ours, heat.rival], run.device)
     return Result(
-        name=race.name,
-        family=race.family,
-        shape=list(shape),
-        goal=goal,
+        name=heat.name,
+        family=heat.family,
+        shape=list(race.shape(run.device)),
+        goal=heat.goal,
         seconds=seconds,
         stock_seconds=stock_seconds,
-        bandwidth_share=moved_bytes / seconds / run.copy_bytes_per_second,
-        peak_bytes=measure.peak_bytes(ours, run.device),
-        stock_peak_bytes=measure.peak_bytes(stock, run.device),
-        peers={peer: peers.seconds_per_call(peer, race, rotation) for peer in rivals},
+        bandwidth_share=heat.moved_bytes / seconds / run.copy_bytes_per_second,
+        peak_bytes=measure.peak_bytes(heat.ours, run.device),
+        stock_peak_bytes=measure.peak_bytes(heat.rival, run.device),
+        peers={},
     )
 
 
