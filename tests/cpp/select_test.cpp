@@ -149,6 +149,8 @@ TEST_P(Select, SmallCasesReachEveryVariant) {
     check_all({.rows = 2, .length = length, .data = Data::clusters});
   }
   check({.ask = Ask::median, .rows = 1, .length = 150'001, .dtype = DType::int16});
+  check({.ask = Ask::median, .rows = 1, .length = 200'001});
+  check_all({.rows = 5, .length = 64, .data = Data::clusters});
   const std::vector<std::string_view> all = detail::select_variants(device().kind);
   EXPECT_EQ(reached_, std::set(all.begin(), all.end()));
 }
@@ -167,6 +169,25 @@ TEST_P(Select, LengthsAroundEachThreshold) {
   for (std::int64_t power = 64; power <= 32768; power *= 2) {
     for (const std::int64_t length : {power - 1, power, power + 1}) {
       check_all({.rows = 2, .length = length, .dtype = DType::float16});
+    }
+  }
+}
+
+TEST_P(Select, FewOfShortRowsAndTheirMedians) {
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::int32}) {
+    for (const Data data : kAllData) {
+      for (const auto& [length, k] :
+           {std::pair{8, 8}, {32, 2}, {40, 3}, {256, 8}, {264, 9}, {512, 16}}) {
+        check({.ask = k % 2 == 0 ? Ask::largest : Ask::smallest,
+               .rows = 9,
+               .length = length,
+               .k = k,
+               .dtype = dtype,
+               .data = data});
+      }
+      for (const std::int64_t length : {2, 7, 18, 31, 32}) {
+        check({.ask = Ask::nanmedian, .rows = 9, .length = length, .dtype = dtype, .data = data});
+      }
     }
   }
 }
@@ -218,6 +239,7 @@ TEST_P(Select, RowsThatNeedSeveralLevels) {
   for (const std::int64_t length : {1 << 20, (1 << 20) + 1}) {
     check({.ask = Ask::largest, .rows = 1, .length = length, .k = 300, .data = Data::ascending});
   }
+  check({.ask = Ask::quantile, .rows = 1, .length = 4'200'000, .k = 5, .data = Data::few_values});
   check({.ask = Ask::median, .rows = 2, .length = 300'000, .data = Data::random_bits});
   check({.ask = Ask::largest, .rows = 1, .length = 3'000'000, .k = 4000, .dtype = DType::bfloat16});
 }

@@ -2,7 +2,7 @@
 // can't overflow, however the wanted elements are spread, and turn into positions with one scan.
 #pragma once
 
-#include "cuda/intrinsics.cuh"
+#include "cuda/block_sums.cuh"
 #include "problems/bracket.h"
 
 namespace gemcut::cuda {
@@ -155,17 +155,6 @@ class Marker {
   SharedTally tally_ = SharedTally::empty();
 };
 
-/// The sum of `value` over the block's lower threads. Holds two barriers.
-__device__ __forceinline__ std::uint32_t block_sum_below(std::uint32_t value) {
-  __shared__ std::uint32_t of_warps[kMaxBlockThreads / kWarpSize];
-  const std::uint32_t in_warp = warp_running_sum(value);
-  if (lane_index() == kWarpSize - 1) of_warps[warp_index()] = in_warp;
-  __syncthreads();
-  const std::uint32_t earlier = lane_index() < warp_index() ? of_warps[lane_index()] : 0;
-  __syncthreads();
-  return shuffle_from(warp_running_sum(earlier), kWarpSize - 1) + in_warp - value;
-}
-
 /// The block writes the indices of the `total` marks in [begin, end) to `indices`, in order.
 __device__ __forceinline__ void list_marks(const std::uint8_t* marks, std::uint32_t begin,
                                            std::uint32_t end, std::uint32_t total,
@@ -180,7 +169,7 @@ __device__ __forceinline__ void list_marks(const std::uint8_t* marks, std::uint3
     const uint4 batch = batches[i];
     count += __popc(batch.x) + __popc(batch.y) + __popc(batch.z) + __popc(batch.w);
   }
-  const std::uint32_t before = block_sum_below(count);
+  const std::uint32_t before = sum_over_block(count).before;
   if (total > (end - begin) / 16) {
     // So many that a warp does better to take its threads' shares together, a lane to a mark.
     const auto* const words = reinterpret_cast<const LaneMask*>(marks);

@@ -153,11 +153,15 @@ class Task {
       const std::uint32_t position =
           problem_.question.takes_last_nan() ? tally.last_nan : tally.first_nan;
       const Found<Bits> nan{*list_.address(position), position};
-      if (thread_index() == 0) answers().write(answer(), nan, nan, 0);
+      if (thread_index() == 0) write(nan, nan, 0);
       return {};
     }
     const Target ranks = window(tally);
     return {{ranks.lower - tally.below, ranks.upper - tally.below, ranks.weight}, tally.inside};
+  }
+
+  __device__ void write(Found<Bits> lower, Found<Bits> upper, double weight) const {
+    answers().write(answer(), lower, upper, weight);
   }
 
   /// Sorts the marked elements and writes the answers.
@@ -218,7 +222,7 @@ class Task {
       for (int rank = team.rank; rank <= ranks.upper; rank += team.size())
         row.write(rank, at(rank));
     } else if (team.rank == 0) {
-      row.write(answer(), at(ranks.lower), at(ranks.upper), ranks.weight);
+      write(at(ranks.lower), at(ranks.upper), ranks.weight);
     }
   }
 
@@ -298,12 +302,9 @@ __global__ __launch_bounds__(kMaxBracketThreads,
   }
   if (task.is_nan(tally) || count == 0) return;
 
-  __shared__ std::uint32_t before;
   std::uint32_t own = 0;
   for (unsigned i = threadIdx.x; i < tile; i += blockDim.x) own += counts[i];
-  own += block_sum_below(own);
-  if (threadIdx.x == blockDim.x - 1) before = own;
-  __syncthreads();
+  const std::uint32_t before = sum_over_block(own).total;
   std::uint32_t* const next = level.next_positions + std::int64_t{index} * level.capacity + before;
   list_marks(task.marks(), begin, end, count, next);
   if (list.positions == nullptr) return;

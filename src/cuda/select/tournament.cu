@@ -141,7 +141,7 @@ class Final {
       if (first + i < heats_.count && limit.admits(static_cast<Key>(winners[first + i]), first + i))
         own |= 1U << i;
     }
-    for (int* next = chosen_ + block_sum_below(__popc(own)); own != 0; own &= own - 1) {
+    for (int* next = chosen_ + sum_over_block(__popc(own)).before; own != 0; own &= own - 1) {
       *next++ = first + __ffs(own) - 1;
     }
     __syncthreads();
@@ -173,7 +173,7 @@ class Final {
         if (first + i < length && limit.admits(problem_.codec.encode(group.elements[i]), heat))
           own |= 1U << i;
       }
-      const auto before = static_cast<int>(block_sum_below(__popc(own)));
+      const auto before = sum_over_block(__popc(own)).before;
       if (thread_index() == threads_ - 1) added = before + __popc(own);
       __syncthreads();
       if (count + added > kCandidateItems * threads_) {

@@ -10,10 +10,28 @@ bool is_topk(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading;
 }
 
+/// A thread that walks along a long row of its own shares no load with its neighbours.
+bool suits_middle(const SelectProblem& problem) {
+  return problem.keys.is_interleaved() || problem.keys.length * problem.keys.width <= 64;
+}
+
+/// A lane has room for 32 elements. Small integers differ only in the bits that a word gives up.
+bool suits_leaders(const SelectProblem& problem) {
+  return problem.keys.length >= 16 && (problem.codec.is_float() || problem.keys.width == 2);
+}
+
 /// Shorter rows leave most of a warp idle, and the longer the row, the more a network costs.
 bool suits_extraction(const SelectProblem& problem) {
   const std::int64_t length = problem.keys.length;
   return length > 64 && problem.question.answers <= std::min<std::int64_t>(3 + length / 80, 12);
+}
+
+/// A warp orders the bin of each rank, which in a short row is most of the work. Integers
+/// often tie so much that it would be sorted after all.
+bool suits_binning(const SelectProblem& problem) {
+  const Rows& keys = problem.keys;
+  const bool ties_little = problem.codec.is_float() && (keys.width == 4 || keys.length <= 8192);
+  return ties_little && keys.length > 256 * (problem.question.answers + 1);
 }
 
 /// A bracket pays once it leaves only a small part of a long enough row to sort.
@@ -31,6 +49,14 @@ bool suits_bracket(const SelectProblem& problem) {
   return is_topk(problem) ? 5 * answers <= 3 * problem.keys.length : answers <= 8;
 }
 
+/// With more tasks than that, or shorter rows, one block does all of a bracket's work in one
+/// launch.
+bool suits_sifting(const SelectProblem& problem) {
+  const Rows& keys = problem.keys;
+  const std::int64_t answers = problem.question.answers;
+  return answers <= 12 && keys.length > (keys.count * answers < 256 ? 1 << 15 : 1 << 17);
+}
+
 bool may_repay_brackets(const SelectProblem& problem) {
   return problem.keys.length > 256 && (is_topk(problem) || problem.question.answers <= 32);
 }
@@ -40,15 +66,20 @@ bool wants_much_of_long_rows(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {"middle", fits_middle, suits_middle, select_middle},
+    {"leaders", fits_leaders, suits_leaders, select_leaders},
     {"extraction", fits_extraction, suits_extraction, select_by_extraction},
+    {"binning", fits_binning, suits_binning, select_by_binning},
     {"network", fits_select_network, suits_network, select_by_network},
     {"tournament", fits_tournament, suits_tournament, select_by_tournament},
+    {"sifting", fits_sifting, suits_sifting, select_by_sifting, may_repay_brackets},
     {"bracket", fits_bracket, suits_bracket, select_by_bracket, may_repay_brackets},
     {"sort", always, always, select_by_sorting},
     {"radix-small", always, never, tiled<select_by_radix, TileSize::small>,
      wants_much_of_long_rows},
     {"radix-large", always, never, tiled<select_by_radix, TileSize::large>,
      wants_much_of_long_rows},
+    {"tight-sifting", fits_sifting, never, select_by_tight_sifting, never},
     {"tight-bracket", fits_bracket, never, select_by_tight_bracket, never},
 });
 
