@@ -178,6 +178,42 @@ class Reducer {
       state = operation.along(std::span(data + *offsets++, length), positions);
   }
 
+  /// Short segments are better packed into one run, which they are if their positions go on.
+  [[nodiscard]] bool joins_segments() const {
+    const Rows& positions = input_.positions;
+    return input_.rows.length < kLeastBlockLength * 2 && input_.segments.count > 1 &&
+           positions.batch_rank == 1 &&
+           positions.batches[0].stride == positions.length * positions.step;
+  }
+
+  State along_joined(const Element* row, Range piece,
+                     std::span<Element, kBufferSize> buffer) const {
+    constexpr int kMaxSegments = 256;
+    const std::int64_t length = input_.rows.length;
+    const std::int64_t step = input_.rows.step;
+    const std::int64_t most = std::min<std::int64_t>(kBufferSize / length, kMaxSegments);
+    std::array<std::int64_t, kMaxSegments> offsets;
+    State state{};
+    for (std::int64_t first = piece.begin; first < piece.end;) {
+      const std::int64_t segment = first / length;
+      const std::int64_t end = std::min((segment + most) * length, piece.end);
+      const auto count = static_cast<int>(ceil_div(end, length) - segment);
+      input_.segments.offsets(segment, count, offsets.data());
+      for (int i = 0; i < count; ++i) {
+        if (step == 1) {
+          std::copy_n(row + offsets[i], length, &buffer[i * length]);
+        } else {
+          gather(row + offsets[i], step, length, &buffer[i * length]);
+        }
+      }
+      const State own = operation_.along(buffer.subspan(first - segment * length, end - first),
+                                         input_.positions_from(0, first));
+      state = first == piece.begin ? own : operation_.merge(state, own);
+      first = end;
+    }
+    return state;
+  }
+
   void reduce_tile(std::int64_t first_row, std::span<State> states, Range piece) const {
     const Rows& rows = input_.rows;
     const auto* const data = rows.elements<const Element>();
@@ -229,6 +265,9 @@ class Reducer {
     };
     if (walk_ == ReductionWalk::staged) {
       for_each_run(piece, std::min(kBufferSize / tile_rows_, Operation::kMaxBlockLength), staged);
+    } else if (joins_segments()) {
+      for (int row = 0; row < count; ++row)
+        states[row] = along_joined(data + offsets[row], piece, buffer);
     } else {
       for_each_run(piece, step == 1 ? rows.length : kBufferSize, along);
     }

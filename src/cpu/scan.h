@@ -11,6 +11,8 @@
 //   sheet_rows()                 how many successive rows lie evenly spaced in every operand
 //   emit_across(cursor, column, states)
 //                                writes one column of successive rows of a sheet
+//   emit_rows(cursor, count, length)
+//                                writes successive rows of a sheet, whole
 #pragma once
 
 #include <algorithm>
@@ -38,6 +40,8 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
   // Fewer interleaved rows take turns at as many columns as stay in that cache.
   constexpr std::int64_t kLeastRowsAcross = 8;
   constexpr std::int64_t kTurnColumns = 128;
+  // Finding such a row takes longer than scanning it.
+  constexpr std::int64_t kShortRow = 96;
 
   const Workers workers =
       Workers(context).at_most(rows.count * rows.length / scaled(kGrain, tile_size));
@@ -46,7 +50,8 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
       is_across ? std::clamp<std::int64_t>(ceil_div(rows.count, workers.size()), 16,
                                            std::min(tile, kMaxTileRows))
                 : std::clamp<std::int64_t>(tile / rows.length, 1, kMaxTileRows);
-  const std::int64_t sheet_rows = is_across ? operation.sheet_rows() : rows.count;
+  const bool is_short = !is_across && rows.length <= kShortRow && least_pieces == 1;
+  const std::int64_t sheet_rows = is_across || is_short ? operation.sheet_rows() : rows.count;
   const std::int64_t sheet_tiles = ceil_div(sheet_rows, tile_rows);
   const std::int64_t tiles = rows.count / sheet_rows * sheet_tiles;
   const std::int64_t piece_length =
@@ -93,6 +98,8 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
       const std::int64_t in_sheet = task % tiles % sheet_tiles * tile_rows;
       const std::int64_t first_row = task % tiles / sheet_tiles * sheet_rows + in_sheet;
       const std::int64_t count = std::min(tile_rows, sheet_rows - in_sheet);
+      if (is_short && pieces == 1)
+        return operation.emit_rows(operation.cursor(first_row), count, rows.length);
       const Range columns = columns_of(piece);
       for (std::int64_t i = 0; i < count; ++i) states[i] = state_before(first_row + i, piece);
       if (is_across && count >= kLeastRowsAcross) {

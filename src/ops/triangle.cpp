@@ -1,6 +1,7 @@
 #include "gemcut/triangle.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/checks.h"
 #include "core/rows.h"
@@ -73,6 +74,27 @@ TriangleProblem make_problem(const View& input, const View& output, bool is_in_p
   return problem;
 }
 
+/// The rows and columns that hold all the zeros, and the diagonal as they number it. A dimension is
+/// cut only if that at least halves it, since whole lines are aligned and run into each other.
+std::pair<View, std::int64_t> corner_to_zero(const View& matrices, int side,
+                                             std::int64_t diagonal) {
+  const int row_dim = matrices.rank() - 2;
+  const int column_dim = matrices.rank() - 1;
+  Dims sizes = matrices.sizes();
+  diagonal = std::clamp(diagonal, -sizes[row_dim], sizes[column_dim]);
+  // The zeros lie at the start of one dimension and the end of the other.
+  const int leading_dim = side > 0 ? column_dim : row_dim;
+  const int trailing_dim = side > 0 ? row_dim : column_dim;
+  const std::int64_t reach = std::max<std::int64_t>(sizes[trailing_dim] - 1 + side * diagonal, 0);
+  if (2 * reach <= sizes[leading_dim]) sizes[leading_dim] = reach;
+  const std::int64_t skipped = 2 * reach <= sizes[trailing_dim] ? sizes[trailing_dim] - reach : 0;
+  sizes[trailing_dim] -= skipped;
+  const std::int64_t offset = reach > 0 ? skipped * matrices.strides()[trailing_dim] : 0;
+  return {View(static_cast<std::byte*>(matrices.data()) + offset * size_of(matrices.dtype()),
+               matrices.dtype(), sizes, matrices.strides(), matrices.device()),
+          diagonal + side * skipped};
+}
+
 void keep_triangle(std::string_view op, const View& input, const View& output, int side,
                    std::int64_t diagonal, const Context& context) {
   require(input.rank() >= 2, op, "the input must have at least two dimensions");
@@ -82,9 +104,14 @@ void keep_triangle(std::string_view op, const View& input, const View& output, i
                            output.device() == input.device();
   check_operands(op, {is_in_place ? nullptr : &input}, {&output});
   require_device(op, input.device());
-  if (input.element_count() == 0) return;
-  run_variant(variants_for(input.device().kind),
-              make_problem(input, output, is_in_place, side, diagonal), context);
+  const auto solve = [&](const View& from, const View& to, std::int64_t own_diagonal) {
+    if (to.element_count() == 0) return;
+    run_variant(variants_for(to.device().kind),
+                make_problem(from, to, is_in_place, side, own_diagonal), context);
+  };
+  if (!is_in_place) return solve(input, output, diagonal);
+  const auto [corner, own_diagonal] = corner_to_zero(output, side, diagonal);
+  solve(corner, corner, own_diagonal);
 }
 
 }  // namespace

@@ -157,7 +157,8 @@ class Probe {
 
   [[nodiscard]] GEMCUT_PORTABLE bool counts(const SearchProblem& problem, Bits boundary) const {
     if constexpr (!IsFloat) {
-      const KeyOf<Bits> extended = static_cast<std::make_signed_t<Bits>>(boundary);
+      const auto extended =
+          static_cast<KeyOf<Bits>>(static_cast<std::make_signed_t<Bits>>(boundary));
       return (extended ^ static_cast<KeyOf<Bits>>(problem.codec.flip)) < bound_;
     } else if constexpr (sizeof(Bits) >= 4) {
       using Real = std::conditional_t<sizeof(Bits) == 8, double, float>;

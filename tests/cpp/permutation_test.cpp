@@ -135,18 +135,19 @@ class Permutation : public OnEachDevice {
       output = blank;
       EXPECT_EQ(randperm(output.upload(device()), state, context), expected.next);
     };
-    reached_.merge(
-        on_every_kernel(detail::permutation_variants(device().kind), device(), 1 + n % 4, run, [&] {
-          output.download();
-          Order actual(n);
-          Array with_gaps = blank;
-          for (std::int64_t i = 0; i < n; ++i) {
-            actual[i] = static_cast<std::int64_t>(number_in(dtype, output.get(i)));
-            with_gaps.set(i, output.get(i));
-          }
-          EXPECT_TRUE(actual == expected.order);
-          EXPECT_TRUE(output.uploaded_equals(with_gaps));
-        }));
+    reached_.merge(on_every_kernel(detail::permutation_variants(device().kind), device(),
+                                   static_cast<int>(1 + n % 4), run, [&] {
+                                     output.download();
+                                     Order actual(n);
+                                     Array with_gaps = blank;
+                                     for (std::int64_t i = 0; i < n; ++i) {
+                                       actual[i] = static_cast<std::int64_t>(
+                                           number_in(dtype, output.get(i)));
+                                       with_gaps.set(i, output.get(i));
+                                     }
+                                     EXPECT_TRUE(actual == expected.order);
+                                     EXPECT_TRUE(output.uploaded_equals(with_gaps));
+                                   }));
     return expected.has_ties;
   }
 

@@ -278,6 +278,7 @@ class Mode : public Sets {
 TEST_P(Mode, SmallCasesReachEveryVariant) {
   for (const DType dtype : kOneDTypePerWidth) {
     check({.dtype = dtype, .sizes = {21, 40}, .span = 9}, 1);
+    check({.dtype = dtype, .sizes = {5, 70}, .span = 3}, 0);
     check({.dtype = dtype, .sizes = {600, 3}, .data = Data::extremes}, 0);
   }
   expect_all_reached(detail::mode_variants(device().kind));
@@ -285,12 +286,14 @@ TEST_P(Mode, SmallCasesReachEveryVariant) {
 
 TEST_P(Mode, EveryDTypeAndKindOfData) {
   for (const DType dtype : kAllDTypes) {
-    for (const Data data : kAllData) check({.dtype = dtype, .sizes = {19, 50}, .data = data}, 1);
+    for (const Data data : kAllData) {
+      for (const int dim : {0, 1}) check({.dtype = dtype, .sizes = {12, 50}, .data = data}, dim);
+    }
   }
 }
 
 TEST_P(Mode, LengthsAroundEachThreshold) {
-  for (const std::int64_t size : {1, 8, 24, 256, 1024, 2048, 8192, 16'384, 70'000}) {
+  for (const std::int64_t size : {1, 8, 12, 24, 256, 1024, 2048, 8192, 16'384, 70'000}) {
     for (const std::int64_t length : {size, size + 1}) {
       check({.sizes = {2, length},
              .span = static_cast<std::uint64_t>(length % 2 == 0 ? length : 4 * length)},
@@ -364,10 +367,9 @@ class Search : public Sets {
                       Array& sorter) {
     Keys keys;
     for (std::int64_t first = 0; first < boundaries.size(); first += length) {
-      std::vector<std::tuple<long double, std::uint64_t, std::int64_t>> row;
+      std::vector<std::tuple<long double, std::uint64_t, std::int64_t>> row(length);
       for (std::int64_t i = 0; i < length; ++i) {
-        row.emplace_back(sort_key_in(dtype, boundaries.get(first + i)), boundaries.get(first + i),
-                         i);
+        row[i] = {sort_key_in(dtype, boundaries.get(first + i)), boundaries.get(first + i), i};
       }
       std::ranges::sort(row);
       // A single swap is the hardest disorder to notice.

@@ -31,7 +31,9 @@ class RunningPeak {
         problem_(&problem),
         input_step_(problem.input.step),
         values_step_(problem.values.step),
-        indices_step_(problem.indices.step) {}
+        indices_step_(problem.indices.step),
+        strides_{problem.input.batches[0].stride, problem.values.batches[0].stride,
+                 problem.indices.batches[0].stride} {}
 
   /// Any element that follows it replaces it.
   [[nodiscard]] State start() const {
@@ -75,14 +77,16 @@ class RunningPeak {
 
   void emit_across(Cursor row, std::int64_t column, std::span<State> states) const {
     const RunningPeak local = *this;
-    const std::int64_t input_stride = problem_->input.batches[0].stride;
-    const std::int64_t values_stride = problem_->values.batches[0].stride;
-    const std::int64_t indices_stride = problem_->indices.batches[0].stride;
-    for (std::int64_t i = 0; i < std::ssize(states); ++i) {
-      local.emit_one({.input = row.input + i * input_stride,
-                      .values = row.values + i * values_stride,
-                      .indices = row.indices + i * indices_stride},
-                     column, states[i]);
+    for (std::int64_t i = 0; i < std::ssize(states); ++i)
+      local.emit_one(local.below(row, i), column, states[i]);
+  }
+
+  void emit_rows(Cursor row, std::int64_t count, std::int64_t length) const {
+    const RunningPeak local = *this;
+    for (std::int64_t i = 0; i < count; ++i) {
+      State state = local.start();
+      for (std::int64_t column = 0; column < length; ++column)
+        local.emit_one(local.below(row, i), column, state);
     }
   }
 
@@ -94,6 +98,13 @@ class RunningPeak {
  private:
   /// At least a vector of any dtype.
   static constexpr std::int64_t kStretch = 64;
+
+  /// A later row of the same sheet.
+  [[nodiscard]] Cursor below(Cursor row, std::int64_t rows) const {
+    return {.input = row.input + rows * strides_.input,
+            .values = row.values + rows * strides_.values,
+            .indices = row.indices + rows * strides_.indices};
+  }
 
   void emit_one(Cursor row, std::int64_t column, State& state) const {
     take(row, column, state);
@@ -111,6 +122,13 @@ class RunningPeak {
   void take(Cursor row, std::int64_t column, State& state) const {
     const Element element = row.input[column * input_step_];
     const auto key = order_.key(element);
+    if constexpr (std::is_integral_v<typename Order::Key> && !Order::kIsHalf) {
+      // Flags and small counts tie so often, and so irregularly, that a branch would be missed.
+      state.position += (column - state.position) & -static_cast<std::int64_t>(key >= state.key);
+      state.key = std::max(key, state.key);
+      state.element = order_.element(state.key);
+      return;
+    }
     if (key < state.key || Order::beats(state.key, key)) return;
     asm("");  // Keeps the branch: selecting would make each column wait for the one before.
     state = {.key = key, .element = element, .position = column};
@@ -122,6 +140,11 @@ class RunningPeak {
   std::int64_t input_step_;
   std::int64_t values_step_;
   std::int64_t indices_step_;
+  struct {
+    std::int64_t input;
+    std::int64_t values;
+    std::int64_t indices;
+  } strides_;
 };
 
 }  // namespace

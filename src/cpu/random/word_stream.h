@@ -15,19 +15,13 @@ class WordStream {
  public:
   WordStream(detail::TorchState state, const RandomKernels& kernels)
       : kernels_(&kernels), is_twister_(state.twister != nullptr) {
-    if (is_twister_) {
-      twister_ = *state.twister;
-    } else {
-      philox_ = *state.philox;
-    }
+    if (state.twister != nullptr) twister_ = *state.twister;
+    if (state.philox != nullptr) philox_ = *state.philox;
   }
 
   void save(detail::TorchState state) const {
-    if (is_twister_) {
-      *state.twister = twister_;
-    } else {
-      state.philox->offset = round_up(philox_.offset, 4);
-    }
+    if (state.twister != nullptr) *state.twister = twister_;
+    if (state.philox != nullptr) state.philox->offset = round_up(philox_.offset, 4);
   }
 
   /// At most `2 * kDrawBlock` words, which last until the next call.
@@ -63,11 +57,11 @@ class WordStream {
     }
   }
 
+  alignas(64) std::array<std::uint32_t, 2 * kDrawBlock + 4> words_;
   const RandomKernels* kernels_;
-  bool is_twister_;
   Philox philox_;
   detail::Twister twister_;
-  alignas(64) std::array<std::uint32_t, 2 * kDrawBlock + 4> words_;
+  bool is_twister_;
 };
 
 /// Draws a pair of words for each of `count` items, and calls `use(first item, number, pairs)` for

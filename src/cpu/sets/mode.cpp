@@ -1,5 +1,5 @@
-// The mode of each row: the first longest run of its stable order or, in a small range, the first
-// largest count.
+// The mode of each row: the first longest run of its stable order; in a small range, the first
+// largest count; or, of a few elements, the one that equals most others.
 
 #include <optional>
 
@@ -81,6 +81,32 @@ void find_in_each_row(const ModeProblem& problem, const Context& context, bool t
   });
 }
 
+template <class Bits>
+void elect_in_rows(const ModeProblem& problem, const SetsKernels& kernels, Range rows) {
+  const auto length = static_cast<int>(problem.keys.length);
+  std::array<Bits, kMaxBallot * kBallotLanes> elements;
+  std::fill_n(elements.begin(), length * kBallotLanes, 0);
+  std::array<std::int64_t, kBallotLanes> offsets;
+  std::array<int, kBallotLanes> positions;
+  for (std::int64_t first = rows.begin; first < rows.end; first += kBallotLanes) {
+    const auto count = static_cast<int>(std::min<std::int64_t>(kBallotLanes, rows.end - first));
+    problem.keys.offsets(first, count, offsets.data());
+    for (int i = 0; i < length; ++i) {
+      const Bits* const column = problem.keys.elements<Bits>() + i * problem.keys.step;
+      for (int lane = 0; lane < count; ++lane)
+        elements[i * kBallotLanes + lane] = column[offsets[lane]];
+    }
+    kernels.elect(elements.data(), length, problem.codec, positions.data());
+    auto* const values = problem.values.elements<Bits>();
+    problem.values.offsets(first, count, offsets.data());
+    for (int lane = 0; lane < count; ++lane)
+      values[offsets[lane]] = elements[positions[lane] * kBallotLanes + lane];
+    auto* const indices = problem.indices.elements<std::int64_t>();
+    problem.indices.offsets(first, count, offsets.data());
+    for (int lane = 0; lane < count; ++lane) indices[offsets[lane]] = positions[lane];
+  }
+}
+
 }  // namespace
 
 void mode_by_counting(const ModeProblem& problem, const Context& context) {
@@ -89,6 +115,19 @@ void mode_by_counting(const ModeProblem& problem, const Context& context) {
 
 void mode_by_sorting(const ModeProblem& problem, const Context& context) {
   find_in_each_row(problem, context, false);
+}
+
+bool fits_pairs(const ModeProblem& problem) { return problem.keys.length <= kMaxBallot; }
+
+void mode_by_pairs(const ModeProblem& problem, const Context& context) {
+  const Rows& keys = problem.keys;
+  const SetsKernels& kernels = SetsKernels::of(problem.codec, keys.width, isa_for(context));
+  const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
+  workers.run([&](int worker) {
+    with_width(keys.width, [&]<class Bits>(Bits) {
+      elect_in_rows<Bits>(problem, kernels, workers.share(worker, keys.count));
+    });
+  });
 }
 
 bool fits_mode_network(const ModeProblem& problem) { return problem.keys.length <= kMaxLaneLength; }

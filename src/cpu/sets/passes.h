@@ -61,6 +61,11 @@ template <class Visit>
 void for_each_set_bit(const RankedBits& bits, Range cells, Visit visit) {
   for (std::int64_t cell = cells.begin; cell < cells.end; ++cell) {
     auto [left, rank] = bits.cells[cell];
+    if (left == UINT64_MAX) {  // Which the compiler can then do in vectors.
+      for (int i = 0; i < RankedBits::kCellBits; ++i)
+        visit(cell * RankedBits::kCellBits + i, rank + i);
+      continue;
+    }
     for (; left != 0; left &= left - 1)
       visit(cell * RankedBits::kCellBits + lowest_bit(left), rank++);
   }

@@ -3,6 +3,8 @@
 
 #include "cpu/sets/runs.h"
 
+#include <numeric>
+
 #include "core/scratch.h"
 #include "cpu/sets/passes.h"
 #include "cpu/sort/variants.h"
@@ -57,14 +59,7 @@ class Runs {
                        [&](auto place, auto run) { firsts[run] = source_of(place); });
     }
     if (entries.counts != nullptr) write_counts(starts, cells, entries.counts);
-    if (std::int64_t* const inverse = problem_.inverse) {
-      const auto [begin, end] = places_in(cells);
-      std::int64_t run = starts.cells[cells.begin].before - 1;
-      for (std::int64_t place = begin; place < end; ++place) {
-        run += static_cast<int>(starts.cell_of(place).has(place));
-        inverse[source_of(place)] = run;
-      }
-    }
+    if (problem_.inverse != nullptr) write_inverse(starts, cells, problem_.inverse);
   }
 
  private:
@@ -80,14 +75,38 @@ class Runs {
   }
 
   static void write_counts(const RankedBits& starts, Range cells, std::int64_t* counts) {
-    std::int64_t last_place = -1;
-    std::int64_t last_run = 0;
-    for_each_set_bit(starts, cells, [&](std::int64_t place, std::int64_t run) {
-      if (last_place >= 0) counts[last_run] = place - last_place;
-      last_place = place;
-      last_run = run;
-    });
-    if (last_place >= 0) counts[last_run] = starts.next_after(last_place) - last_place;
+    for (std::int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      auto [left, run] = starts.cells[cell];
+      if (left == 0) continue;
+      int place = kCellBits - 1;
+      if (left == UINT64_MAX) {
+        std::fill_n(counts + run, place, 1);
+        run += place;
+      } else {
+        for (place = lowest_bit(left); (left &= left - 1) != 0; place = lowest_bit(left)) {
+          counts[run++] = lowest_bit(left) - place;
+        }
+      }
+      const std::int64_t last = cell * kCellBits + place;
+      counts[run] = starts.next_after(last) - last;
+    }
+  }
+
+  void write_inverse(const RankedBits& starts, Range cells, std::int64_t* inverse) const {
+    for (std::int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      auto [left, next_run] = starts.cells[cell];
+      const auto [begin, end] = places_in({cell, cell + 1});
+      if (order_ == nullptr && left == 0) {
+        std::fill(inverse + begin, inverse + end, next_run - 1);
+      } else if (order_ == nullptr && left == UINT64_MAX) {
+        std::iota(inverse + begin, inverse + end, next_run);
+      } else {
+        for (std::int64_t place = begin; place < end; ++place, left >>= 1) {
+          next_run += static_cast<std::int64_t>(left & 1);
+          inverse[source_of(place)] = next_run - 1;
+        }
+      }
+    }
   }
 
   const UniqueProblem& problem_;

@@ -12,9 +12,11 @@ constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
     {"words", has_slices, always, unique_by_words},
 });
 
+bool has_many_rows(const ModeProblem& problem) { return problem.keys.count >= 8; }
+
 bool suits_mode_network(const ModeProblem& problem) {
   const Rows& keys = problem.keys;
-  return keys.count >= 8 && keys.length <= (problem.codec.is_float() ? 128 : 24);
+  return has_many_rows(problem) && keys.length <= (problem.codec.is_float() ? 128 : 24);
 }
 
 bool fits_counting(const ModeProblem& problem) { return problem.keys.length <= UINT32_MAX; }
@@ -22,6 +24,7 @@ bool fits_counting(const ModeProblem& problem) { return problem.keys.length <= U
 bool suits_counting(const ModeProblem& problem) { return may_be_dense(problem.codec); }
 
 constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
+    {"pairs", fits_pairs, has_many_rows, mode_by_pairs},
     {"network", fits_mode_network, suits_mode_network, mode_by_network},
     {"counting", fits_counting, suits_counting, mode_by_counting},
     {"sort", always, always, mode_by_sorting},

@@ -26,6 +26,9 @@ void unique_by_sorting(const UniqueProblem& problem, const Context& context);
 /// Slices.
 void unique_by_words(const UniqueProblem& problem, const Context& context);
 
+/// Many very short rows.
+bool fits_pairs(const ModeProblem& problem);
+void mode_by_pairs(const ModeProblem& problem, const Context& context);
 /// Many short rows.
 bool fits_mode_network(const ModeProblem& problem);
 void mode_by_network(const ModeProblem& problem, const Context& context);

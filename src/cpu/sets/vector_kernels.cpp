@@ -98,6 +98,38 @@ void replace_by_ranks(std::uint32_t* offsets, int count, const RankedBits::Cell*
   }
 }
 
+template <class Bits, bool IsFloat>
+void elect(const void* data, int length, const KeyCodec& codec, int* positions) {
+  using Key = KeyOf<Bits>;
+  const VectorKeys<Bits, IsFloat> keys(codec);
+  const auto d = keys.kTag;
+  const auto nan = hn::Set(d, static_cast<Key>(codec.nan_key));
+  for (std::size_t lane = 0; lane < kBallotLanes; lane += keys.lanes()) {
+    hn::Vec<decltype(d)> votes[kMaxBallot];
+    for (int i = 0; i < length; ++i)
+      votes[i] = keys.load(static_cast<const Bits*>(data) + i * kBallotLanes + lane);
+    auto best_seconders = hn::Set(d, -1);
+    auto best_key = hn::Zero(d);
+    auto best_position = hn::Zero(d);
+    for (int i = 0; i < length; ++i) {
+      // Counting only later votes gives the first of equal ones the most.
+      auto seconders = hn::Zero(d);
+      for (int later = i + 1; later < length; ++later) {
+        seconders = hn::Sub(seconders, hn::VecFromMask(d, hn::Eq(votes[i], votes[later])));
+      }
+      if constexpr (IsFloat) seconders = hn::IfThenZeroElse(hn::Eq(votes[i], nan), seconders);
+      const auto wins =
+          hn::Or(hn::Gt(seconders, best_seconders),
+                 hn::And(hn::Eq(seconders, best_seconders), hn::Lt(votes[i], best_key)));
+      best_seconders = hn::IfThenElse(wins, seconders, best_seconders);
+      best_key = hn::IfThenElse(wins, votes[i], best_key);
+      best_position = hn::IfThenElse(wins, hn::Set(d, i), best_position);
+    }
+    hn::StoreU(keys.low_32_bits(best_position), hn::Rebind<std::int32_t, decltype(d)>(),
+               positions + lane);
+  }
+}
+
 template <class Key>
 HWY_INLINE std::int64_t count_below(const Key* node, Key bound) {
   const hn::CappedTag<Key, 64 / sizeof(Key)> d;
@@ -150,6 +182,7 @@ constexpr SetsKernels kKernels{.measure = measure<Bits, IsFloat>,
                                .mark_changes = mark_changes<Bits, IsFloat>,
                                .number = number,
                                .replace_by_ranks = replace_by_ranks,
+                               .elect = elect<Bits, IsFloat>,
                                .search = search<Bits, IsFloat>};
 
 const SetsKernels& kernels_for(const KeyCodec& codec, int width) {

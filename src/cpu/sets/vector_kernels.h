@@ -15,6 +15,10 @@ inline constexpr int kOffsetBlock = 1024;
 /// Searches that go down a tree together, so that their cache misses overlap.
 inline constexpr int kSearchBlock = 64;
 
+/// Rows up to this long are compared pair by pair, this many of them side by side.
+inline constexpr int kMaxBallot = 12;
+inline constexpr int kBallotLanes = 64;
+
 /// A node is a cache line.
 template <class Bits>
 using TreeFor = SearchTree<64 / sizeof(KeyOf<Bits>)>;
@@ -34,6 +38,9 @@ struct SetsKernels {
   /// Sets `before` in each cell, and the total.
   void (*number)(RankedBits& bits);
   void (*replace_by_ranks)(std::uint32_t* offsets, int count, const RankedBits::Cell* cells);
+
+  /// The position of each lane's mode, where element i of a lane is `i * kBallotLanes` on.
+  void (*elect)(const void* elements, int length, const KeyCodec& codec, int* positions);
 
   /// Answers the queries from `first` to `end`. `tree` is a `TreeFor` with a top of no keys.
   void (*search)(const SearchProblem& problem, const void* tree, const void* slots,

@@ -22,9 +22,10 @@ inline Workers workers_for(const TriangleProblem& problem, const Context& contex
       scaled(kGrainBytes, tile_size));
 }
 
-/// Calls `visit(start)` for each of a range of lines, with no division after the first.
+/// Calls `visit(start, count)` for each run along the second axis in a range of lines, with no
+/// division after the first.
 template <class Visit>
-void for_each_line(const TriangleProblem& problem, Range lines, const Visit& visit) {
+void for_each_run_of_lines(const TriangleProblem& problem, Range lines, const Visit& visit) {
   std::array<std::int64_t, kMaxRank> indices;
   Place start = problem.origin;
   std::int64_t rest = lines.begin;
@@ -36,8 +37,7 @@ void for_each_line(const TriangleProblem& problem, Range lines, const Visit& vis
   const TriangleProblem::Axis fastest = problem.axes[1];
   for (std::int64_t left = lines.size(), index = lines.begin % fastest.size; left > 0; index = 0) {
     const std::int64_t run = std::min(left, fastest.size - index);
-    Place line = start;
-    for (std::int64_t i = 0; i < run; ++i, line = line.moved(fastest.step, 1)) visit(line);
+    visit(start, run);
     left -= run;
     start = start.moved(fastest.step, -index);
     for (int axis = 2; axis < problem.rank; ++axis) {
@@ -91,8 +91,9 @@ void zero_columns(T* line, std::int64_t step, Range columns) {
 
 /// Copies the `kept` columns, unless `from` is null, and zeroes the others below `length`.
 template <class T>
-void write_line(const T* from, std::int64_t from_step, T* to, std::int64_t to_step, Range kept,
-                std::int64_t length) {
+[[gnu::always_inline]] inline void write_line(const T* from, std::int64_t from_step, T* to,
+                                              std::int64_t to_step, Range kept,
+                                              std::int64_t length) {
   zero_columns(to, to_step, {.begin = 0, .end = kept.begin});
   if (from != nullptr && from_step == 1 && to_step == 1) {
     std::memcpy(to + kept.begin, from + kept.begin, kept.size() * sizeof(T));

@@ -10,33 +10,83 @@ namespace {
 constexpr std::int64_t kShortLine = 8;
 /// Lines are cut only if they are few, and into parts no smaller than this.
 constexpr std::int64_t kLeastPartLength = 16 << 10;
+/// Lines that are shorter than this, and many more, are mostly kept or zeroed whole.
+constexpr std::int64_t kMaxJoinedLength = 256;
+/// Up to this much for each worker may still be in its cache from an earlier pass.
+constexpr std::int64_t kCachedBytes = 1 << 20;
+
+template <class T>
+struct Lines {
+  const T* input;
+  T* output;
+  Place along;
+  Place across;
+  std::int64_t length;
+
+  void write_one(Place start, std::int64_t own_length, Range kept) const {
+    write_line(input != nullptr ? input + start.input : nullptr, along.input, output + start.output,
+               along.output, kept, own_length);
+  }
+
+  void write_each(Place line, std::int64_t count) const {
+    const auto for_each_element = [&](const auto& visit) {
+      for (; count > 0; --count, line = line.moved(across, 1)) {
+        Place place = line;
+        for (std::int64_t i = 0; i < length; ++i, place = place.moved(along, 1)) visit(place);
+      }
+    };
+    if (length > kShortLine) {
+      for (; count > 0; --count, line = line.moved(across, 1)) {
+        write_one(line, length, kept_columns(line.depth, along.depth, length));
+      }
+    } else if (input != nullptr) {
+      for_each_element(
+          [&](Place place) { output[place.output] = place.depth >= 0 ? input[place.input] : T{}; });
+    } else {
+      for_each_element([&](Place place) {
+        if (place.depth < 0) output[place.output] = T{};
+      });
+    }
+  }
+
+  /// Lines that are all kept or all zeroed are one long line, if they follow each other.
+  void write_alike(Place first, Range lines, bool are_kept) const {
+    if (lines.size() == 0 || (are_kept && input == nullptr)) return;
+    const Place start = first.moved(across, lines.begin);
+    if (across.output != length * along.output ||
+        (are_kept && across.input != length * along.input)) {
+      return write_each(start, lines.size());
+    }
+    const std::int64_t joined = lines.size() * length;
+    write_one(start, joined, {.begin = 0, .end = are_kept ? joined : 0});
+  }
+
+  void write(Place first, std::int64_t count) const {
+    if (length > kMaxJoinedLength || count <= 2 * length) return write_each(first, count);
+    const auto [shallowest, deepest] =
+        std::minmax({first.depth, first.moved(along, length - 1).depth});
+    const Range touched = kept_columns(deepest, across.depth, count);
+    const Range whole = kept_columns(shallowest, across.depth, count);
+    // All three ranges start or end together.
+    const bool zeros_lead = across.depth > 0;
+    const Range mixed =
+        zeros_lead ? Range{touched.begin, whole.begin} : Range{whole.end, touched.end};
+    write_alike(first, zeros_lead ? Range{0, touched.begin} : Range{touched.end, count}, false);
+    write_each(first.moved(across, mixed.begin), mixed.size());
+    write_alike(first, whole, true);
+  }
+};
 
 template <class T>
 void keep_part(const TriangleProblem& problem, Range lines, Range columns) {
-  const auto* const input = static_cast<const T*>(problem.input);
-  auto* const output = static_cast<T*>(problem.output);
-  const Place step = problem.axes[0].step;
-  const std::int64_t length = columns.size();
-  if (problem.line_length() > kShortLine) {
-    for_each_line(problem, lines, [=](const Place& line) {
-      const Place start = line.moved(step, columns.begin);
-      write_line(input != nullptr ? input + start.input : nullptr, step.input,
-                 output + start.output, step.output, kept_columns(start.depth, step.depth, length),
-                 length);
-    });
-  } else if (input != nullptr) {
-    for_each_line(problem, lines, [=](Place place) {
-      for (std::int64_t i = 0; i < length; ++i, place = place.moved(step, 1)) {
-        output[place.output] = place.depth >= 0 ? input[place.input] : T{};
-      }
-    });
-  } else {
-    for_each_line(problem, lines, [=](Place place) {
-      for (std::int64_t i = 0; i < length; ++i, place = place.moved(step, 1)) {
-        if (place.depth < 0) output[place.output] = T{};
-      }
-    });
-  }
+  const Lines<T> part{.input = static_cast<const T*>(problem.input),
+                      .output = static_cast<T*>(problem.output),
+                      .along = problem.axes[0].step,
+                      .across = problem.axes[1].step,
+                      .length = columns.size()};
+  for_each_run_of_lines(problem, lines, [part, columns](const Place& start, std::int64_t count) {
+    part.write(start.moved(part.along, columns.begin), count);
+  });
 }
 
 }  // namespace
@@ -52,16 +102,20 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const std::int64_t part_length =
       std::max(ceil_div(length, std::max<std::int64_t>(parts / lines, 1)), kLeastPartLength);
   const std::int64_t parts_along = ceil_div(length, part_length);
-  Dealer dealer(ceil_div(lines, part_lines) * parts_along, workers);
-  workers.run([&](int /*worker*/) {
-    dealer.drain([&](std::int64_t part) {
-      const std::int64_t line = part / parts_along * part_lines;
-      const std::int64_t column = part % parts_along * part_length;
-      with_element(problem, [&]<class T>(T) {
-        keep_part<T>(problem, {.begin = line, .end = std::min(line + part_lines, lines)},
-                     {.begin = column, .end = std::min(column + part_length, length)});
-      });
+  const std::int64_t count = ceil_div(lines, part_lines) * parts_along;
+  const auto keep = [&](std::int64_t part) {
+    const std::int64_t line = part / parts_along * part_lines;
+    const std::int64_t column = part % parts_along * part_length;
+    with_element(problem, [&]<class T>(T) {
+      keep_part<T>(problem, {.begin = line, .end = std::min(line + part_lines, lines)},
+                   {.begin = column, .end = std::min(column + part_length, length)});
     });
+  };
+  Dealer dealer(count, workers);
+  workers.run([&](int worker) {
+    if (problem.count * problem.width > kCachedBytes * workers.size()) return dealer.drain(keep);
+    // Dealing would cost more than it evens out, and would move memory from cache to cache.
+    for (std::int64_t part = worker; part < count; part += workers.size()) keep(part);
   });
 }
 

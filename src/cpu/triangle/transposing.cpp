@@ -63,12 +63,14 @@ void keep_bands(const TriangleProblem& problem, const Context& context) {
     bands.drain([&](std::int64_t band) {
       const std::int64_t in_sheet = band % sheet_bands * kTileLines;
       const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
-      for_each_line(ordered, {.begin = line, .end = line + 1}, [&](const Place& start) {
-        with_element(problem, [&]<class T>(T) {
-          keep_band<T, kTileLines>(ordered, start,
-                                   std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
-        });
-      });
+      for_each_run_of_lines(ordered, {.begin = line, .end = line + 1},
+                            [&](const Place& start, std::int64_t /*count*/) {
+                              with_element(problem, [&]<class T>(T) {
+                                keep_band<T, kTileLines>(
+                                    ordered, start,
+                                    std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
+                              });
+                            });
     });
   });
 }

@@ -5,9 +5,14 @@
 namespace gemcut::cuda {
 namespace {
 
+/// A survey that finds too wide a range has cost as much as sorting a few elements does.
+bool is_worth_a_survey(const UniqueProblem& problem) {
+  return suits_bitmap(problem) && (problem.width <= 2 || problem.count > 4096);
+}
+
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
     {"runs", is_consecutive, always, unique_by_runs},
-    {"bitmap", fits_bitmap, suits_bitmap, unique_by_bitmap},
+    {"bitmap", fits_bitmap, is_worth_a_survey, unique_by_bitmap},
     {"sort", is_flat, always, unique_by_sorting},
     {"words", has_slices, always, unique_by_words},
 });
