@@ -1,5 +1,6 @@
 """The examples, run as a user would run them."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -51,3 +52,29 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
     subprocess.run(["cmake", "--build", tmp_path], check=True)
     printed = subprocess.check_output([tmp_path / "rank_scores"], text=True)
     assert printed == "best first: 1 3 0 2\ntokens by expert: 11 13 12 10\n"
+
+
+@pytest.mark.parametrize(
+    ("program", "operator", "needs"),
+    [
+        ("median_filter", "median", "matplotlib"),
+        *(
+            pytest.param(*each, marks=pytest.mark.huge)
+            for each in [
+                ("semantic_search", "topk", "transformers"),
+                ("ranking_metrics", "argsort", "torchmetrics"),
+                ("prune_weights", "topk", "transformers"),
+                ("calibrate_activations", "quantile", "transformers"),
+                ("detect_objects", "topk", "torchvision"),
+            ]
+        ),
+    ],
+)
+def test_a_real_program_prints_the_same_under_check(program, operator, needs):
+    pytest.importorskip(needs)
+    stock = run_python(EXAMPLES / f"{program}.py")
+    ours = run_python("-m", "gemcut", "run", "--check", "--report", EXAMPLES / f"{program}.py")
+    assert (stock.returncode, ours.returncode) == (0, 0), stock.stderr + ours.stderr
+    assert ours.stdout == stock.stdout
+    assert re.search(rf"^ *{operator} ", ours.stderr, re.MULTILINE), ours.stderr
+    assert "differs" not in ours.stderr
