@@ -87,14 +87,8 @@ def test_inductor_calls_us_for_what_it_does_not_generate(device):
 
     torch.compiler.reset()
     x, compiled = distinct((6, 600), device), torch.compile(program, fullgraph=True)
-    torch.manual_seed(1)
-    expected = program(x)
-    with gemcut.enabled():
-        compiled(x)
-        torch.manual_seed(1)
-        with counting() as counted:
-            actual = compiled(x)
-    torch.testing.assert_close(actual, expected)  # Inductor rounds a quantile in its own way.
+    compiled(x)
+    counted = assert_as_stock(lambda: compiled(x))
     assert {operator for operator, _ in counted} == LEFT_TO_US_BY_INDUCTOR[device]
 
 
