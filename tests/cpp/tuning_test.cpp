@@ -245,9 +245,16 @@ TEST_P(Tuning, AContestThatRunsOutOfMemoryIsHeldAgain) {
   } refuser;
   constexpr std::int64_t kLong = 40'000;
   restart(Autotuning::unknown_classes);
-  EXPECT_THROW(sort_row(kLong, {.allocator = &refuser, .threads = 1}), std::bad_alloc);
+  Array keys(DType::int32, {kLong});
+  for (std::int64_t i = 0; i < kLong; ++i) keys.set(i, i * 2'654'435'761);
+  // Indices with gaps are no place to work in, so every variant needs scratch.
+  Array indices(DType::int64, {kLong}, {2});
+  const auto find_order = [&](const Context& context) {
+    argsort(keys.upload(device()), indices.upload(device()), {}, context);
+  };
+  EXPECT_THROW(find_order({.allocator = &refuser, .threads = 1}), std::bad_alloc);
   EXPECT_FALSE(fs::exists(path()));
-  sort_row(kLong);
+  find_order({.threads = 1});
   EXPECT_TRUE(fs::exists(path()));
   // A network needs no scratch, so only its rivals drop out.
   if (!is_cpu()) sort_row(kLength, {.allocator = &refuser});

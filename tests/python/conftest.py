@@ -27,7 +27,9 @@ def pytest_configure(config):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--huge", action="store_true", help="run the tests that need minutes or many GiB")
+    parser.addoption(
+        "--huge", action="store_true", help="run the tests that need minutes or many GiB"
+    )
 
 
 def pytest_runtest_setup(item):

@@ -63,7 +63,7 @@ def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
 @pytest.mark.parametrize("race", races.covered(), ids=lambda race: race.name)
 def test_every_race_runs_on_our_kernel_and_is_right(device, race):
     x = inputs.make(race.data, race.shape(device), getattr(torch, race.dtype), device)
-    with ours(race.operator):
+    with inputs.forked_generators(device), ours(race.operator):
         result = calls.compile_call(race, device)(x.clone())
     assert calls.Call.of(race, x).is_answered_by(result)
 

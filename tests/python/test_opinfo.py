@@ -68,6 +68,8 @@ def assert_like_stock(operator, sample, actual, expected):
     if isinstance(expected, Exception) or isinstance(actual, Exception):
         assert (type(actual), str(actual)[:60]) == (type(expected), str(expected)[:60]), sample
         return
+    if isinstance(actual, torch.Tensor) and actual.is_complex() and actual.dtype == expected.dtype:
+        actual, expected = map(torch.view_as_real, (actual, expected))  # complex32 has no equal.
     pairs = zip(tree_leaves(actual), tree_leaves(expected), strict=True)
     if all(mine.dtype == stocks.dtype and mine.equal(stocks) for mine, stocks in pairs):
         return

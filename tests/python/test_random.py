@@ -165,7 +165,12 @@ def test_a_shuffling_loader_yields_the_same_batches():
     def batches():
         torch.manual_seed(1)
         loader = torch.utils.data.DataLoader(
-            range(500), batch_size=32, shuffle=True, num_workers=2, collate_fn=_shuffled
+            range(500),
+            batch_size=32,
+            shuffle=True,
+            num_workers=2,
+            timeout=120,
+            collate_fn=_shuffled,
         )
         return [batch.tolist() for _ in range(2) for batch in loader]
 

@@ -88,7 +88,8 @@ from every_operator import CALLS, seeded_results_of
 from support import assert_same_bits, make
 x = make((5, int(sys.argv[1])), torch.float32, "special").to({device!r})
 x[1:] = x[1:].nan_to_num(0).clamp(0, 0.5) * x[1:].sign().nan_to_num(-1)
-names = sorted(set(CALLS) - {{"multinomial"}})
+# The corner that the in-place calls zero has another shape than x.
+names = sorted(set(CALLS) - {{"multinomial", "triu_", "tril_"}})
 with gemcut.enabled():
     expected = [seeded_results_of(name, x) for name in names]
 print(flush=True)
