@@ -27,7 +27,9 @@ def test_the_race_reports_traffic_that_does_not_grow():
     race = Path(__file__).parents[2] / "benchmarks" / "race_gather.py"
     done = run_ranks(3, race, "--sizes", 20_000, 200_000)
     assert done.returncode == 0, done.stderr
-    rows = [line.replace(",", "").split() for line in done.stdout.splitlines()[1:]]
+    # Gloo may print lines of its own.
+    lines = [line for line in done.stdout.splitlines() if line.startswith(("topk", "quantile"))]
+    rows = [line.replace(",", "").split() for line in lines]
     ours, gathering = ([int(row[column]) for row in rows] for column in (5, 9))
     for small, large in ((0, 2), (1, 3)):
         assert 0 < ours[large] < 1.1 * ours[small] + 1000

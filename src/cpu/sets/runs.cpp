@@ -38,7 +38,7 @@ class Runs {
       }
       starts.cells[cell].bits = bits;
     }
-    if (cell == cells.end) return;
+    if (sorted_ == nullptr || cell == cells.end) return;
     const Range places = places_in({cell, cells.end});
     kernels.mark_changes(sorted_ + places.begin, places.size(), problem_.codec,
                          starts.cells + cell);
