@@ -37,6 +37,9 @@ target_include_directories(gemcut
   PRIVATE src)
 target_compile_definitions(gemcut PRIVATE
   GEMCUT_HAS_CUDA=${gemcut_has_cuda} GEMCUT_CUDA_BUILD="${gemcut_cuda_build}")
+if(GEMCUT_SANITIZE)  # Watching the scope of every vector makes unrolled kernels take minutes to compile.
+  target_compile_options(gemcut PRIVATE -fno-sanitize-address-use-after-scope)
+endif()
 target_link_libraries(gemcut PRIVATE gemcut_highway Threads::Threads)
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.
 target_link_options(gemcut PRIVATE LINKER:--exclude-libs,ALL
