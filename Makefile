@@ -7,7 +7,8 @@ BUILD ?= build
 # For example -DGEMCUT_CUDA=OFF, or -DCMAKE_CUDA_ARCHITECTURES=90-real for one kind of GPU.
 CMAKE_ARGS ?=
 export CMAKE_ARGS
-# A GoogleTest filter. These tests take minutes under emulation.
+# GoogleTest filters, for the tests that take minutes under sanitizers or emulation.
+SANITIZED_TESTS ?= -*Million*:*.ManyRows*:*SeveralLevels*
 ARM_TESTS ?= -*.Seeded*:*Large*:*.Long*:*Million*:*.ManyRows*:*EachPowerOfTwo*:*SeveralLevels*:*.EveryForm*
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
@@ -47,7 +48,7 @@ test-core: install-tests
 test-sanitized: $(VENV)/.gemcut-tools
 	cmake -S . -B $(BUILD)/sanitized -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_SANITIZE=ON -DGEMCUT_CUDA=OFF
 	cmake --build $(BUILD)/sanitized
-	tests/run-in-shards $(BUILD)/sanitized/tests/cpp/gemcut_tests
+	tests/run-in-shards $(BUILD)/sanitized/tests/cpp/gemcut_tests --gtest_filter='$(SANITIZED_TESTS)'
 
 test-python: install-tests
 	$(python) -m pytest -q

@@ -1,4 +1,7 @@
-"""Detection's post-processing: the best of DETR's boxes, then `torchvision`'s suppression."""
+"""Detection's post-processing: the best of DETR's boxes, then `torchvision`'s suppression.
+
+The model's backbone needs `timm`.
+"""
 
 import matplotlib.cbook
 import matplotlib.image

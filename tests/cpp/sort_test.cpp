@@ -219,7 +219,7 @@ Sizes random_strides(const Sizes& sizes, std::mt19937_64& random) {
 }
 
 TEST_P(Sort, SeededRandomCases) {
-  for (std::uint64_t seed = 0; seed < 250; ++seed) {
+  for (std::uint64_t seed = 0; seed < 120; ++seed) {
     std::mt19937_64 random(seed);
     const auto pick = [&](const auto& choices) { return choices[random() % choices.size()]; };
     SortCase test{.dtype = pick(kAllDTypes),

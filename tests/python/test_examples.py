@@ -65,7 +65,7 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
                 ("ranking_metrics", "argsort", "torchmetrics"),
                 ("prune_weights", "topk", "transformers"),
                 ("calibrate_activations", "quantile", "transformers"),
-                ("detect_objects", "topk", "torchvision"),
+                ("detect_objects", "topk", "timm"),
             ]
         ),
     ],
