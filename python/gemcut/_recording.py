@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemcut import _operators
+from gemcut import _operators, _options
 from gemcut._journal import Call, Tally
 
 _FORMAT, _VERSION = "gemcut-shapes", 1
@@ -43,8 +43,7 @@ class CallForm(NamedTuple):
 
 def check_target(path: Path) -> None:
     """A program may run for hours, so a file that can't be written is refused before it."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"{path} is not a file in an existing folder")
+    _options.check_output_file(path)
     if path.is_file() and path.stat().st_size > 0:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             if file.read(len(_FORMAT)) != _FORMAT:  # As in: gemcut run --record train.py data.py

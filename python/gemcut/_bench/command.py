@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Iterator
 
 import gemcut
-from gemcut import _build
+from gemcut import _build, _options
 from gemcut._bench import progress, races, results, table
 from gemcut._bench.results import Run
 
@@ -53,8 +53,8 @@ def _sweep(options: argparse.Namespace) -> None:
 def _check_outputs(options: argparse.Namespace) -> None:
     """Races take minutes, so a file that can't be written is refused before them."""
     for path in (options.json, options.chart):
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise ValueError(f"{path} is not a file in an existing folder")
+        if path:
+            _options.check_output_file(path)
     if options.chart and options.chart.suffix.lower() not in (".svg", ".png"):
         raise ValueError("--chart takes a name that ends in .svg or .png")
     if options.chart and not importlib.util.find_spec("matplotlib"):
@@ -73,15 +73,13 @@ def _devices(options: argparse.Namespace, needs_adapter: bool = True) -> list[st
     if options.threads is not None and options.threads < 1:
         raise ValueError("--threads must be at least 1")
     torch = _build.import_torch()
-    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-    if options.device not in (None, *devices):
-        raise RuntimeError("PyTorch sees no GPU")
+    devices = _options.devices_for(options.device)
     if options.threads:
         torch.set_num_threads(options.threads)
     gemcut.set_num_threads(torch.get_num_threads())
     if needs_adapter:
         _build.ensure_adapter()
-    return [options.device] if options.device else devices
+    return devices
 
 
 def _race_on(device: str, chosen: list[races.Race], options: argparse.Namespace) -> Run:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 import gemcut
-from gemcut import _build, _core, _recording, _settings, _terminal
+from gemcut import _build, _core, _options, _recording, _settings, _terminal
 from gemcut._core import Contest
 from gemcut._recording import CallForm
 from gemcut._tune import grid
@@ -46,10 +46,7 @@ def _choose_calls(options: argparse.Namespace) -> list[CallForm]:
     if options.threads is not None and not 1 <= options.threads <= _recording.MOST_THREADS:
         raise ValueError(f"--threads must be from 1 to {_recording.MOST_THREADS}")
     recorded = _recording.load(options.shapes) if options.shapes else None
-    devices = ["cpu", "cuda"] if _build.import_torch().cuda.is_available() else ["cpu"]
-    if options.device not in (None, *devices):
-        raise RuntimeError("PyTorch sees no GPU")
-    devices = [options.device] if options.device else devices
+    devices = _options.devices_for(options.device)
     calls = [c for device in devices for c in grid.calls(device)] if recorded is None else recorded
     chosen = [
         call
