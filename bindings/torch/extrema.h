@@ -9,10 +9,10 @@
 #include <ATen/ops/aminmax_ops.h>
 #include <ATen/ops/argmax_ops.h>
 #include <ATen/ops/argmin_ops.h>
+#include <ATen/ops/cummax_ops.h>
+#include <ATen/ops/cummin_ops.h>
 #include <ATen/ops/max_ops.h>
 #include <ATen/ops/min_ops.h>
-
-#include <bitset>
 
 #include "gemcut/extrema.h"
 #include "hook.h"
@@ -30,15 +30,11 @@ inline Operator aminmax{"aminmax"};
 inline Operator cummax{"cummax"};
 inline Operator cummin{"cummin"};
 
-inline Verdict judge_input(const at::Tensor& input) {
-  return at::isBarebonesUnsignedType(input.scalar_type()) ? Verdict::dtype : judge_tensor(input);
-}
-
 /// An input and the dimensions to reduce, which are all if none is named.
 class Reduced {
  public:
   Reduced(const at::Tensor& input, at::IntArrayRef dims, bool keepdim)
-      : input_(input), keepdim_(keepdim), verdict_(judge_input(input)) {
+      : input_(input), keepdim_(keepdim), verdict_(judge_common_dtype(input)) {
     if (verdict_ == Verdict::ours && !choose(dims)) verdict_ = Verdict::arguments;
   }
 
@@ -64,15 +60,7 @@ class Reduced {
     } else {
       result = new_contiguous(sizes_, dtype, input_.device());
     }
-    const View view = output_view(result);
-    Dims sizes = dims_for(input_.sizes());
-    Dims strides = sizes;
-
-    for (int dim = 0, result_dim = 0; dim < sizes.rank(); ++dim) {
-      if (is_reduced_[dim]) sizes[dim] = 1;
-      strides[dim] = is_reduced_[dim] && !keepdim_ ? 0 : view.strides()[result_dim++];
-    }
-    return {view.data(), view.dtype(), sizes, strides, view.device()};
+    return output_view(result, input_.dim(), is_reduced_);
   }
 
  private:
@@ -95,7 +83,7 @@ class Reduced {
   const at::Tensor& input_;
   bool keepdim_;
   Verdict verdict_;
-  std::bitset<kMaxRank> is_reduced_;
+  DimSet is_reduced_;
   at::DimVector sizes_;
 };
 
@@ -206,12 +194,22 @@ struct Pair {
   }
 };
 
-/// Stock's cummax and cummin size the results, and leave the work to a helper.
+/// With `out=`, stock's cummax and cummin size the results and leave the work to a helper.
 template <auto Scan>
 struct Running {
+  static Verdict judge(const at::Tensor& input, std::int64_t dim) {
+    return has_dim(input, dim) ? judge_common_dtype(input) : Verdict::arguments;
+  }
+  static Tensors run(const at::Tensor& input, std::int64_t dim) {
+    Tensors results{new_contiguous(input.sizes(), input.scalar_type(), input.device()),
+                    new_contiguous(input.sizes(), at::kLong, input.device())};
+    fill(input, std::get<0>(results), std::get<1>(results), dim);
+    return results;
+  }
+
   static Verdict judge(const at::Tensor& input, at::Tensor& values, at::Tensor& indices,
                        std::int64_t dim) {
-    if (const Verdict verdict = judge_input(input); verdict != Verdict::ours) return verdict;
+    if (const Verdict verdict = judge_common_dtype(input); verdict != Verdict::ours) return verdict;
     const Out values_out{.tensor = values, .sizes = input.sizes(), .dtype = input.scalar_type()};
     const Out indices_out{.tensor = indices, .sizes = input.sizes(), .dtype = at::kLong};
     if (!has_dim(input, dim) || values_out.needs_resize() || indices_out.needs_resize()) {
@@ -221,11 +219,17 @@ struct Running {
   }
   static void run(const at::Tensor& input, at::Tensor& values, at::Tensor& indices,
                   std::int64_t dim) {
-    // Stock made them, but has not touched their pages.
+    // Stock may just have sized them, and not touched their pages.
     for (const at::Tensor* const result : {&values, &indices}) {
       if (!result->is_cpu() || !result->is_contiguous()) continue;
       detail::prefer_huge_pages(result->mutable_data_ptr(), result->nbytes());
     }
+    fill(input, values, indices, dim);
+  }
+
+ private:
+  static void fill(const at::Tensor& input, const at::Tensor& values, const at::Tensor& indices,
+                   std::int64_t dim) {
     Scan(input_view(input), output_view(values), output_view(indices),
          {.dim = static_cast<int>(dim)}, Loans(input.device()).context());
   }
@@ -248,8 +252,8 @@ inline void register_with(Registrar& registrar) {
   hook_both<amax, Values<gemcut::amax>, ops::amax, ops::amax_out>(registrar);
   hook_both<amin, Values<gemcut::amin>, ops::amin, ops::amin_out>(registrar);
   hook_both<aminmax, Pair<gemcut::aminmax, false>, ops::aminmax, ops::aminmax_out>(registrar);
-  registrar.on_devices<ops::_cummax_helper, cummax, Running<gemcut::cummax>>();
-  registrar.on_devices<ops::_cummin_helper, cummin, Running<gemcut::cummin>>();
+  hook_both<cummax, Running<gemcut::cummax>, ops::cummax, ops::_cummax_helper>(registrar);
+  hook_both<cummin, Running<gemcut::cummin>, ops::cummin, ops::_cummin_helper>(registrar);
 }
 
 }  // namespace gemcut::torch_adapter::extrema_family

@@ -2,8 +2,6 @@
 // sizes but for one dimension, which may also be dropped.
 #pragma once
 
-#include <c10/util/strides.h>
-
 #include "tensors.h"
 
 namespace gemcut::torch_adapter {
@@ -35,7 +33,7 @@ class Picks {
   [[nodiscard]] int dim() const { return dim_; }
 
   [[nodiscard]] at::Tensor make(at::ScalarType dtype) const {
-    return new_tensor(sizes_, c10::contiguous_strides(sizes_), dtype, input_.device());
+    return new_contiguous(sizes_, dtype, input_.device());
   }
 
   [[nodiscard]] Verdict judge(const at::Tensor& values, const at::Tensor& indices) const {
@@ -49,13 +47,7 @@ class Picks {
 
   /// A result as the core wants it, with the dimension kept.
   [[nodiscard]] View view(const at::Tensor& result) const {
-    if (result.dim() == input_.dim()) return output_view(result);
-    at::DimVector sizes(result.sizes());
-    at::DimVector strides(result.strides());
-    sizes.insert(sizes.begin() + dim_, 1);
-    strides.insert(strides.begin() + dim_, 1);
-    return {result.mutable_data_ptr(), dtype_for(result.scalar_type()).value(), dims_for(sizes),
-            dims_for(strides), device_for(result)};
+    return output_view(result, input_.dim(), DimSet().set(dim_));
   }
 
  private:

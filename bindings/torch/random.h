@@ -151,8 +151,10 @@ struct Multinomial {
                          const OptionalGenerator& generator, at::Tensor& result) {
     resize(result, sizes_for(weights, count));
     const Scoped inside(is_inside_stock, true);
-    // A clone has the layout of stock's noise.
-    const at::Tensor dense = weights.is_non_overlapping_and_dense() ? weights : weights.clone();
+    // A clone has the layout of stock's noise, where it makes any.
+    const bool has_noise = !replacement || count.expect_int() == 1;
+    const at::Tensor dense =
+        !has_noise || weights.is_non_overlapping_and_dense() ? weights : weights.clone();
     const Loans loans(weights.device());
     try {
       with_state(generator, weights.device(), [&](detail::TorchState state) {

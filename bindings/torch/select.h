@@ -18,11 +18,9 @@ inline Operator kthvalue{.name = "kthvalue"};
 inline Operator median{.name = "median"};
 inline Operator nanmedian{.name = "nanmedian"};
 
-/// Stock refuses bool and the wide unsigned types here, and so must we.
+/// Stock refuses bool here too.
 inline Verdict judge_input(const at::Tensor& input) {
-  const at::ScalarType dtype = input.scalar_type();
-  return dtype == at::kBool || c10::isBarebonesUnsignedType(dtype) ? Verdict::dtype
-                                                                   : judge_tensor(input);
+  return input.scalar_type() == at::kBool ? Verdict::dtype : judge_common_dtype(input);
 }
 
 inline Verdict judge_row(const at::Tensor& input, std::int64_t dim, std::int64_t k,

@@ -18,16 +18,11 @@ inline Operator mode{.name = "mode"};
 inline Operator searchsorted{.name = "searchsorted"};
 inline Operator bucketize{.name = "bucketize"};
 
-/// Stock refuses the wide unsigned types here, and so must we.
-inline Verdict judge_input(const at::Tensor& input) {
-  return c10::isBarebonesUnsignedType(input.scalar_type()) ? Verdict::dtype : judge_tensor(input);
-}
-
 struct Mode {
   static Ties ties(const auto&...) { return Ties::most_frequent; }
 
   static Verdict judge(const at::Tensor& input, std::int64_t dim, bool /*keepdim*/) {
-    return has_dim(input, dim) && length_along(input, dim) > 0 ? judge_input(input)
+    return has_dim(input, dim) && length_along(input, dim) > 0 ? judge_common_dtype(input)
                                                                : Verdict::arguments;
   }
   static Verdict judge(const at::Tensor& input, std::int64_t dim, bool keepdim, at::Tensor& values,
@@ -62,7 +57,8 @@ struct Searchsorted {
   static Verdict judge(const at::Tensor& boundaries, const at::Tensor& values, bool is_narrow,
                        bool right, Side side, const Sorter& sorter) {
     for (const at::Tensor* const input : {&boundaries, &values}) {
-      if (const Verdict verdict = judge_input(*input); verdict != Verdict::ours) return verdict;
+      if (const Verdict verdict = judge_common_dtype(*input); verdict != Verdict::ours)
+        return verdict;
     }
     if (boundaries.scalar_type() == at::kBool && values.scalar_type() == at::kBool)
       return Verdict::dtype;

@@ -1,12 +1,14 @@
 // Tensors as views, and the reasons that any operator has for leaving one to stock.
 #pragma once
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
 #include <c10/util/strides.h>
 
 #include <bit>
+#include <bitset>
 #include <initializer_list>
 #include <optional>
 
@@ -134,6 +136,11 @@ inline Verdict judge_tensor(const at::Tensor& tensor) {
   return dtype_for(tensor.scalar_type()) ? judge_memory(tensor) : Verdict::dtype;
 }
 
+/// Stock refuses the wide unsigned types in most operators, and so must we.
+inline Verdict judge_common_dtype(const at::Tensor& tensor) {
+  return c10::isBarebonesUnsignedType(tensor.scalar_type()) ? Verdict::dtype : judge_tensor(tensor);
+}
+
 inline bool is_being_captured(const at::Tensor& tensor) {
   return tensor.is_cuda() &&
          !detail::can_wait_for(device_for(tensor), Loans(tensor.device()).context().stream);
@@ -145,7 +152,26 @@ inline Ties ties_among_values(const at::Tensor& input) {
 }
 
 inline at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
-  return new_tensor(sizes, c10::contiguous_strides(sizes), dtype, device);
+  if (device.is_cuda()) return new_tensor(sizes, c10::contiguous_strides(sizes), dtype, device);
+  at::Tensor tensor = at::detail::empty_cpu(sizes, dtype);
+  detail::prefer_huge_pages(tensor.mutable_data_ptr(), tensor.nbytes());
+  return tensor;
+}
+
+using DimSet = std::bitset<kMaxRank>;
+
+/// A result as the core wants it: with `rank` dimensions, of which those that it drops have size 1.
+inline View output_view(const at::Tensor& result, std::int64_t rank, DimSet dropped) {
+  if (result.dim() == rank) return output_view(result);
+  std::array<std::int64_t, kMaxRank> sizes;
+  std::array<std::int64_t, kMaxRank> strides;
+  for (std::int64_t dim = 0, own = 0; dim < rank; own += dropped[dim++] ? 0 : 1) {
+    sizes[dim] = dropped[dim] ? 1 : result.sizes()[own];
+    strides[dim] = dropped[dim] ? 1 : result.strides()[own];
+  }
+  return {result.mutable_data_ptr(), dtype_for(result.scalar_type()).value(),
+          Dims(std::span(sizes).first(rank)), Dims(std::span(strides).first(rank)),
+          device_for(result)};
 }
 
 inline bool has_dim(const at::Tensor& tensor, std::int64_t dim) {

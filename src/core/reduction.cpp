@@ -31,6 +31,10 @@ ReducedDims::ReducedDims(const View& input, const Dims& result_sizes) {
   position_strides_ = View::row_major_strides(reduced_sizes);
 }
 
+void ReducedDims::drop_repeats(const View& input) {
+  while (reduced_count_ > 0 && input.strides()[reduced_[reduced_count_ - 1]] == 0) --reduced_count_;
+}
+
 Reduction ReducedDims::reduction(const View& input, bool needs_positions) const {
   std::array<Run, kMaxRank> storage;
   int count = 0;

@@ -42,6 +42,9 @@ class ReducedDims {
  public:
   ReducedDims(const View& input, const Dims& result_sizes);
 
+  /// Leaves out the reduced dimensions that are expanded, for operations that repeats don't change.
+  void drop_repeats(const View& input);
+
   /// Segments can be longer if positions are not needed; they are then all zero.
   [[nodiscard]] Reduction reduction(const View& input, bool needs_positions) const;
   /// The one-element rows of a result, numbered like those of the input.

@@ -15,12 +15,6 @@ MemoryOrder::MemoryOrder(const View& view) {
   }
 }
 
-Rows Rows::packed(void* data, int width, std::int64_t count, std::int64_t length) {
-  Rows rows{.data = data, .count = count, .length = length, .width = width};
-  rows.batches[0] = {.size = count, .stride = length};
-  return rows;
-}
-
 Rows Rows::along(const View& view, int axis, const MemoryOrder& order) {
   const std::int64_t length = view.rank() == 0 || axis == kNoAxis ? 1 : view.sizes()[axis];
   Rows rows = packed(view.data(), size_of(view.dtype()), 1, length);
@@ -44,14 +38,10 @@ void Rows::add_batch(Batch next) {
 }
 
 void Rows::offsets(std::int64_t first, int number, std::int64_t* result) const {
-  const auto [size, stride] = batches[0];
-  for (int done = 0; done < number;) {
-    const std::int64_t row = first + done;
-    const std::int64_t run = batch_rank == 1 ? number : size - row % size;
-    const int end = static_cast<int>(std::min<std::int64_t>(number, done + run));
-    const std::int64_t start = offset(row) - done * stride;
-    for (; done < end; ++done) result[done] = start + done * stride;
-  }
+  for_each_run(first, number,
+               [result, stride = batches[0].stride](auto done, auto start, std::int64_t run) {
+                 for (std::int64_t i = 0; i < run; ++i, start += stride) result[done + i] = start;
+               });
 }
 
 bool Rows::is_interleaved() const {

@@ -1,6 +1,7 @@
 // A view and an axis, reduced to numbered rows, so that stride logic is written once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -37,14 +38,25 @@ struct Rows {
   std::int64_t step = 1;
   int width = 0;  ///< Bytes per element.
   int batch_rank = 1;
-  Batch batches[kMaxRank]{};  ///< Fastest first. A plain array, because kernels read it.
+  Batch batches[kMaxRank];  ///< Fastest first. A plain array, because kernels read it.
+
+  /// Clearing the unused batches would show in the time of a small call.
+  GEMCUT_PORTABLE Rows() { batches[0] = {.size = 0, .stride = 0}; }
 
   /// Makes each element a row.
   static constexpr int kNoAxis = -1;
 
   /// Operands that are made with the same `order` number their rows alike.
   static Rows along(const View& view, int axis, const MemoryOrder& order);
-  static Rows packed(void* data, int width, std::int64_t count, std::int64_t length);
+  static Rows packed(void* data, int width, std::int64_t count, std::int64_t length) {
+    Rows rows;
+    rows.data = data;
+    rows.count = count;
+    rows.length = length;
+    rows.width = width;
+    rows.batches[0] = {.size = count, .stride = length};
+    return rows;
+  }
 
   /// Repeats the rows along one more dimension, which is the slowest so far.
   void add_batch(Batch next);
@@ -69,7 +81,33 @@ struct Rows {
     return sum + row * batches[batch_rank - 1].stride;
   }
 
-  /// The offsets of `number` rows from `first` on, without a division for each.
+  /// Splits `number` rows from `first` on into runs that lie `batches[0].stride` apart, and calls
+  /// `visit(rows before the run, its first offset, its rows)`. Only the first takes divisions.
+  template <class Visit>
+  void for_each_run(std::int64_t first, std::int64_t number, const Visit& visit) const {
+    if (batch_rank == 1) return visit(std::int64_t{0}, first * batches[0].stride, number);
+    std::int64_t indices[kMaxRank];
+    std::int64_t start = 0;
+    std::int64_t skipped = first % batches[0].size;
+    for (int i = 1; i < batch_rank; ++i) {
+      first /= batches[i - 1].size;
+      indices[i] = first % batches[i].size;
+      start += indices[i] * batches[i].stride;
+    }
+    for (std::int64_t done = 0; done < number; skipped = 0) {
+      const std::int64_t run = std::min(batches[0].size - skipped, number - done);
+      visit(done, start + skipped * batches[0].stride, run);
+      done += run;
+      for (int i = 1; i < batch_rank; ++i) {
+        start += batches[i].stride;
+        if (++indices[i] < batches[i].size) break;
+        start -= batches[i].size * batches[i].stride;
+        indices[i] = 0;
+      }
+    }
+  }
+
+  /// The offsets of `number` rows from `first` on.
   void offsets(std::int64_t first, int number, std::int64_t* result) const;
 
   /// Each row is contiguous, and they start `batches[0].stride` apart.

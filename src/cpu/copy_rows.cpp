@@ -4,12 +4,14 @@
 
 #include <array>
 
+#include "cpu/columns.h"
+
 namespace gemcut::cpu {
 namespace {
 
 constexpr int kTileRows = 64;
 constexpr std::int64_t kTileSize = 4096;
-constexpr std::int64_t kCopyGrain = 1 << 16;
+constexpr std::int64_t kCopyGrain = 1 << 14;
 
 template <class Bits>
 void copy_tile(const Rows& from, const Rows& to, Range rows, Range columns) {
@@ -23,6 +25,10 @@ void copy_tile(const Rows& from, const Rows& to, Range rows, Range columns) {
   for (int row = 0; row < count; ++row) {
     const Bits* const source = from.elements<Bits>() + sources[row];
     Bits* const target = to.elements<Bits>() + targets[row];
+    if (to_step == 1) {
+      gather(source + columns.begin * from_step, from_step, columns.size(), target + columns.begin);
+      continue;
+    }
     for (std::int64_t i = columns.begin; i < columns.end; ++i) {
       target[i * to_step] = source[i * from_step];
     }
@@ -36,8 +42,8 @@ void copy_rows(const Rows& from, const Rows& to, const Workers& workers) {
   const std::int64_t across = ceil_div(from.length, width);
   const Workers team = workers.at_most(from.count * from.length / kCopyGrain);
   Dealer tiles(ceil_div(from.count, kTileRows) * across, team);
-  team.run([&](int /*worker*/) {
-    tiles.drain([&](std::int64_t tile) {
+  team.run([&](int worker) {
+    tiles.drain(worker, [&](std::int64_t tile) {
       const std::int64_t row = tile / across * kTileRows;
       const std::int64_t column = tile % across * width;
       with_width(from.width, [&]<class Bits>(Bits) {

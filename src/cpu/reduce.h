@@ -22,6 +22,7 @@
 #include "core/scratch.h"
 #include "core/tile_size.h"
 #include "cpu/block.h"
+#include "cpu/columns.h"
 #include "cpu/workers.h"
 
 namespace gemcut::cpu {
@@ -31,19 +32,6 @@ enum class ReductionWalk : std::uint8_t {
   across,  ///< Many rows side by side, where they lie next to each other in memory.
   staged,  ///< Many rows side by side, copied there first. For any rows.
 };
-
-/// Packs `count` elements that lie `step` apart.
-template <class T>
-void gather(const T* __restrict from, std::int64_t step, std::int64_t count, T* __restrict to) {
-  const auto with_step = [&](auto known_step) {
-#pragma GCC unroll 8
-    for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * known_step];
-  };
-  // The compiler turns these two into shuffles.
-  if (step == 2) return with_step(std::integral_constant<int, 2>());
-  if (step == 4) return with_step(std::integral_constant<int, 4>());
-  with_step(step);
-}
 
 template <class Operation>
 class Reducer {
@@ -73,9 +61,9 @@ class Reducer {
     });
 
     Dealer tasks(tiles * pieces, workers_);
-    workers_.run([&](int /*worker*/) {
+    workers_.run([&](int worker) {
       std::array<State, kMaxBlockRows> own_states;
-      tasks.drain([&](std::int64_t task) {
+      tasks.drain(worker, [&](std::int64_t task) {
         const std::int64_t piece = task / tiles;
         const Range rows = rows_of(task % tiles);
         const std::span states(
@@ -230,24 +218,21 @@ class Reducer {
       return;
     }
 
-    std::array<std::int64_t, kMaxBlockRows> offsets;
-    const bool needs_each_offset = walk_ == ReductionWalk::along || rows.batch_rank > 1;
-    rows.offsets(first_row, needs_each_offset ? count : 1, offsets.data());
     alignas(64) std::array<Element, kBufferSize> buffer;
-    const auto staged = [&](std::int64_t offset, std::int64_t length, Positions positions,
-                            bool is_first) {
-      for (std::int64_t i = 0; i < length; ++i) {
-        Element* const column = &buffer[i * tile_rows_];
-        const Element* const source = data + offset + i * step;
-        if (rows.batch_rank == 1) {
-          gather(source + offsets[0], rows.batches[0].stride, count, column);
-        } else {
-          for (int row = 0; row < count; ++row) column[row] = source[offsets[row]];
-        }
-      }
-      operation_.across({buffer.data(), tile_rows_, count, static_cast<int>(length)}, positions,
-                        states.data(), is_first);
-    };
+    if (walk_ == ReductionWalk::staged) {
+      for_each_run(
+          piece, std::min(kBufferSize / tile_rows_, Operation::kMaxBlockLength),
+          [&](std::int64_t offset, std::int64_t length, Positions positions, bool is_first) {
+            lay_side_by_side(rows, data + offset, {first_row, first_row + count}, length,
+                             buffer.data(), tile_rows_);
+            operation_.across({buffer.data(), tile_rows_, count, static_cast<int>(length)},
+                              positions, states.data(), is_first);
+          });
+      return;
+    }
+
+    std::array<std::int64_t, kMaxBlockRows> offsets;
+    rows.offsets(first_row, count, offsets.data());
     const auto along = [&](std::int64_t offset, std::int64_t length, Positions positions,
                            bool is_first) {
       if (step == 1 && is_first) {
@@ -263,9 +248,7 @@ class Reducer {
         states[row] = is_first ? state : operation_.merge(states[row], state);
       }
     };
-    if (walk_ == ReductionWalk::staged) {
-      for_each_run(piece, std::min(kBufferSize / tile_rows_, Operation::kMaxBlockLength), staged);
-    } else if (joins_segments()) {
+    if (joins_segments()) {
       for (int row = 0; row < count; ++row)
         states[row] = along_joined(data + offsets[row], piece, buffer);
     } else {
@@ -287,18 +270,9 @@ class Reducer {
 template <class T, class State, class ValueOf>
 void write_results(const Rows& result, std::int64_t first_row, std::span<State> states,
                    ValueOf value_of) {
-  const auto [size, stride] = result.batches[0];
-  for (std::int64_t done = 0; done < std::ssize(states);) {
-    const std::int64_t run = std::min(std::ssize(states) - done, size - (first_row + done) % size);
-    T* const to = result.elements<T>() + result.offset(first_row + done);
-    const State* const from = &states[done];
-    if (stride == 1) {
-      for (std::int64_t i = 0; i < run; ++i) to[i] = value_of(from[i]);
-    } else {
-      for (std::int64_t i = 0; i < run; ++i) to[i * stride] = value_of(from[i]);
-    }
-    done += run;
-  }
+  write_column<T>(
+      result, first_row, std::ssize(states), 0,
+      [value_of, from = states.data()](std::int64_t row) { return value_of(from[row]); });
 }
 
 }  // namespace gemcut::cpu

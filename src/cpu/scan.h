@@ -70,8 +70,8 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
   });
   if (pieces > 1) {
     Dealer parts(rows.count * row_parts, workers);
-    workers.run([&](int /*worker*/) {
-      parts.drain([&](std::int64_t part) {
+    workers.run([&](int worker) {
+      parts.drain(worker, [&](std::int64_t part) {
         const std::int64_t first = columns_of(part % row_parts / pieces).begin;
         const auto bound = [&](std::int64_t index) {
           return first + piece_length * index / pieces;
@@ -91,9 +91,9 @@ void scan(const Operation& operation, const Rows& rows, bool is_across, int leas
   };
 
   Dealer tasks(tiles * pieces, workers);
-  workers.run([&](int /*worker*/) {
+  workers.run([&](int worker) {
     std::array<State, kMaxTileRows> states;
-    tasks.drain([&](std::int64_t task) {
+    tasks.drain(worker, [&](std::int64_t task) {
       const std::int64_t piece = task / tiles;
       const std::int64_t in_sheet = task % tiles % sheet_tiles * tile_rows;
       const std::int64_t first_row = task % tiles / sheet_tiles * sheet_rows + in_sheet;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -32,6 +33,7 @@ class Workers {
 
   /// One worker's even share of [0, count).
   [[nodiscard]] Range share(int worker, std::int64_t count) const {
+    if (size_ == 1) return {.begin = 0, .end = count};
     const auto bound = [&](int index) {
       return count / size_ * index + std::min<std::int64_t>(index, count % size_);
     };
@@ -55,29 +57,43 @@ class Workers {
   int size_;
 };
 
-/// Deals out [0, count) in pieces, to whichever worker asks next.
+/// Deals out [0, count) in pieces. A worker starts on its own even share, which an earlier pass may
+/// have left in its cache, and then helps with the others'.
 class Dealer {
  public:
-  Dealer(std::int64_t count, const Workers& workers)
-      : count_(count),
-        piece_(
-            std::max<std::int64_t>(1, count / (std::int64_t{kPiecesPerWorker} * workers.size()))) {}
+  Dealer(std::int64_t count, const Workers& workers) {
+    const Workers owners = workers.at_most(kMaxHands);
+    size_ = owners.size();
+    piece_ = size_ == 1 ? count : std::max<std::int64_t>(1, count / size_ / kPiecesPerHand);
+    for (int owner = 0; owner < size_; ++owner) hands_[owner].left = owners.share(owner, count);
+  }
 
   /// Calls `visit(item)` until none is left.
   template <class Visit>
-  void drain(const Visit& visit) {
-    for (std::int64_t first = 0; (first = next_.fetch_add(piece_)) < count_;) {
-      for (std::int64_t item = first; item < std::min(first + piece_, count_); ++item) visit(item);
+  void drain(int worker, const Visit& visit) {
+    for (int turn = 0; turn < size_; ++turn) {
+      Range& left = hands_[(worker + turn) % size_].left;
+      const std::atomic_ref next(left.begin);
+      while (next.load(std::memory_order_relaxed) < left.end) {
+        const std::int64_t first = next.fetch_add(piece_, std::memory_order_relaxed);
+        const std::int64_t end = std::min(first + piece_, left.end);
+        for (std::int64_t item = first; item < end; ++item) visit(item);
+      }
     }
   }
 
  private:
   /// Enough to even out workers' speeds; more would have them fault in the same pages.
-  static constexpr int kPiecesPerWorker = 8;
+  static constexpr int kPiecesPerHand = 8;
+  static constexpr int kMaxHands = 64;
 
-  std::int64_t count_;
+  struct alignas(64) Hand {
+    Range left;
+  };
+
+  std::array<Hand, kMaxHands> hands_;
   std::int64_t piece_;
-  std::atomic<std::int64_t> next_ = 0;
+  int size_;
 };
 
 /// Calls `work(row, team)` for each row. Workers take whole rows for as long as that keeps them all
@@ -91,7 +107,7 @@ void share_rows(const Workers& workers, std::int64_t rows, std::int64_t team_siz
   const Workers alone = workers.at_most(1);
   Dealer dealer(whole, workers);
   workers.at_most(whole).run(
-      [&](int /*worker*/) { dealer.drain([&](std::int64_t row) { work(row, alone); }); });
+      [&](int worker) { dealer.drain(worker, [&](std::int64_t row) { work(row, alone); }); });
   for (std::int64_t row = whole; row < rows; ++row) work(row, team);
 }
 

@@ -2,9 +2,8 @@
 
 #include "cuda/copy_rows.cuh"
 
-#include <algorithm>
-
 #include "cuda/intrinsics.cuh"
+#include "cuda/teams.cuh"
 
 namespace gemcut::cuda {
 namespace {
@@ -19,16 +18,26 @@ struct Side {
   bool is_interleaved;
 };
 
+/// Runs of successive blocks go down the rows or along them, whichever follows memory.
+struct Tiling {
+  int rows;
+  unsigned run;
+  bool runs_down;
+};
+
 template <class T>
 __global__ __launch_bounds__(kThreads) void copy_tile(const __grid_constant__ Side from,
                                                       const __grid_constant__ Side to,
-                                                      int tile_rows, unsigned tiles_across) {
+                                                      Tiling tiling) {
   T* const tile = reinterpret_cast<T*>(dynamic_shared_memory());
   await_previous_kernel();
+  const int tile_rows = tiling.rows;
+  const unsigned place = blockIdx.x % tiling.run;
+  const unsigned run = blockIdx.x / tiling.run;
   const int threads_per_row = kThreads / tile_rows;
   const int columns = threads_per_row * kItems;
-  const std::int64_t first_row = std::int64_t{blockIdx.x % tiles_across} * tile_rows;
-  const std::int64_t first_column = std::int64_t{blockIdx.x / tiles_across} * columns;
+  const std::int64_t first_row = std::int64_t{tiling.runs_down ? place : run} * tile_rows;
+  const std::int64_t first_column = std::int64_t{tiling.runs_down ? run : place} * columns;
 
   const auto for_each = [&](const Side& side, const auto& visit) {
     const int thread = thread_index();
@@ -55,16 +64,20 @@ __global__ __launch_bounds__(kThreads) void copy_tile(const __grid_constant__ Si
 }  // namespace
 
 void copy_rows(const Rows& from, const Rows& to, Queue& queue) {
-  const auto tile_rows = static_cast<int>(
-      std::bit_ceil(static_cast<unsigned>(std::min<std::int64_t>(from.count, kMaxTileRows))));
-  const std::int64_t tiles_across = ceil_div(from.count, tile_rows);
-  const Grid grid{.blocks = tiles_across * ceil_div(from.length, kTile / tile_rows),
+  const bool is_across = from.is_interleaved() || to.is_interleaved();
+  // Otherwise a warp is best kept to one row, if that is long enough.
+  const int most_rows =
+      is_across || from.length < kWarpSize * kItems / 2 ? kMaxTileRows : kThreads / kWarpSize;
+  const int tile_rows = power_of_two_for(from.count, most_rows);
+  const std::int64_t down = ceil_div(from.count, tile_rows);
+  const std::int64_t along = ceil_div(from.length, kTile / tile_rows);
+  const Grid grid{.blocks = down * along,
                   .threads = kThreads,
                   .shared_bytes = static_cast<std::size_t>(kTile + kMaxTileRows) * from.width};
+  const Tiling tiling{tile_rows, static_cast<unsigned>(is_across ? down : along), is_across};
   with_width(from.width, [&]<class T>(T) {
     queue.launch<copy_tile<T>>(grid, Side{from, from.is_interleaved()},
-                               Side{to, to.is_interleaved()}, tile_rows,
-                               static_cast<unsigned>(tiles_across));
+                               Side{to, to.is_interleaved()}, tiling);
   });
 }
 

@@ -24,6 +24,12 @@ __device__ __forceinline__ T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(kAllLanes, value, mask);
 }
 
+/// The value of the lane below; the first lane keeps its own.
+template <class T>
+__device__ __forceinline__ T shuffle_up(T value) {
+  return __shfl_up_sync(kAllLanes, value, 1);
+}
+
 /// The value that lane `source` holds, of any type that is made of whole words.
 template <class T>
 __device__ __forceinline__ T shuffle_from(T value, int source) {

@@ -57,7 +57,9 @@ ReductionPlan plan_along(const Reduction& input, int least_pieces, const Gpu& gp
                                       kMaxClusterBlocks);
     plan.is_clustered = true;
   }
-  if (row_bytes > pieces * kUncutBlockBytes && !fills(rows.count * plan.team, gpu)) {
+  // Segments take several times the instructions.
+  const std::int64_t uncut_bytes = kUncutBlockBytes / (segments.count > 1 ? 4 : 1);
+  if (row_bytes > pieces * uncut_bytes && !fills(rows.count * plan.team, gpu)) {
     plan.team = kTeamBlockThreads;
     pieces = wanted_pieces(rows.count * plan.team, row_loads / plan.team,
                            scaled(kWaves, inverse(tile_size)), gpu);

@@ -56,7 +56,8 @@ void reduce(std::string_view op, const View& input, bool is_least, const Results
   check(op, input, results, sizes);
   if (input.element_count() == 0) return;
 
-  const ReducedDims dims(input, sizes);
+  ReducedDims dims(input, sizes);
+  dims.drop_repeats(input);
   const auto rows = [&](const View* view) {
     return view != nullptr ? dims.results(*view) : Rows{};
   };

@@ -30,7 +30,7 @@ class Staged : private Allocator {
   void deallocate(void* block, std::size_t bytes) noexcept override;
   void copy(bool is_inward) const;
 
-  View view_;
+  std::optional<View> view_;  ///< If it is not row-major.
   const Context& context_;
   void* data_;
   std::optional<Scratch> scratch_;

@@ -1,6 +1,10 @@
 // Slices as entries of `unique`: their order, and their leading elements as the digits of a word.
 #pragma once
 
+#include <optional>
+
+#include "core/scratch.h"
+#include "core/variant.h"
 #include "problems/sets.h"
 
 namespace gemcut {
@@ -30,26 +34,45 @@ struct SlicePacking {
   }
 
   [[nodiscard]] KeyCodec codec() const { return KeyCodec::of_low_bits(width, 8 * width, false); }
+};
 
-  /// The same problem with each slice replaced by its word. Once that is solved, the entries'
-  /// values are to be gathered from their first indices, for which `spare` has room.
-  [[nodiscard]] UniqueProblem problem_of(const void* words, const UniqueProblem& slices,
-                                         std::int64_t* spare, Entries& entries,
-                                         std::int64_t& total) const {
-    return {.device = slices.device,
-            .codec = codec(),
-            .elements = words,
-            .width = width,
-            .count = slices.count,
-            .inverse = slices.inverse,
-            .wants_first_indices = true,
-            .make = [&, spare](std::int64_t count) {
-              total = count;
-              entries = slices.make(count);
-              if (entries.first_indices == nullptr) entries.first_indices = spare;
-              return Entries{.counts = entries.counts, .first_indices = entries.first_indices};
-            }};
+/// Makes slices unique by their words, where those are exact. The entries' values are then still to
+/// be gathered from their first indices.
+class EntriesOfWords {
+ public:
+  EntriesOfWords(Variants<UniqueProblem> variants, const UniqueProblem& slices,
+                 const SlicePacking& packing, const void* words, Allocator& allocator,
+                 const Context& context) {
+    const auto make = [&](std::int64_t count) {
+      total_ = count;
+      entries_ = slices.make(count);
+      // Not taken sooner, when a sort's scratch is still held.
+      if (entries_.first_indices == nullptr) {
+        scratch_.emplace(allocator, [&](Scratch::Cutter& cutter) {
+          entries_.first_indices = cutter.take<std::int64_t>(count);
+        });
+      }
+      return Entries{.counts = entries_.counts, .first_indices = entries_.first_indices};
+    };
+    run_best_variant(variants,
+                     UniqueProblem{.device = slices.device,
+                                   .codec = packing.codec(),
+                                   .elements = words,
+                                   .width = packing.width,
+                                   .count = slices.count,
+                                   .inverse = slices.inverse,
+                                   .wants_first_indices = true,
+                                   .make = make},
+                     context);
   }
+
+  [[nodiscard]] const Entries& entries() const { return entries_; }
+  [[nodiscard]] std::int64_t total() const { return total_; }
+
+ private:
+  Entries entries_;
+  std::int64_t total_ = 0;
+  std::optional<Scratch> scratch_;
 };
 
 template <class Bits>

@@ -219,6 +219,7 @@ TEST_P(Extrema, SmallCasesReachEveryVariant) {
     }
     check_reduction({.dtype = dtype, .sizes = {9, 3, 35}, .dims = {0, 2}});
   }
+  check_reduction({.sizes = {9, 1, 3}, .dims = {1}, .has_odd_results = true});
   check_reduction({.sizes = {2, 50001}, .dims = {1}});  // For a cluster of blocks.
   const auto names = [](const auto& list) { return Names(list.begin(), list.end()); };
   EXPECT_EQ(reduction_variants_, names(detail::extrema_variants(device().kind)));
@@ -278,6 +279,7 @@ TEST_P(Extrema, LargeInputsAreSharedOut) {
   check({.dtype = DType::bfloat16, .sizes = {3, 400'001}, .dims = {1}, .threads = 7});
   check({.dtype = DType::float16, .sizes = {3000, 136}, .dims = {0}, .threads = 2});
   check({.dtype = DType::uint8, .sizes = {300'000, 3}, .dims = {1}, .data = Data::few_values});
+  check_reduction({.sizes = {7, 1, 5001}, .dims = {1}, .input_strides = {1, 1, 7}});
 }
 
 TEST_P(Extrema, EverySetOfDimensionsInEveryLayout) {

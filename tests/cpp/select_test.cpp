@@ -192,6 +192,24 @@ TEST_P(Select, FewOfShortRowsAndTheirMedians) {
   }
 }
 
+TEST_P(Select, FewOfRowsThatFitInTheCache) {
+  std::size_t turn = 0;
+  for (const auto& [length, k] :
+       {std::pair{5, 4}, {31, 3}, {32, 32}, {33, 5}, {513, 1}, {700, 31}, {2048, 32}, {2049, 33}}) {
+    for (const Data data : kAllData) {
+      const DType dtype = kAllDTypes.at(turn++ % kAllDTypes.size());
+      for (const Ask ask : {Ask::largest, Ask::smallest})
+        check({.ask = ask,
+               .rows = length < 100 ? 70 : 3,
+               .length = length,
+               .k = k,
+               .dtype = dtype,
+               .data = data});
+      check({.ask = Ask::nanquantile, .rows = 2, .length = length, .k = k, .data = data});
+    }
+  }
+}
+
 TEST_P(Select, EveryRangeOfK) {
   constexpr std::int64_t kLength = 40'000;
   for (const std::int64_t k : {1, 2, 50, 1249, 1250, 1251, 5461, 5462, 20'000, 39'999, 40'000}) {

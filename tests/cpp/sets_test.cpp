@@ -172,6 +172,7 @@ TEST_P(Unique, SmallCasesReachEveryVariant) {
       check({.dtype = dtype, .sizes = {150, 9}, .data = Data::extremes}, 0, is_consecutive);
     }
   }
+  check({.dtype = DType::float32, .sizes = {300}}, {}, false, 2);
   expect_all_reached(detail::unique_variants(device().kind));
 }
 
@@ -195,6 +196,20 @@ TEST_P(Unique, CountsAroundACellAndSpansAroundEachBitmap) {
     check({.dtype = span % 2 == 0 ? DType::int64 : DType::uint32, .sizes = {70'000}, .span = span},
           {}, false);
   }
+}
+
+TEST_P(Unique, LabelsAroundWhatOneReadCanNote) {
+  for (const std::int64_t count : {32'767, 32'768, 70'000}) {
+    for (const std::uint64_t span : {4095, 4096, 4097})
+      check({.dtype = DType::int32, .sizes = {count}, .span = span}, {}, false, 0);
+  }
+  for (const Data data : {Data::ascending, Data::mostly_lowest})
+    check({.dtype = DType::int16, .sizes = {100'000}, .data = data}, {}, false, 2);
+}
+
+TEST_P(Unique, FloatsWithNoPositions) {
+  for (const Data data : kAllData)
+    check({.dtype = DType::float32, .sizes = {9000}, .data = data}, {}, false, 2);
 }
 
 TEST_P(Unique, LongInputsAreSharedOut) {
@@ -293,7 +308,7 @@ TEST_P(Mode, EveryDTypeAndKindOfData) {
 }
 
 TEST_P(Mode, LengthsAroundEachThreshold) {
-  for (const std::int64_t size : {1, 8, 12, 24, 256, 1024, 2048, 8192, 16'384, 70'000}) {
+  for (const std::int64_t size : {1, 8, 40, 64, 256, 1024, 2048, 8192, 16'384, 70'000}) {
     for (const std::int64_t length : {size, size + 1}) {
       check({.sizes = {2, length},
              .span = static_cast<std::uint64_t>(length % 2 == 0 ? length : 4 * length)},
@@ -423,6 +438,11 @@ TEST_P(Search, LengthsAroundEachLevel) {
             Order::ascending);
     }
   }
+}
+
+TEST_P(Search, ManyValuesAmongFewBoundaries) {
+  check({.dtype = DType::uint8, .sizes = {600'001}}, 15, false, Order::none);
+  check({.dtype = DType::float32, .sizes = {120'001, 5}}, 2, true, Order::ascending);
 }
 
 TEST_P(Search, SeededRandomCases) {

@@ -32,6 +32,7 @@ TEST_P(Sort, SmallCasesReachEveryVariant) {
   }
   check({.dtype = DType::int32, .sizes = {9000}, .data = Data::few_values});
   check({.dtype = DType::bfloat16, .sizes = {20, 9}, .form = Form::values_only});
+  check({.dtype = DType::int32, .sizes = {6000}, .form = Form::values_only});
   check({.dtype = DType::uint32, .sizes = {5000}, .form = Form::by_key, .low_bits = 11});
   const std::vector<std::string_view> all = detail::sort_variants(device().kind);
   EXPECT_EQ(reached_, std::set(all.begin(), all.end()));

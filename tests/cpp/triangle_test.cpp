@@ -136,6 +136,9 @@ TEST_P(Triangle, LargeInputsAreSharedOut) {
   check({.sizes = {2, 300'001}, .diagonal = 170'000, .threads = 5});
   check({.dtype = DType::uint8, .sizes = {300'001, 2}, .diagonal = -170'000});
   check({.dtype = DType::float16, .sizes = {701, 900}, .input_strides = {1, 701}});
+  for (const std::int64_t columns : {16'384, 16'385, 40'000}) {
+    check({.sizes = {9, columns}, .diagonal = columns - 8000, .input_strides = {1, 9}});
+  }
 }
 
 TEST_P(Triangle, SeededRandomCases) {

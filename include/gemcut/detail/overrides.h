@@ -30,5 +30,6 @@ GEMCUT_API std::vector<std::string_view> multinomial_variants(Device::Kind devic
 GEMCUT_API std::vector<std::string_view> unique_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> mode_variants(Device::Kind device);
 GEMCUT_API std::vector<std::string_view> search_variants(Device::Kind device);
+GEMCUT_API std::vector<std::string_view> sample_variants(Device::Kind device);
 
 }  // namespace gemcut::detail

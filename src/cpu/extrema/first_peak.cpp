@@ -63,4 +63,16 @@ void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int lea
   });
 }
 
+void copy_lone_peaks(const ExtremaProblem& problem, const Context& context) {
+  constexpr std::int64_t kGrain = 16 << 10;
+  const Rows& input = problem.input.rows;
+  const Workers workers = Workers(context).at_most(input.count / kGrain);
+  workers.run([&](int worker) {
+    const Range rows = workers.share(worker, input.count);
+    write_column<std::int64_t>(problem.indices, rows.begin, rows.size(), 0,
+                               [](std::int64_t /*row*/) { return 0; });
+    if (problem.values) copy_first_column(input, problem.values, rows);
+  });
+}
+
 }  // namespace gemcut::cpu

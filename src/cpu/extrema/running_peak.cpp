@@ -1,6 +1,8 @@
 // The extreme of each prefix of a row, and its last position. In most data it soon stops changing,
 // so a stretch that holds nothing as good is not scanned but filled.
 
+#include <utility>
+
 #include "cpu/extrema/peak_kernels.h"
 #include "cpu/extrema/variants.h"
 #include "cpu/scan.h"
@@ -52,27 +54,39 @@ class RunningPeak {
   }
 
   [[nodiscard]] State fold(Cursor row, Range columns, State state) const {
-    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
-      const std::int64_t end = std::min(first + kStretch, columns.end);
-      if (end - first == kStretch && outlasts(state, row, first)) continue;
-      for (std::int64_t i = first; i < end; ++i) take(row, i, state);
+    if (input_step_ != 1) {
+      for (std::int64_t i = columns.begin; i < columns.end; ++i) take(row, i, state);
+      return state;
+    }
+    // Only the last element as good as the best of a block can remain.
+    for (std::int64_t first = columns.begin; first < columns.end; first += kFoldBlock) {
+      std::int64_t last = std::min(first + kFoldBlock, columns.end) - 1;
+      const auto best = best_along_({order_}, {row.input + first, row.input + last + 1})[0];
+      if (Order::beats(state.key, best)) continue;
+      while (Order::beats(best, order_.key(row.input[last]))) --last;
+      take(row, last, state);
     }
     return state;
   }
 
   [[nodiscard]] State emit(Cursor row, Range columns, State state) const {
-    const RunningPeak local = *this;  // The compiler knows that no store changes a copy.
-    const bool can_fill = values_step_ == 1 && indices_step_ == 1;
-    for (std::int64_t first = columns.begin; first < columns.end; first += kStretch) {
-      const std::int64_t end = std::min(first + kStretch, columns.end);
-      if (can_fill && end - first == kStretch && outlasts(state, row, first)) {
+    if (input_step_ != 1 || values_step_ != 1 || indices_step_ != 1) {
+      return emit_each(row, columns, state);
+    }
+    std::int64_t first = columns.begin;
+    for (std::int64_t scanned = kStretch; first + kStretch <= columns.end;) {
+      if (outlasts(state, row, first)) {
         std::fill_n(row.values + first, kStretch, state.element);
         std::fill_n(row.indices + first, kStretch, state.position);
-      } else {
-        for (std::int64_t i = first; i < end; ++i) local.emit_one(row, i, state);
+        first += kStretch;
+        scanned = kStretch;
+      } else {  // The more often that fails, the less often it is worth asking.
+        const std::int64_t end = std::min(first + scanned, columns.end);
+        state = emit_each<true>(row, {.begin = std::exchange(first, end), .end = end}, state);
+        scanned = std::min(2 * scanned, kMostScanned);
       }
     }
-    return state;
+    return emit_each<true>(row, {.begin = first, .end = columns.end}, state);
   }
 
   void emit_across(Cursor row, std::int64_t column, std::span<State> states) const {
@@ -98,6 +112,19 @@ class RunningPeak {
  private:
   /// At least a vector of any dtype.
   static constexpr std::int64_t kStretch = 64;
+  static constexpr std::int64_t kMostScanned = 4 * kStretch;
+  /// It stays in the L1 cache, for the search back from its end.
+  static constexpr std::int64_t kFoldBlock = 1024;
+
+  /// On its own, the loop keeps the state and the steps in registers.
+  template <bool IsContiguous = false>
+  [[gnu::noinline]] State emit_each(Cursor row, Range columns, const State& before) const {
+    RunningPeak local = *this;  // The compiler knows that no store changes a copy.
+    if (IsContiguous) local.input_step_ = local.values_step_ = local.indices_step_ = 1;
+    State state = before;
+    for (std::int64_t i = columns.begin; i < columns.end; ++i) local.emit_one(row, i, state);
+    return {.key = state.key, .element = state.element, .position = state.position};
+  }
 
   /// A later row of the same sheet.
   [[nodiscard]] Cursor below(Cursor row, std::int64_t rows) const {
@@ -115,7 +142,7 @@ class RunningPeak {
   /// Whether it is quick to see that no column of the stretch from `first` on replaces the state.
   /// One that was just replaced likely will be again.
   [[nodiscard]] bool outlasts(State state, Cursor row, std::int64_t first) const {
-    return input_step_ == 1 && state.position >= 0 && state.position != first - 1 &&
+    return state.position >= 0 && state.position != first - 1 &&
            Order::beats(state.key, best_along_({order_}, {row.input + first, kStretch})[0]);
   }
 
@@ -124,7 +151,9 @@ class RunningPeak {
     const auto key = order_.key(element);
     if constexpr (std::is_integral_v<typename Order::Key> && !Order::kIsHalf) {
       // Flags and small counts tie so often, and so irregularly, that a branch would be missed.
-      state.position += (column - state.position) & -static_cast<std::int64_t>(key >= state.key);
+      auto mask = -static_cast<std::int64_t>(key >= state.key);
+      asm("" : "+r"(mask));  // Or the compiler makes one all the same.
+      state.position += (column - state.position) & mask;
       state.key = std::max(key, state.key);
       state.element = order_.element(state.key);
       return;

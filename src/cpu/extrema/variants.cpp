@@ -36,7 +36,8 @@ bool suits_staged(const ExtremaProblem& problem) {
   if (rows.step != 1) return rows.length < 32 || rows.is_interleaved();
   const int vector_bytes = detail::active_isa() == detail::Isa::avx512 ? 64 : 32;
   // Finding a position along a row means reading part of it again.
-  const int shortest_along = problem.indices && rows.width <= 4 ? 32 : 16;
+  const int shortest_along =
+      problem.indices ? (rows.width == 8 ? 16 : 32) : (rows.width == 8 ? 9 : 13);
   return rows.length < shortest_along || rows.length * rows.width < vector_bytes;
 }
 
@@ -46,7 +47,12 @@ bool has_rows_side_by_side(const ExtremaProblem& problem) {
   return problem.input.rows.batches[0].size > 1;
 }
 
+bool has_lone_peaks(const ExtremaProblem& problem) {
+  return problem.indices && problem.input.row_size() == 1;
+}
+
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
+    {"lone", has_lone_peaks, always, copy_lone_peaks},
     {"across", fits_across, suits_across, reduce<ReductionWalk::across>, has_rows_side_by_side},
     {"staged", always, suits_staged, reduce<ReductionWalk::staged>, has_many_rows},
 #ifdef __aarch64__

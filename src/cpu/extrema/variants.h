@@ -12,6 +12,8 @@ Variants<RunningExtremaProblem> running_extrema_variants();
 /// For problems with indices.
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
                       const Context& context, TileSize tile_size);
+/// The same, for rows of one element.
+void copy_lone_peaks(const ExtremaProblem& problem, const Context& context);
 /// For problems without.
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
                  const Context& context, TileSize tile_size);

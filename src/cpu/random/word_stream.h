@@ -14,8 +14,9 @@ namespace gemcut::cpu {
 class WordStream {
  public:
   WordStream(detail::TorchState state, const RandomKernels& kernels)
-      : kernels_(&kernels), is_twister_(state.twister != nullptr) {
-    if (state.twister != nullptr) twister_ = *state.twister;
+      : kernels_(&kernels),
+        twister_(state.twister != nullptr ? *state.twister : detail::Twister{}),
+        is_twister_(state.twister != nullptr) {
     if (state.philox != nullptr) philox_ = *state.philox;
   }
 
@@ -69,17 +70,21 @@ class WordStream {
 template <class Use>
 void draw_pairs(detail::TorchState state, const RandomKernels& kernels, std::int64_t count,
                 const Workers& workers, const Use& use) {
-  const WordStream start(state, kernels);
-  workers.run([&](int worker) {
+  const auto draw_share = [&](int worker, WordStream& stream) {
     const Range share = workers.share(worker, count);
-    WordStream stream = start;
     stream.skip(2 * share.begin);
     for (std::int64_t first = share.begin; first < share.end; first += kDrawBlock) {
       const auto number = static_cast<int>(std::min<std::int64_t>(kDrawBlock, share.end - first));
       use(first, number, stream.next(2 * number));
     }
-    if (worker + 1 == workers.size()) stream.save(state);
+  };
+  WordStream last(state, kernels);
+  workers.run([&](int worker) {
+    if (worker + 1 == workers.size()) return draw_share(worker, last);
+    WordStream own(state, kernels);
+    draw_share(worker, own);
   });
+  last.save(state);
 }
 
 }  // namespace gemcut::cpu

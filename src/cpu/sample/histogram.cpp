@@ -167,10 +167,11 @@ void sample_by_histogram(const SampleProblem& problem, const Context& context) {
   const Workers workers = Workers(context).at_most(
       std::min(problem.rows, problem.rows * (problem.length + kTokenRun) / kSampleGrain));
   Dealer rows(problem.rows, workers);
-  workers.run([&](int /*worker*/) {
+  workers.run([&](int worker) {
     RowSampler sampler(problem, isa_for(context), workers.allocator());
-    rows.drain(
-        [&](std::int64_t row) { problem.tokens[row * problem.token_step] = sampler.sample(row); });
+    rows.drain(worker, [&](std::int64_t row) {
+      problem.tokens[row * problem.token_step] = sampler.sample(row);
+    });
   });
 }
 

@@ -9,6 +9,33 @@ Variants<SelectProblem> select_variants();
 
 /// Elements that make a thread worth waking for one pass over them: some 8 us.
 inline constexpr std::int64_t kSelectGrain = 32'768;
+/// The same for short rows, whose elements cost more.
+inline constexpr std::int64_t kShortRowsGrain = 4096;
+
+/// Many very short rows.
+inline constexpr int kMaxPairedLength = 32;
+inline constexpr int kMaxLaneLeaders = 4;
+inline bool has_few_leaders(const Question& question) {
+  return question.kind == Question::Kind::leading && question.answers <= kMaxLaneLeaders;
+}
+inline bool fits_pairs(const SelectProblem& problem) {
+  return problem.keys.length <= kMaxPairedLength;
+}
+void select_by_pairs(const SelectProblem& problem, const Context& context);
+
+/// A top-k of a few elements, from contiguous rows that fit in the L1 cache.
+inline constexpr int kMaxSievedLength = 2048;
+inline constexpr int kMaxSievedAnswers = 32;
+inline bool fits_sieve(const SelectProblem& problem) {
+  return problem.question.kind == Question::Kind::leading &&
+         problem.question.answers <= kMaxSievedAnswers && problem.keys.length <= kMaxSievedLength &&
+         problem.keys.step == 1;
+}
+void select_by_sieve(const SelectProblem& problem, const Context& context);
+
+/// A few ranks of rows that fit in the cache.
+bool fits_binning(const SelectProblem& problem);
+void select_by_binning(const SelectProblem& problem, const Context& context);
 
 /// Many short rows.
 bool fits_select_network(const SelectProblem& problem);

@@ -2,6 +2,8 @@
 // bit. Workers mark and tally in arrays of their own, which are merged afterwards.
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 
 #include "core/scratch.h"
 #include "cpu/sets/passes.h"
@@ -14,6 +16,67 @@ constexpr std::int64_t kMaxKeysPerElement = 32;
 constexpr std::int64_t kAlwaysSmall = 2048;
 /// About as many misses as a core can have under way.
 constexpr std::size_t kLead = 32;
+
+/// Finds the range of keys and, for as long as that is narrow, notes them by their low bits while
+/// they are still in the L1 cache. Labels and small ids then need no second read.
+class Survey {
+ public:
+  Survey(const Elements& elements, std::int64_t count, const Workers& workers) {
+    if (count < kLeastCount) {
+      range_ = elements.measure(count, workers);
+      return;
+    }
+    seen_.emplace();
+    std::mutex mutex;
+    workers.run([&](int worker) {
+      Flags seen{};
+      const KeyRange own = look(elements, workers.share(worker, count), seen);
+      const std::scoped_lock lock(mutex);
+      range_ = joined(range_, own);
+      std::ranges::transform(*seen_, seen, seen_->begin(), std::bit_or());
+    });
+    if (range_.span() >= kFlags) seen_.reset();
+  }
+
+  [[nodiscard]] KeyRange range() const { return range_; }
+  [[nodiscard]] bool knows_keys() const { return seen_.has_value(); }
+
+  /// Sets bit i if the key i above the least occurs.
+  void mark(const RankedBits& bits) const {
+    std::fill_n(bits.cells, bits.cell_count(), RankedBits::Cell{});
+    for (std::int64_t i = 0; i < bits.size; ++i) {
+      const std::uint64_t flag = (*seen_)[static_cast<std::uint64_t>(range_.least + i) % kFlags];
+      bits.cells[i / RankedBits::kCellBits].bits |= flag << i % RankedBits::kCellBits;
+    }
+  }
+
+ private:
+  static constexpr std::size_t kFlags = 4096;
+  static constexpr std::int64_t kLeastCount = 8 * kFlags;
+  using Flags = std::array<std::uint8_t, kFlags>;
+
+  static KeyRange look(const Elements& elements, Range share, Flags& seen) {
+    KeyRange range = kNoKeys;
+    for (std::int64_t first = share.begin; first < share.end;) {
+      const bool is_narrow = first == share.begin || range.span() < kFlags;
+      const std::int64_t end = is_narrow ? std::min(first + kOffsetBlock, share.end) : share.end;
+      range =
+          joined(range, elements.kernels.measure(elements.at(first), end - first, elements.codec));
+      if (range.span() < kFlags) {
+        elements.for_each_block({first, end}, 0,
+                                [&](std::int64_t /*first*/, std::span<const std::uint32_t> keys) {
+#pragma GCC unroll 4
+                                  for (const std::uint32_t key : keys) seen[key % kFlags] = 1;
+                                });
+      }
+      first = end;
+    }
+    return range;
+  }
+
+  KeyRange range_ = kNoKeys;
+  std::optional<Flags> seen_;
+};
 
 class BitmapUnique {
  public:
@@ -28,8 +91,8 @@ class BitmapUnique {
           bits_.cells = cutter.take<RankedBits::Cell>(bits_.cell_count());
         }) {}
 
-  void solve() {
-    mark();
+  void solve(const Survey& survey) {
+    survey.knows_keys() ? survey.mark(bits_) : mark();
     elements_.kernels.number(bits_);
     const Entries entries = problem_.make(bits_.total);
     if (entries.values != nullptr) write_values(entries.values);
@@ -154,13 +217,14 @@ class BitmapUnique {
 void unique_by_bitmap(const UniqueProblem& problem, const Context& context) {
   const Workers workers = Workers(context).at_most(problem.count / kPassGrain);
   const Elements elements = Elements::of(problem, context);
-  const KeyRange range = elements.measure(problem.count, workers);
+  const Survey survey(elements, problem.count, workers);
+  const KeyRange range = survey.range();
   const auto max_span =
       std::min<std::uint64_t>(kMaxKeysPerElement * problem.count + kAlwaysSmall, UINT32_MAX);
   if (range.span() > max_span || range.has_nan(problem.codec)) {
     return unique_by_sorting(problem, context);
   }
-  BitmapUnique(problem, elements, range, workers).solve();
+  BitmapUnique(problem, elements, range, workers).solve(survey);
 }
 
 }  // namespace gemcut::cpu

@@ -3,15 +3,21 @@
 
 #include <optional>
 
-#include "cpu/select/row_tools.h"
+#include "cpu/buffer.h"
+#include "cpu/columns.h"
+#include "cpu/contiguous_rows.h"
 #include "cpu/sets/passes.h"
 #include "cpu/sort/lanes.h"
+#include "cpu/sort/order.h"
 
 namespace gemcut::cpu {
 namespace {
 
 /// Clearing and reading a count costs a fraction of what sorting an element does.
 constexpr std::int64_t kMaxKeysPerElement = 3;
+
+/// Elements that make a thread worth waking.
+constexpr std::int64_t kModeGrain = 2048;
 
 /// The rank at which it starts.
 template <class ElementOfRank>
@@ -67,9 +73,11 @@ std::optional<std::int64_t> find_by_counting(std::span<const Bits> row, const El
 void find_in_each_row(const ModeProblem& problem, const Context& context, bool tries_counting) {
   const KeyCodec& codec = problem.codec;
   const SetsKernels& kernels = SetsKernels::of(codec, problem.keys.width, isa_for(context));
+  // A team shares only the sorting of a row, so whole rows are the better share.
+  const std::int64_t grain = problem.keys.length < 2 * kModeGrain ? kModeGrain : 2 * kSortGrain;
   with_width(problem.keys.width, [&]<class Bits>(Bits) {
     for_each_contiguous_row<Bits>(
-        problem.keys, context, kSortGrain,
+        problem.keys, context, grain,
         [&](std::int64_t index, std::span<const Bits> row, const Workers& team) {
           std::optional<std::int64_t> position;
           if (tries_counting) {
@@ -84,26 +92,20 @@ void find_in_each_row(const ModeProblem& problem, const Context& context, bool t
 template <class Bits>
 void elect_in_rows(const ModeProblem& problem, const SetsKernels& kernels, Range rows) {
   const auto length = static_cast<int>(problem.keys.length);
-  std::array<Bits, kMaxBallot * kBallotLanes> elements;
+  alignas(64) std::array<Bits, kMaxBallot * kBallotLanes> elements;
   std::fill_n(elements.begin(), length * kBallotLanes, 0);
-  std::array<std::int64_t, kBallotLanes> offsets;
   std::array<int, kBallotLanes> positions;
   for (std::int64_t first = rows.begin; first < rows.end; first += kBallotLanes) {
-    const auto count = static_cast<int>(std::min<std::int64_t>(kBallotLanes, rows.end - first));
-    problem.keys.offsets(first, count, offsets.data());
-    for (int i = 0; i < length; ++i) {
-      const Bits* const column = problem.keys.elements<Bits>() + i * problem.keys.step;
-      for (int lane = 0; lane < count; ++lane)
-        elements[i * kBallotLanes + lane] = column[offsets[lane]];
-    }
-    kernels.elect(elements.data(), length, problem.codec, positions.data());
-    auto* const values = problem.values.elements<Bits>();
-    problem.values.offsets(first, count, offsets.data());
-    for (int lane = 0; lane < count; ++lane)
-      values[offsets[lane]] = elements[positions[lane] * kBallotLanes + lane];
-    auto* const indices = problem.indices.elements<std::int64_t>();
-    problem.indices.offsets(first, count, offsets.data());
-    for (int lane = 0; lane < count; ++lane) indices[offsets[lane]] = positions[lane];
+    const std::int64_t count = std::min<std::int64_t>(kBallotLanes, rows.end - first);
+    lay_side_by_side(problem.keys, problem.keys.elements<Bits>(), {first, first + count}, length,
+                     elements.data(), kBallotLanes);
+    kernels.elect(elements.data(), length, static_cast<int>(count), problem.codec,
+                  positions.data());
+    write_column<Bits>(problem.values, first, count, 0, [&](std::int64_t lane) {
+      return elements[positions[lane] * kBallotLanes + lane];
+    });
+    write_column<std::int64_t>(problem.indices, first, count, 0,
+                               [&](std::int64_t lane) { return positions[lane]; });
   }
 }
 
@@ -122,7 +124,7 @@ bool fits_pairs(const ModeProblem& problem) { return problem.keys.length <= kMax
 void mode_by_pairs(const ModeProblem& problem, const Context& context) {
   const Rows& keys = problem.keys;
   const SetsKernels& kernels = SetsKernels::of(problem.codec, keys.width, isa_for(context));
-  const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
+  const Workers workers = Workers(context).at_most(keys.count * keys.length / kModeGrain);
   workers.run([&](int worker) {
     with_width(keys.width, [&]<class Bits>(Bits) {
       elect_in_rows<Bits>(problem, kernels, workers.share(worker, keys.count));

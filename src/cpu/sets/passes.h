@@ -11,6 +11,13 @@
 
 namespace gemcut::cpu {
 
+inline constexpr KeyRange kNoKeys{.least = INT64_MAX, .greatest = INT64_MIN};
+
+inline KeyRange joined(KeyRange first, KeyRange second) {
+  return {.least = std::min(first.least, second.least),
+          .greatest = std::max(first.greatest, second.greatest)};
+}
+
 struct Elements {
   const void* data;
   int width;
@@ -31,14 +38,13 @@ struct Elements {
   [[nodiscard]] KeyRange measure(std::int64_t count, const Workers& workers) const {
     const Workers team = workers.at_most(count / kPassGrain);
     if (team.size() == 1) return kernels.measure(data, count, codec);
-    KeyRange range{.least = INT64_MAX, .greatest = INT64_MIN};
+    KeyRange range = kNoKeys;
     std::mutex mutex;
     team.run([&](int worker) {
       const Range share = team.share(worker, count);
       const KeyRange own = kernels.measure(at(share.begin), share.size(), codec);
       const std::scoped_lock lock(mutex);
-      range = {.least = std::min(range.least, own.least),
-               .greatest = std::max(range.greatest, own.greatest)};
+      range = joined(range, own);
     });
     return range;
   }

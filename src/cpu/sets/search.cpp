@@ -1,8 +1,9 @@
 // Searches without branches, many at a time, so that the processor overlaps their cache misses.
 
 #include <limits>
+#include <span>
 
-#include "cpu/select/row_tools.h"
+#include "cpu/buffer.h"
 #include "cpu/sets/variants.h"
 #include "cpu/sets/vector_kernels.h"
 
@@ -10,49 +11,49 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr std::int64_t kQueryGrain = 2048;
+constexpr std::int64_t kStepGrain = 2048;
 
-/// `queries` are numbered through all rows.
+/// Fewer searches than this are not worth a vector.
+constexpr std::int64_t kLeastVectorQueries = 8;
+
 template <class Bits, class OwnProbe>
-void bisect_with(const SearchProblem& shared, Range queries) {
+void bisect_each(const SearchProblem& problem, Range queries) {
   constexpr int kBlock = 16;
-  const SearchProblem problem = shared;  // So that the compiler knows that no store changes it.
   struct Search {
     std::int64_t row_start;
     OwnProbe probe;
     Bisection<std::int64_t> bisection;
   };
   std::array<Search, kBlock> searches;
-  const auto counts = [&](const Search& search) {
-    return search.probe.counts(problem,
-                               problem.boundary<Bits>(search.row_start, search.bisection.probe()));
-  };
-  std::int64_t row = queries.begin / problem.queries;
   for (std::int64_t first = queries.begin; first < queries.end; first += kBlock) {
     const auto block =
         std::span(searches).first(std::min<std::int64_t>(kBlock, queries.end - first));
     for (std::int64_t query = first; Search& search : block) {
-      row += static_cast<int>(query == (row + 1) * problem.queries);
-      search = {.row_start = row * problem.length,
-                .probe = {problem, static_cast<const Bits*>(problem.values)[query++]},
+      search = {.row_start = query / problem.queries * problem.length,
+                .probe = {problem, static_cast<const Bits*>(problem.values)[query]},
                 .bisection = {.start = 0, .left = problem.length}};
+      ++query;
     }
-    // Every search takes this many steps, and some one more.
-    for (int steps = bit_width(problem.length + 1) - 1; steps > 0; --steps) {
-      for (Search& search : block) search.bisection.step(counts(search));
+    for (int steps = bit_width(problem.length); steps > 0; --steps) {
+      for (auto& [row_start, probe, bisection] : block) {
+        if (bisection.left == 0) continue;
+        bisection.step(probe.counts(problem, problem.boundary<Bits>(row_start, bisection.probe())));
+      }
     }
-    for (std::int64_t query = first; Search& search : block) {
-      const auto [start, left] = search.bisection;
-      // Looking in any case is quicker than a branch that can't be foreseen.
-      search.bisection.start = std::min(start, problem.length - 1);
-      const std::int64_t last = problem.length > 0 && counts(search) ? 1 : 0;
-      problem.write(query++, search.probe.answer(problem, start + (left & last)));
+    for (std::int64_t query = first; const Search& search : block) {
+      problem.write(query++, search.probe.answer(problem, search.bisection.start));
     }
   }
 }
 
-void bisect(const SearchProblem& problem, Range queries) {
+/// `queries` are numbered through all rows.
+void bisect(const SearchProblem& problem, const SetsKernels& kernels, Range queries) {
+  if (problem.sorter == nullptr && 0 < problem.length && problem.length <= kMaxVectorBisection &&
+      queries.size() >= kLeastVectorQueries) {
+    return kernels.bisect(problem, queries.begin, queries.end);
+  }
   with_probe(problem, [&]<class Bits, class OwnProbe>(Bits, OwnProbe) {
-    bisect_with<Bits, OwnProbe>(problem, queries);
+    bisect_each<Bits, OwnProbe>(problem, queries);
   });
 }
 
@@ -90,8 +91,10 @@ bool lay_out(const SearchProblem& shared, std::int64_t row, const TreeFor<Bits>&
 
 void search_by_bisection(const SearchProblem& problem, const Context& context) {
   const std::int64_t total = problem.rows * problem.queries;
-  const Workers workers = Workers(context).at_most(total / (kQueryGrain / 4));
-  workers.run([&](int worker) { bisect(problem, workers.share(worker, total)); });
+  const SetsKernels& kernels = SetsKernels::of(problem.codec, problem.width, isa_for(context));
+  const Workers workers =
+      Workers(context).at_most(total * (bit_width(problem.length) + 2) / kStepGrain);
+  workers.run([&](int worker) { bisect(problem, kernels, workers.share(worker, total)); });
 }
 
 void search_by_tree(const SearchProblem& problem, const Context& context) {
@@ -107,7 +110,7 @@ void search_by_tree(const SearchProblem& problem, const Context& context) {
                  team.run([&](int worker) {
                    const auto [begin, end] = team.share(worker, problem.queries);
                    const Range own{row * problem.queries + begin, row * problem.queries + end};
-                   if (!is_sorted) return bisect(problem, own);
+                   if (!is_sorted) return bisect(problem, kernels, own);
                    kernels.search(problem, &tree, slots.data(), own.begin, own.end);
                  });
                });

@@ -14,9 +14,14 @@ constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
 
 bool has_many_rows(const ModeProblem& problem) { return problem.keys.count >= 8; }
 
+/// Counting a row of integers in a small range costs less than a few dozen of its pairs.
+bool suits_pairs(const ModeProblem& problem) {
+  return has_many_rows(problem) &&
+         (problem.codec.is_float() || problem.keys.length <= (problem.keys.width == 8 ? 40 : 64));
+}
+
 bool suits_mode_network(const ModeProblem& problem) {
-  const Rows& keys = problem.keys;
-  return has_many_rows(problem) && keys.length <= (problem.codec.is_float() ? 128 : 24);
+  return problem.keys.count >= 64 && problem.codec.is_float() && problem.keys.length <= 128;
 }
 
 bool fits_counting(const ModeProblem& problem) { return problem.keys.length <= UINT32_MAX; }
@@ -24,7 +29,7 @@ bool fits_counting(const ModeProblem& problem) { return problem.keys.length <= U
 bool suits_counting(const ModeProblem& problem) { return may_be_dense(problem.codec); }
 
 constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
-    {"pairs", fits_pairs, has_many_rows, mode_by_pairs},
+    {"pairs", fits_pairs, suits_pairs, mode_by_pairs},
     {"network", fits_mode_network, suits_mode_network, mode_by_network},
     {"counting", fits_counting, suits_counting, mode_by_counting},
     {"sort", always, always, mode_by_sorting},
@@ -32,9 +37,12 @@ constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
 
 bool has_boundaries(const SearchProblem& problem) { return problem.length > 0; }
 
-/// Laying out a boundary costs about as much as one step of a bisection.
+/// Laying out a boundary costs as much as several steps of a bisection, and a tree that
+/// few workers descend loses to many that bisect.
 bool suits_tree(const SearchProblem& problem) {
-  return problem.queries * bit_width(problem.length) >= problem.length + 64;
+  return problem.length >= 4 &&
+         problem.queries * bit_width(problem.length) >= 4 * problem.length + 256 &&
+         (problem.rows > 1 || problem.queries >= 32'768);
 }
 
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({

@@ -99,12 +99,12 @@ void replace_by_ranks(std::uint32_t* offsets, int count, const RankedBits::Cell*
 }
 
 template <class Bits, bool IsFloat>
-void elect(const void* data, int length, const KeyCodec& codec, int* positions) {
+void elect(const void* data, int length, int rows, const KeyCodec& codec, int* positions) {
   using Key = KeyOf<Bits>;
   const VectorKeys<Bits, IsFloat> keys(codec);
   const auto d = keys.kTag;
   const auto nan = hn::Set(d, static_cast<Key>(codec.nan_key));
-  for (std::size_t lane = 0; lane < kBallotLanes; lane += keys.lanes()) {
+  for (int lane = 0; lane < rows; lane += static_cast<int>(keys.lanes())) {
     hn::Vec<decltype(d)> votes[kMaxBallot];
     for (int i = 0; i < length; ++i)
       votes[i] = keys.load(static_cast<const Bits*>(data) + i * kBallotLanes + lane);
@@ -114,6 +114,7 @@ void elect(const void* data, int length, const KeyCodec& codec, int* positions) 
     for (int i = 0; i < length; ++i) {
       // Counting only later votes gives the first of equal ones the most.
       auto seconders = hn::Zero(d);
+#pragma GCC unroll 4
       for (int later = i + 1; later < length; ++later) {
         seconders = hn::Sub(seconders, hn::VecFromMask(d, hn::Eq(votes[i], votes[later])));
       }
@@ -127,6 +128,64 @@ void elect(const void* data, int length, const KeyCodec& codec, int* positions) 
     }
     hn::StoreU(keys.low_32_bits(best_position), hn::Rebind<std::int32_t, decltype(d)>(),
                positions + lane);
+  }
+}
+
+/// Only the loads are made one by one.
+template <class Bits, bool IsFloat>
+void bisect(const SearchProblem& shared, std::int64_t first, std::int64_t end) {
+  using Key = KeyOf<Bits>;
+  const SearchProblem problem = shared;  // So that the compiler knows that no store changes it.
+  const VectorKeys<Bits, IsFloat> encoder(problem.codec);
+  const auto d = encoder.kTag;
+  const auto lanes = static_cast<int>(encoder.lanes());
+  const auto length = hn::Set(d, static_cast<Key>(problem.length));
+  const auto one = hn::Set(d, 1);
+  const auto last_key = hn::Set(d, static_cast<Key>(problem.codec.nan_key));
+  HWY_ALIGN Key bounds[kSearchBlock];
+  HWY_ALIGN Key lows[kSearchBlock];
+  HWY_ALIGN Key highs[kSearchBlock];
+  HWY_ALIGN Key probes[kSearchBlock];
+  HWY_ALIGN Bits probed[kSearchBlock]{};
+  const Bits* rows[kSearchBlock];
+  const auto aim = [&](int i, auto low, auto high) HWY_ATTR {
+    hn::Store(low, d, lows + i);
+    hn::Store(high, d, highs + i);
+    hn::Store(hn::Min(hn::ShiftRight<1>(hn::Add(low, high)), hn::Sub(length, one)), d, probes + i);
+  };
+
+  const Bits* row =
+      static_cast<const Bits*>(problem.boundaries) + first / problem.queries * problem.length;
+  for (std::int64_t in_row = first % problem.queries; first < end; first += kSearchBlock) {
+    const auto size = static_cast<int>(std::min<std::int64_t>(kSearchBlock, end - first));
+    for (int i = 0; i < size; ++i) {
+      rows[i] = row;
+      if (++in_row < problem.queries) continue;
+      in_row = 0;
+      row += problem.length;
+    }
+    for (int i = 0; i < size; i += lanes) {
+      const auto key =
+          encoder.load_up_to(static_cast<const Bits*>(problem.values) + first + i, size - i);
+      const auto is_last = hn::Eq(key, last_key);
+      hn::Store(problem.right ? hn::Add(key, hn::IfThenZeroElse(is_last, one)) : key, d,
+                bounds + i);
+      const bool may_pass_all = problem.right || IsFloat;
+      aim(i, may_pass_all ? hn::IfThenElseZero(is_last, length) : hn::Zero(d), length);
+    }
+    for (int steps = bit_width(problem.length); steps > 0; --steps) {
+#pragma GCC unroll 8
+      for (int i = 0; i < size; ++i) probed[i] = rows[i][probes[i]];
+      for (int i = 0; i < size; i += lanes) {
+        const auto low = hn::Load(d, lows + i);
+        const auto high = hn::Load(d, highs + i);
+        const auto probe = hn::Load(d, probes + i);
+        const auto counts = hn::Lt(encoder.load(probed + i), hn::Load(d, bounds + i));
+        aim(i, hn::IfThenElse(hn::And(counts, hn::Lt(low, high)), hn::Add(probe, one), low),
+            hn::IfThenElse(counts, high, probe));
+      }
+    }
+    for (int i = 0; i < size; ++i) problem.write(first + i, lows[i]);
   }
 }
 
@@ -183,6 +242,7 @@ constexpr SetsKernels kKernels{.measure = measure<Bits, IsFloat>,
                                .number = number,
                                .replace_by_ranks = replace_by_ranks,
                                .elect = elect<Bits, IsFloat>,
+                               .bisect = bisect<Bits, IsFloat>,
                                .search = search<Bits, IsFloat>};
 
 const SetsKernels& kernels_for(const KeyCodec& codec, int width) {

@@ -14,10 +14,12 @@ namespace gemcut::cpu {
 inline constexpr int kOffsetBlock = 1024;
 /// Searches that go down a tree together, so that their cache misses overlap.
 inline constexpr int kSearchBlock = 64;
+/// The sum of two ranks then fits a key.
+inline constexpr std::int64_t kMaxVectorBisection = INT32_MAX / 2;
 
 /// Rows up to this long are compared pair by pair, this many of them side by side.
-inline constexpr int kMaxBallot = 12;
-inline constexpr int kBallotLanes = 64;
+inline constexpr int kMaxBallot = 64;
+inline constexpr int kBallotLanes = 32;
 
 /// A node is a cache line.
 template <class Bits>
@@ -39,9 +41,13 @@ struct SetsKernels {
   void (*number)(RankedBits& bits);
   void (*replace_by_ranks)(std::uint32_t* offsets, int count, const RankedBits::Cell* cells);
 
-  /// The position of each lane's mode, where element i of a lane is `i * kBallotLanes` on.
-  void (*elect)(const void* elements, int length, const KeyCodec& codec, int* positions);
+  /// The position of the mode of each of `rows` lanes, where element i of a lane is `i *
+  /// kBallotLanes` on.
+  void (*elect)(const void* elements, int length, int rows, const KeyCodec& codec, int* positions);
 
+  /// Answers the queries from `first` to `end` with PyTorch's probes. There is no sorter, and there
+  /// are from one to `kMaxVectorBisection` boundaries.
+  void (*bisect)(const SearchProblem& problem, std::int64_t first, std::int64_t end);
   /// Answers the queries from `first` to `end`. `tree` is a `TreeFor` with a top of no keys.
   void (*search)(const SearchProblem& problem, const void* tree, const void* slots,
                  std::int64_t first, std::int64_t end);

@@ -21,10 +21,8 @@ class PackedSlices {
         packing_(packing),
         context_(context),
         workers_(Workers(context).at_most(problem.count * problem.length / kPassGrain)),
-        scratch_(workers_.allocator(), [&](Scratch::Cutter& cutter) {
-          words_ = cutter.take<Word>(problem.count);
-          spare_ = cutter.take<std::int64_t>(packing.is_exact ? problem.count : 0);
-        }) {}
+        scratch_(workers_.allocator(),
+                 [&](Scratch::Cutter& cutter) { words_ = cutter.take<Word>(problem.count); }) {}
 
   void solve() const {
     workers_.run([&, slices = slices_, packing = packing_](int worker) {
@@ -46,12 +44,10 @@ class PackedSlices {
 
  private:
   void solve_for_words() const {
-    Entries entries;
-    std::int64_t total = 0;
-    run_best_variant(sets_variants<UniqueProblem>(),
-                     packing_.problem_of(words_, problem_, spare_, entries, total), context_);
-    workers_.run([&, length = problem_.length](int worker) {
-      const auto [begin, end] = workers_.share(worker, total);
+    const EntriesOfWords found(sets_variants<UniqueProblem>(), problem_, packing_, words_,
+                               workers_.allocator(), context_);
+    workers_.run([&, entries = found.entries(), length = problem_.length](int worker) {
+      const auto [begin, end] = workers_.share(worker, found.total());
       for (std::int64_t i = begin; i < end; ++i) {
         const Bits* const slice = slices_.at(entries.first_indices[i]);
         for (std::int64_t k = 0; k < length; ++k) {
@@ -82,7 +78,6 @@ class PackedSlices {
   const Context& context_;
   Workers workers_;
   Word* words_ = nullptr;
-  std::int64_t* spare_ = nullptr;
   Scratch scratch_;
 };
 

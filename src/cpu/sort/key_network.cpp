@@ -19,7 +19,7 @@ void sort_tiles(const SortProblem& problem, const Context& context) {
   const LaneNetwork network(length, workers.allocator());
 
   Dealer tiles(ceil_div(count, kNetworkLanes), workers);
-  workers.run([&](int /*worker*/) {
+  workers.run([&](int worker) {
     Bits* elements = nullptr;
     Key* keys = nullptr;
     Bits* sorted = nullptr;
@@ -29,7 +29,7 @@ void sort_tiles(const SortProblem& problem, const Context& context) {
       sorted = cutter.take<Bits>(size);
     });
     std::fill_n(elements, size, 0);  // For the lanes that a tile leaves unused.
-    tiles.drain([&](std::int64_t index) {
+    tiles.drain(worker, [&](std::int64_t index) {
       const std::int64_t first = index * kNetworkLanes;
       const auto rows = static_cast<int>(std::min<std::int64_t>(kNetworkLanes, count - first));
       const Tile<Bits, kNetworkLanes> tile(problem.keys, first, rows, 1);

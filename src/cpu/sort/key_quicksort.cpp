@@ -33,9 +33,9 @@ class TeamSorter {
     fair_share_ = length / team_.size();
     divide({.begin = 0, .end = length}, 2 * team_.size());
     std::ranges::sort(pieces_, std::greater(), &Range::size);
-    Dealer dealer(std::ssize(pieces_), team_);
+    std::atomic<std::size_t> next = 0;
     team_.run([&](int /*worker*/) {
-      dealer.drain([&](std::int64_t piece) { kernels_.sort(part(pieces_[piece])); });
+      for (std::size_t i = 0; (i = next++) < pieces_.size();) kernels_.sort(part(pieces_[i]));
     });
   }
 
@@ -153,8 +153,8 @@ class KeySorter {
     const std::int64_t size = kBatch / length_ * length_;
     const std::int64_t total = input_.count * length_;
     Dealer batches(ceil_div(total, size), workers);
-    workers.run([&](int /*worker*/) {
-      batches.drain([&](std::int64_t batch) {
+    workers.run([&](int worker) {
+      batches.drain(worker, [&](std::int64_t batch) {
         const Bits* const from = input_.elements<Bits>() + batch * size;
         Bits* const to = output_.elements<Bits>() + batch * size;
         auto* const keys = reinterpret_cast<Key*>(to);
@@ -173,9 +173,9 @@ class KeySorter {
   void sort_short_rows(const Workers& workers) const {
     const Workers alone = workers.at_most(1);
     Dealer rows(input_.count, workers);
-    workers.run([&](int /*worker*/) {
+    workers.run([&](int worker) {
       with_spare_keys(alone, output_.step, [&](Key* spare) {
-        rows.drain([&](std::int64_t row) { sort_row(row, spare, alone); });
+        rows.drain(worker, [&](std::int64_t row) { sort_row(row, spare, alone); });
       });
     });
   }
@@ -187,14 +187,14 @@ class KeySorter {
     // The slack keeps the rows of a tile out of each other's cache sets.
     const std::int64_t pitch = length_ + kWordSlack;
     Dealer tiles(ceil_div(input_.count, tile_rows), workers);
-    workers.run([&](int /*worker*/) {
+    workers.run([&](int worker) {
       // Each row is sorted into the place of the one before it.
       Bits* sorted = nullptr;
       const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
         sorted = cutter.take<Bits>((tile_rows + 1) * pitch);
       });
       with_spare_keys(alone, 1, [&](Key* spare) {
-        tiles.drain([&](std::int64_t index) {
+        tiles.drain(worker, [&](std::int64_t index) {
           const std::int64_t first = index * tile_rows;
           const auto rows = static_cast<int>(std::min(tile_rows, input_.count - first));
           const Tile<Bits, 1> tile(input_, first, rows, static_cast<int>(pitch));

@@ -110,13 +110,13 @@ void order_in_lanes(const Rows& keys, const KeyCodec& codec, const Context& cont
   const LaneNetwork network(length, workers.allocator());
 
   Dealer tiles(ceil_div(count, kNetworkLanes), workers);
-  workers.run([&](int /*worker*/) {
+  workers.run([&](int worker) {
     // Lanes that the last tile leaves unused keep earlier elements, or these zeros.
     alignas(64) std::array<Bits, kMaxLaneLength * kNetworkLanes> elements;
     alignas(64) std::array<Word, kMaxLaneLength * kNetworkLanes + kWordSlack> words;
     std::fill_n(elements.begin(), length * kNetworkLanes, 0);
     const LaneSorter<Bits> sorter(order, length, elements.data(), words.data());
-    tiles.drain([&](std::int64_t index) {
+    tiles.drain(worker, [&](std::int64_t index) {
       const std::int64_t first = index * kNetworkLanes;
       const auto rows = static_cast<int>(std::min<std::int64_t>(kNetworkLanes, count - first));
       const Tile<Bits, kNetworkLanes> tile(keys, first, rows, 1);

@@ -194,14 +194,14 @@ class LongRow {
     }
 
     Dealer dealer(count, workers);
-    workers.run([&](int /*worker*/) {
+    workers.run([&](int worker) {
       Copy copy;
       Word* words = nullptr;
       const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
         copy.cut(cutter, largest);
         words = cutter.take<Word>(largest + kWordSlack);
       });
-      dealer.drain([&](std::int64_t index) {
+      dealer.drain(worker, [&](std::int64_t index) {
         const Range bucket = bucket_at(index);
         if (bucket.size() <= kMaxOrderedLength) {
           sort_in_cache(bucket, copy, words);

@@ -26,14 +26,14 @@ void sort_rows(const SortProblem& problem, const Context& context) {
   const int pitch = static_cast<int>(length) + kWordSlack;
 
   Dealer tiles(ceil_div(keys.count, tile_rows), workers);
-  workers.run([&](int /*worker*/) {
+  workers.run([&](int worker) {
     Bits* buffer = nullptr;
     Word* words = nullptr;
     const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
       buffer = cutter.take<Bits>(reads_in_place ? 0 : tile_rows * pitch);
       words = cutter.take<Word>(tile_rows * pitch);
     });
-    tiles.drain([&](std::int64_t index) {
+    tiles.drain(worker, [&](std::int64_t index) {
       const std::int64_t first = index * tile_rows;
       const auto rows = static_cast<int>(std::min<std::int64_t>(tile_rows, keys.count - first));
       const Tile<Bits, 1> tile(keys, first, rows, pitch);

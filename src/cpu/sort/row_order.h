@@ -48,9 +48,13 @@ class RowOrder {
   /// Afterwards the index in `words[rank]` is where the element of that rank stands.
   void find(std::span<const Bits> row, Word* words) const {
     const WordLayout layout = layout_for(row.size());
-    const bool is_exact = make_words(row, layout, words);
-    integers_.sort({words, row.size()});
-    if (!is_exact) settle(row.data(), {words, row.size()}, layout);
+    sort(row.data(), {words, row.size()}, layout, make_words(row, layout, words));
+  }
+
+  /// Puts some of a row's words in the order of their elements.
+  void sort(const Bits* row, std::span<Word> words, WordLayout layout, bool is_exact) const {
+    integers_.sort(words);
+    if (!is_exact) settle(row, words, layout);
   }
 
   [[nodiscard]] bool descends(Bits first, Bits second) const {

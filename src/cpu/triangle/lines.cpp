@@ -13,7 +13,7 @@ constexpr std::int64_t kLeastPartLength = 16 << 10;
 /// Lines that are shorter than this, and many more, are mostly kept or zeroed whole.
 constexpr std::int64_t kMaxJoinedLength = 256;
 /// Up to this much for each worker may still be in its cache from an earlier pass.
-constexpr std::int64_t kCachedBytes = 1 << 20;
+constexpr std::int64_t kCachedBytes = 2 << 20;
 
 template <class T>
 struct Lines {
@@ -95,9 +95,11 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const Workers workers = workers_for(problem, context, tile_size);
   const std::int64_t lines = problem.line_count();
   const std::int64_t length = problem.line_length();
-  // Lines differ in cost, so there are more parts than workers.
+  // Lines differ in cost, so there are more parts than workers, unless evening that out would move
+  // memory from cache to cache.
+  const bool is_cached = problem.count * problem.width <= kCachedBytes * workers.size();
   const std::int64_t parts =
-      workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)) * workers.size();
+      workers.size() * (is_cached || workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)));
   const std::int64_t part_lines = ceil_div(lines, parts);
   const std::int64_t part_length =
       std::max(ceil_div(length, std::max<std::int64_t>(parts / lines, 1)), kLeastPartLength);
@@ -113,8 +115,7 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   };
   Dealer dealer(count, workers);
   workers.run([&](int worker) {
-    if (problem.count * problem.width > kCachedBytes * workers.size()) return dealer.drain(keep);
-    // Dealing would cost more than it evens out, and would move memory from cache to cache.
+    if (!is_cached) return dealer.drain(worker, keep);
     for (std::int64_t part = worker; part < count; part += workers.size()) keep(part);
   });
 }

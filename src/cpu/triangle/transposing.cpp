@@ -10,15 +10,18 @@ namespace {
 constexpr int kTileBytes = 16 << 10;
 constexpr int kUsualTileLines = 64;
 
-/// `count` lines that follow each other along the second axis, from `start` on.
+/// Bands are cut to this length, so that a few long ones keep all workers busy.
+constexpr std::int64_t kMaxBandLength = 16 << 10;
+
+/// `count` lines of `length` that follow each other along the second axis, from `start` on.
 template <class T, int TileLines>
-void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t count) {
+void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t count,
+               std::int64_t length) {
   constexpr std::int64_t kTileColumns = kTileBytes / TileLines / sizeof(T);
   const auto* const input = static_cast<const T*>(problem.input);
   auto* const output = static_cast<T*>(problem.output);
   const Place along = problem.axes[0].step;
   const Place across = problem.axes[1].step;
-  const std::int64_t length = problem.line_length();
 
   const std::int64_t deepest = std::max(start.depth, start.moved(across, count - 1).depth);
   const Range needed = kept_columns(deepest, along.depth, length);
@@ -58,17 +61,22 @@ void keep_bands(const TriangleProblem& problem, const Context& context) {
   const std::int64_t sheet_lines = ordered.axes[1].size;
   const std::int64_t sheet_bands = ceil_div(sheet_lines, kTileLines);
   const Workers workers = workers_for(problem, context, Size);
-  Dealer bands(problem.line_count() / sheet_lines * sheet_bands, workers);
-  workers.run([&](int /*worker*/) {
-    bands.drain([&](std::int64_t band) {
+  const std::int64_t length = problem.line_length();
+  const std::int64_t cuts = ceil_div(length, kMaxBandLength);
+  Dealer bands(problem.line_count() / sheet_lines * sheet_bands * cuts, workers);
+  workers.run([&](int worker) {
+    bands.drain(worker, [&](std::int64_t task) {
+      const std::int64_t band = task / cuts;
+      const std::int64_t column = task % cuts * kMaxBandLength;
       const std::int64_t in_sheet = band % sheet_bands * kTileLines;
       const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
       for_each_run_of_lines(ordered, {.begin = line, .end = line + 1},
                             [&](const Place& start, std::int64_t /*count*/) {
                               with_element(problem, [&]<class T>(T) {
                                 keep_band<T, kTileLines>(
-                                    ordered, start,
-                                    std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet));
+                                    ordered, start.moved(ordered.axes[0].step, column),
+                                    std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet),
+                                    std::min(kMaxBandLength, length - column));
                               });
                             });
     });

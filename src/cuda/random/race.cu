@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include "core/scratch.h"
+#include "cuda/extrema/variants.h"
 #include "cuda/intrinsics.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/random/bad_weights.cuh"
@@ -259,6 +260,27 @@ void order_like_torch(const MultinomialProblem& problem, const Rows& keys, Queue
   queue.launch<reorder>(grid, winners, lineup);
 }
 
+void find_winners(const MultinomialProblem& problem, const Rows& keys, const Context& context) {
+  if (problem.samples() == 1) {
+    const Rows one_segment = Rows::packed(nullptr, 0, 1, keys.length);
+    return run_best_variant(
+        extrema_variants(),
+        ExtremaProblem{.device = problem.device,
+                       .extreme = {.dtype = problem.key_dtype, .is_least = false},
+                       .input = {keys, one_segment, one_segment},
+                       .indices = problem.indices},
+        context);
+  }
+  run_best_variant(
+      select_variants(),
+      SelectProblem{.device = problem.device,
+                    .codec = KeyCodec::of(problem.key_dtype, true),
+                    .question = {.dtype = problem.key_dtype, .answers = problem.samples()},
+                    .keys = keys,
+                    .indices = problem.indices},
+      context);
+}
+
 }  // namespace
 
 void sample_in_one_pass(const MultinomialProblem& problem, const Context& context) {
@@ -294,14 +316,7 @@ void sample_by_keys(const MultinomialProblem& problem, const Context& context) {
       queue.launch<write_keys<Weight, Key>>(grid_for(fill), problem, fill, keys.elements<Key>());
     }
   });
-  run_best_variant(
-      select_variants(),
-      SelectProblem{.device = problem.device,
-                    .codec = KeyCodec::of(problem.key_dtype, true),
-                    .question = {.dtype = problem.key_dtype, .answers = problem.samples()},
-                    .keys = keys,
-                    .indices = problem.indices},
-      context);
+  find_winners(problem, keys, context);
   if (problem.topk != nullptr && problem.samples() <= kMaxUnstableSamples) {
     order_like_torch(problem, keys, queue);
   }

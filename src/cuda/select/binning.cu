@@ -25,20 +25,6 @@ struct Wanted {
   int position;
 };
 
-__device__ MagnitudeRange<Word> range_over_block(MagnitudeRange<Word> range) {
-  __shared__ Word of_warps[2][kMaxBlockThreads / kWarpSize];
-  reduce_min_max(range.below_lowest, range.highest, kWarpSize);
-  if (lane_index() == 0) {
-    of_warps[0][warp_index()] = range.below_lowest;
-    of_warps[1][warp_index()] = range.highest;
-  }
-  __syncthreads();
-  const int warp = min(lane_index(), static_cast<int>(blockDim.x) / kWarpSize - 1);
-  range = {.below_lowest = of_warps[0][warp], .highest = of_warps[1][warp]};
-  reduce_min_max(range.below_lowest, range.highest, kWarpSize);
-  return range;
-}
-
 template <class Bits>
 __device__ __noinline__ void answer_by_sorting(const SelectProblem& problem, const Bits* elements) {
   const RowTeam team{static_cast<int>(blockDim.x), thread_index(),
@@ -89,7 +75,8 @@ __global__ __launch_bounds__(kMaxBlockThreads) void select_from_bins(
     range.include(codec.is_nan(loaded[i]) ? 0 : keys[i]);
   }
   const int bin_bits = bit_width(nan_bin) - 1;
-  const auto prefix = KeyPrefix<Word>::fit(range_over_block(range), bin_bits);
+  const auto prefix =
+      KeyPrefix<Word>::fit(range_over_team(range, RowTeam{threads, thread_index()}), bin_bits);
   std::uint32_t places[kItems];  // A bin above a place in it.
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {

@@ -3,9 +3,13 @@
 // can hold any of the best k elements, so the second, a block to a row, reads just those again.
 // Ties go to the earlier heat, so the result is the stable one.
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <algorithm>
 
 #include "core/scratch.h"
+#include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/select/marks.cuh"
 #include "cuda/select/variants.h"
@@ -40,6 +44,32 @@ __device__ Group<Bits> load_group(const Bits* row, int first, int length) {
   return group;
 }
 
+/// 16-bit floats are compared in pairs, and only the best is made a key. A NaN is the greatest.
+template <class Bits>
+__device__ __forceinline__ KeyOf<Bits> best_key(const Group<Bits>& group, const KeyCodec& codec,
+                                                DType dtype) {
+  const bool wants_greatest = codec.flip != 0;
+  if constexpr (sizeof(Bits) == 2) {
+    const auto best_of = [&]<class Pair>(Pair) {
+      const auto pack = bit_cast<Pack<Bits>>(group);
+      const auto pick = [&](const auto& better) {
+        const Pair pair =
+            better(better(bit_cast<Pair>(pack.words[0]), bit_cast<Pair>(pack.words[1])),
+                   better(bit_cast<Pair>(pack.words[2]), bit_cast<Pair>(pack.words[3])));
+        return bit_cast<Bits>(better(pair, __lowhigh2highlow(pair)).x);
+      };
+      return codec.encode(wants_greatest ? pick([](Pair a, Pair b) { return __hmax2_nan(a, b); })
+                                         : pick([](Pair a, Pair b) { return __hmin2(a, b); }));
+    };
+    if (dtype == DType::float16) return best_of(__half2{});
+    if (dtype == DType::bfloat16) return best_of(__nv_bfloat162{});
+  }
+  auto best = codec.encode(group.elements[0]);
+#pragma unroll
+  for (int i = 1; i < kMarkGroup; ++i) best = min(best, codec.encode(group.elements[i]));
+  return best;
+}
+
 template <class Bits>
 __global__ __launch_bounds__(kHeatThreads) void run_heats(
     const __grid_constant__ SelectProblem problem, const __grid_constant__ Heats heats) {
@@ -69,10 +99,7 @@ __global__ __launch_bounds__(kHeatThreads) void run_heats(
   const int lanes = 1 << heats.lane_bits;
 #pragma unroll
   for (int i = 0; i < kGroups; ++i) {
-    auto best = problem.codec.encode(groups[i].elements[0]);
-#pragma unroll
-    for (int j = 1; j < kMarkGroup; ++j)
-      best = min(best, problem.codec.encode(groups[i].elements[j]));
+    auto best = best_key(groups[i], problem.codec, problem.question.dtype);
     for (int mask = lanes / 2; mask > 0; mask /= 2) best = min(best, shuffle_xor(best, mask));
     const int place = first + i * kStride;
     if ((lane_index() & (lanes - 1)) == 0 && place < length)

@@ -26,6 +26,13 @@ bool suits_extraction(const SelectProblem& problem) {
   return length > 64 && problem.question.answers <= std::min<std::int64_t>(3 + length / 80, 12);
 }
 
+/// A warp takes a row, so there must be rows enough to fill the GPU.
+bool suits_sieve(const SelectProblem& problem) {
+  const Rows& keys = problem.keys;
+  const std::int64_t least_length = problem.question.answers <= 3 ? 256 : 128;
+  return keys.length > least_length && keys.count >= (keys.length <= 16'384 ? 2048 : 4096);
+}
+
 /// A warp orders the bin of each rank, which in a short row is most of the work. Integers
 /// often tie so much that it would be sorted after all.
 bool suits_binning(const SelectProblem& problem) {
@@ -68,6 +75,7 @@ bool wants_much_of_long_rows(const SelectProblem& problem) {
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
     {"middle", fits_middle, suits_middle, select_middle},
     {"leaders", fits_leaders, suits_leaders, select_leaders},
+    {"sieve", fits_sieve, suits_sieve, select_by_sieve},
     {"extraction", fits_extraction, suits_extraction, select_by_extraction},
     {"binning", fits_binning, suits_binning, select_by_binning},
     {"network", fits_select_network, suits_network, select_by_network},

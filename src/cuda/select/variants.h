@@ -19,6 +19,10 @@ void select_leaders(const SelectProblem& problem, const Context& context);
 bool fits_extraction(const SelectProblem& problem);
 void select_by_extraction(const SelectProblem& problem, const Context& context);
 
+/// A top-k of up to 32, from many rows of any length.
+bool fits_sieve(const SelectProblem& problem);
+void select_by_sieve(const SelectProblem& problem, const Context& context);
+
 /// Up to 16 answers other than a top-k, from contiguous rows of up to 16,384 elements, of 16 or 32
 /// bits.
 bool fits_binning(const SelectProblem& problem);

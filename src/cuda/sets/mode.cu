@@ -148,28 +148,34 @@ __global__ void pick_runs(const __grid_constant__ ModeProblem problem, const Bit
   if (threadIdx.x == 0) problem.write(row, sorted[place], order[place]);
 }
 
-int team_for(const Rows& rows) {
-  return power_of_two_for(ceil_div(rows.length, kItems), kMaxBlockThreads);
+/// A thread takes its elements one after another, so few rows get more threads than they need.
+int team_for(const ModeProblem& problem) {
+  const Rows& rows = problem.keys;
+  const std::int64_t spare = threads_to_fill(Gpu::at(problem.device.index)) / (2 * rows.count);
+  return power_of_two_for(std::max(ceil_div(rows.length, kItems),
+                                   std::min({spare, rows.length, std::int64_t{kTeamBlockThreads}})),
+                          kMaxBlockThreads);
 }
 
-Grid grid_for(const Rows& rows) {
-  const int threads = std::max(team_for(rows), 128);
-  return {ceil_div(rows.count * team_for(rows), threads), threads,
-          threads * with_width(rows.width, []<class Bits>(Bits) { return kBytesPerThread<Bits>; })};
+Grid grid_for(const ModeProblem& problem) {
+  const int team = team_for(problem);
+  const int threads = std::max(team, 128);
+  return {ceil_div(problem.keys.count * team, threads), threads,
+          threads * with_width(problem.keys.width,
+                               []<class Bits>(Bits) { return kBytesPerThread<Bits>; })};
 }
 
 }  // namespace
 
 bool fits_hashing(const ModeProblem& problem) {
   return problem.keys.length <= kMaxBlockThreads * kItems &&
-         Gpu::at(problem.device.index).has_shared(grid_for(problem.keys).shared_bytes);
+         Gpu::at(problem.device.index).has_shared(grid_for(problem).shared_bytes);
 }
 
 void mode_by_hashing(const ModeProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   with_width(problem.keys.width, [&]<class Bits>(Bits) {
-    queue.launch<count_rows<Bits>>(grid_for(problem.keys), problem,
-                                   log2_of(team_for(problem.keys)));
+    queue.launch<count_rows<Bits>>(grid_for(problem), problem, log2_of(team_for(problem)));
   });
 }
 

@@ -196,6 +196,27 @@ void unique_by_runs(const UniqueProblem& problem, const Context& context) {
   write_runs(problem, problem.length == 1 ? problem.elements : nullptr, nullptr, queue);
 }
 
+bool fits_cub(const UniqueProblem& problem) {
+  return is_flat(problem) && !problem.needs_positions() && problem.count <= UINT32_MAX &&
+         problem.codec == KeyCodec::of(DType::float32, false);
+}
+
+void unique_by_cub(const UniqueProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  if (range_of_keys(problem, queue).has_nan(problem.codec))
+    return unique_by_sorting(problem, context);
+  float* sorted = nullptr;
+  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
+    sorted = cutter.take<float>(problem.count);
+  });
+  sort_numbers_by_cub({.device = problem.device,
+                       .codec = problem.codec,
+                       .keys = problem.as_row(),
+                       .sorted_keys = Rows::packed(sorted, sizeof(float), 1, problem.count)},
+                      context);
+  write_runs(problem, sorted, nullptr, queue);
+}
+
 void unique_by_sorting(const UniqueProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const SortedCopy sorted(

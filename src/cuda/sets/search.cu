@@ -21,14 +21,14 @@ template <class Bits>
 using Tree = SearchTree<kPackSize<KeyOf<Bits>>>;
 
 template <class Bits>
-__device__ __forceinline__ KeyOf<Bits> key_of(const SearchProblem& problem, std::int64_t query) {
-  return problem.codec.encode(__ldcs(static_cast<const Bits*>(problem.values) + query));
+__device__ __forceinline__ Bits value_of(const SearchProblem& problem, std::int64_t query) {
+  return __ldcs(static_cast<const Bits*>(problem.values) + query);
 }
 
 template <class Bits, class OwnProbe, class Index>
 __device__ __forceinline__ void bisect(const SearchProblem& problem, std::int64_t row,
-                                       std::int64_t query) {
-  const OwnProbe probe(problem, __ldcs(static_cast<const Bits*>(problem.values) + query));
+                                       std::int64_t query, Bits value) {
+  const OwnProbe probe(problem, value);
   Bisection<Index> search{.start = 0, .left = static_cast<Index>(problem.length)};
   if (problem.sorter == nullptr) {
     const Bits* const own =
@@ -42,13 +42,23 @@ __device__ __forceinline__ void bisect(const SearchProblem& problem, std::int64_
   problem.write(query, probe.answer(problem, search.start));
 }
 
-template <class Bits, class OwnProbe, class Index>
+template <class Bits, class OwnProbe, class Index, int Items>
 __global__ void bisect_all(const __grid_constant__ SearchProblem problem) {
   await_previous_kernel();
-  const Index query = static_cast<Index>(blockIdx.x) * kThreads + threadIdx.x;
-  if (query >= static_cast<Index>(problem.rows * problem.queries)) return;
-  bisect<Bits, OwnProbe, Index>(
-      problem, problem.rows == 1 ? 0 : query / static_cast<Index>(problem.queries), query);
+  const Index first = static_cast<Index>(blockIdx.x) * kThreads * Items + threadIdx.x;
+  const auto total = static_cast<Index>(problem.rows * problem.queries);
+  Bits values[Items];
+#pragma unroll
+  for (int i = 0; i < Items; ++i)
+    values[i] = value_of<Bits>(problem, min(first + i * kThreads, total - 1));
+#pragma unroll
+  for (int i = 0; i < Items; ++i) {
+    const Index query = first + i * kThreads;
+    if (query >= total) return;
+    bisect<Bits, OwnProbe, Index>(
+        problem, problem.rows == 1 ? 0 : query / static_cast<Index>(problem.queries), query,
+        values[i]);
+  }
 }
 
 template <class Bits>
@@ -93,9 +103,11 @@ __global__ __launch_bounds__(kMaxBlockThreads) void descend(
   if (__syncthreads_or(descends)) {
     for (; first < end; first += stride) {
       if (problem.codec.is_float()) {
-        bisect<Bits, Probe<Bits, true>, std::uint32_t>(problem, row, first);
+        bisect<Bits, Probe<Bits, true>, std::uint32_t>(problem, row, first,
+                                                       value_of<Bits>(problem, first));
       } else {
-        bisect<Bits, Probe<Bits, false>, std::uint32_t>(problem, row, first);
+        bisect<Bits, Probe<Bits, false>, std::uint32_t>(problem, row, first,
+                                                        value_of<Bits>(problem, first));
       }
     }
     return;
@@ -106,7 +118,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void descend(
     const Key* found[kItems];
 #pragma unroll
     for (int i = 0; i < kItems; ++i)
-      keys[i] = key_of<Bits>(problem, min(first + i * stride, end - 1));
+      keys[i] = problem.codec.encode(value_of<Bits>(problem, min(first + i * stride, end - 1)));
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
       bounds[i] = problem.bound_for(keys[i]);
@@ -202,12 +214,17 @@ void search_by_deep_tree(const SearchProblem& problem, const Context& context) {
 
 void search_by_bisection(const SearchProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const Grid grid{ceil_div(problem.rows * problem.queries, kThreads), kThreads};
+  const std::int64_t total = problem.rows * problem.queries;
+  const Grid grid{ceil_div(total, kThreads), kThreads};
   with_probe(problem, [&]<class Bits, class OwnProbe>(Bits, OwnProbe) {
-    if (std::max(problem.length, problem.rows * problem.queries) <= INT32_MAX) {
-      return queue.launch<bisect_all<Bits, OwnProbe, std::uint32_t>>(grid, problem);
+    if (std::max(problem.length, total) > INT32_MAX) {
+      queue.launch<bisect_all<Bits, OwnProbe, std::uint64_t, 1>>(grid, problem);
+    } else if (problem.length <= kFewBoundaries && total > kItems * threads_to_fill(queue.gpu())) {
+      queue.launch<bisect_all<Bits, OwnProbe, std::uint32_t, kItems>>(
+          {ceil_div(grid.blocks, kItems), kThreads}, problem);
+    } else {
+      queue.launch<bisect_all<Bits, OwnProbe, std::uint32_t, 1>>(grid, problem);
     }
-    queue.launch<bisect_all<Bits, OwnProbe, std::uint64_t>>(grid, problem);
   });
 }
 

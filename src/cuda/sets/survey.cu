@@ -133,4 +133,10 @@ Survey SurveyedBits::finish() {
   return survey;
 }
 
+KeyRange range_of_keys(const UniqueProblem& problem, Queue& queue) {
+  SurveyedBits survey(0, queue);
+  survey.mark_keys(problem);
+  return survey.finish().range();
+}
+
 }  // namespace gemcut::cuda

@@ -44,6 +44,9 @@ class SurveyedBits {
   Scratch scratch_;
 };
 
+/// Waits for the stream.
+KeyRange range_of_keys(const UniqueProblem& problem, Queue& queue);
+
 /// The most bits, a power of two, that `mark_keys` gathers in shared memory.
 std::int64_t max_shared_bits(const Gpu& gpu);
 

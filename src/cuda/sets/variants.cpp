@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cuda/sort/variants.h"
+
 namespace gemcut::cuda {
 namespace {
 
@@ -10,9 +12,13 @@ bool is_worth_a_survey(const UniqueProblem& problem) {
   return suits_bitmap(problem) && (problem.width <= 2 || problem.count > 4096);
 }
 
+/// It must also repay a look for NaNs.
+bool suits_cub(const UniqueProblem& problem) { return problem.count >= 2 * kLeastLengthForCub; }
+
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
     {"runs", is_consecutive, always, unique_by_runs},
     {"bitmap", fits_bitmap, is_worth_a_survey, unique_by_bitmap},
+    {"cub", fits_cub, suits_cub, unique_by_cub},
     {"sort", is_flat, always, unique_by_sorting},
     {"words", has_slices, always, unique_by_words},
 });
@@ -24,8 +30,10 @@ constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
 
 /// Each block copies the tree's top, and a deep tree is a pass over all boundaries.
 bool suits_tree(const SearchProblem& problem) {
-  return problem.queries >= std::max<std::int64_t>(problem.length / 2, 512) &&
-         problem.rows * problem.queries >= std::min<std::int64_t>(problem.length << 8, 1 << 20);
+  const std::int64_t least_queries = problem.length < 1 << 16 ? problem.length / 2 : problem.length;
+  return problem.length > kFewBoundaries &&
+         problem.queries >= std::max<std::int64_t>(least_queries, 512) &&
+         problem.rows * problem.queries >= 1 << 20;
 }
 
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({

@@ -18,6 +18,9 @@ Variants<SearchProblem> sets_variants();
 void unique_by_runs(const UniqueProblem& problem, const Context& context);
 /// Single elements in a small range. It sorts those that turn out not to be.
 void unique_by_bitmap(const UniqueProblem& problem, const Context& context);
+/// Single float32 elements, with no positions. It leaves those with a NaN to the next.
+bool fits_cub(const UniqueProblem& problem);
+void unique_by_cub(const UniqueProblem& problem, const Context& context);
 /// Single elements.
 void unique_by_sorting(const UniqueProblem& problem, const Context& context);
 /// Slices.
@@ -27,6 +30,9 @@ void unique_by_words(const UniqueProblem& problem, const Context& context);
 bool fits_hashing(const ModeProblem& problem);
 void mode_by_hashing(const ModeProblem& problem, const Context& context);
 void mode_by_sorting(const ModeProblem& problem, const Context& context);
+
+/// Up to here a search takes less time than its value takes to arrive.
+inline constexpr std::int64_t kFewBoundaries = 15;
 
 /// One row of boundaries, or rows that fit in shared memory.
 bool fits_tree(const SearchProblem& problem);

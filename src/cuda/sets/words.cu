@@ -3,6 +3,7 @@
 
 #include <cub/device/device_merge_sort.cuh>
 
+#include "cuda/call_cub.cuh"
 #include "cuda/sets/runs.cuh"
 #include "cuda/sets/survey.cuh"
 #include "cuda/sets/variants.h"
@@ -61,48 +62,33 @@ struct Precedes {
 };
 
 void merge_sort(const UniqueProblem& problem, Tagged* words, Queue& queue) {
-  std::byte* memory = nullptr;
-  std::size_t bytes = 0;
-  const auto call = [&] {
-    check(cub::DeviceMergeSort::SortKeys(
-        memory, bytes, words, problem.count,
-        Precedes{problem.elements, problem.length, problem.codec, problem.width}, queue.stream()));
-  };
-  call();
-  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
-    memory = cutter.take<std::byte>(static_cast<std::int64_t>(bytes));
+  call_cub(queue, [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceMergeSort::SortKeys(
+        scratch, bytes, words, problem.count,
+        Precedes{problem.elements, problem.length, problem.codec, problem.width}, queue.stream());
   });
-  call();
-}
-
-KeyRange measure(const UniqueProblem& problem, Queue& queue) {
-  SurveyedBits survey(0, queue);
-  survey.mark_keys(problem);
-  return survey.finish().range();
 }
 
 }  // namespace
 
 void unique_by_words(const UniqueProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const SlicePacking packing = SlicePacking::fit(problem, measure(problem, queue));
+  const SlicePacking packing = SlicePacking::fit(problem, range_of_keys(problem, queue));
   void* words = nullptr;
   std::int64_t* indices = nullptr;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     words =
         cutter.take<std::byte>(problem.count * (packing.is_exact ? packing.width : sizeof(Tagged)));
-    indices = cutter.take<std::int64_t>(problem.count);
+    indices = cutter.take<std::int64_t>(packing.is_exact ? 0 : problem.count);
   });
   const Grid grid{ceil_div(problem.count, kThreads), kThreads};
   with_width(problem.width, [&]<class Bits>(Bits) {
     queue.launch<make_words<Bits>>(grid, Slices<Bits>::of(problem), problem.count, packing, words);
   });
   if (packing.is_exact) {
-    Entries entries;
-    std::int64_t total = 0;
-    run_best_variant(sets_variants<UniqueProblem>(),
-                     packing.problem_of(words, problem, indices, entries, total), context);
-    return gather_slices(problem, entries, total, queue);
+    const EntriesOfWords found(sets_variants<UniqueProblem>(), problem, packing, words,
+                               queue.allocator(), context);
+    return gather_slices(problem, found.entries(), found.total(), queue);
   }
   merge_sort(problem, static_cast<Tagged*>(words), queue);
   queue.launch<read_order>(grid, static_cast<const Tagged*>(words), problem.count, indices);

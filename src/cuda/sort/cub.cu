@@ -1,10 +1,9 @@
-// CUB's Onesweep, for one long row of integer keys with a payload. It reads the keys once per
+// CUB's Onesweep, for one long row of integer keys. It reads the keys once per
 // byte where our radix sort reads them twice, so it wins when there are few bytes to sort by.
 
 #include <cub/device/device_radix_sort.cuh>
 
-#include "core/scratch.h"
-#include "cuda/queue.cuh"
+#include "cuda/call_cub.cuh"
 #include "cuda/sort/variants.h"
 
 namespace gemcut::cuda {
@@ -12,19 +11,21 @@ namespace {
 
 template <class Key, class Payload>
 void sort_pairs(const SortProblem& problem, Queue& queue) {
-  std::size_t bytes = 0;
-  const auto call = [&](void* scratch) {
-    check(cub::DeviceRadixSort::SortPairs(
+  call_cub(queue, [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(
         scratch, bytes, problem.keys.elements<const Key>(), problem.sorted_keys.elements<Key>(),
         problem.payload.elements<const Payload>(), problem.sorted_payload.elements<Payload>(),
-        static_cast<std::uint32_t>(problem.keys.length), 0, problem.codec.bits, queue.stream()));
-  };
-  call(nullptr);
-  std::byte* block = nullptr;
-  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
-    block = cutter.take<std::byte>(static_cast<std::int64_t>(bytes));
+        static_cast<std::uint32_t>(problem.keys.length), 0, problem.codec.bits, queue.stream());
   });
-  call(block);
+}
+
+template <class Key>
+void sort_keys(const SortProblem& problem, Queue& queue) {
+  call_cub(queue, [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortKeys(
+        scratch, bytes, problem.keys.elements<const Key>(), problem.sorted_keys.elements<Key>(),
+        static_cast<std::uint32_t>(problem.keys.length), 0, problem.codec.bits, queue.stream());
+  });
 }
 
 bool is_unsigned(const SortProblem& problem) {
@@ -39,14 +40,25 @@ bool is_int32(const SortProblem& problem) {
 
 bool fits_cub(const SortProblem& problem) {
   const Rows& keys = problem.keys;
-  return problem.payload && keys.count == 1 && keys.length <= UINT32_MAX &&
+  const bool has_pairs =
+      problem.payload && problem.payload.is_packed() && problem.sorted_payload.is_packed();
+  const bool has_keys_alone = !problem.payload && !problem.sorted_payload && keys.width == 4;
+  return (has_pairs || has_keys_alone) && keys.count == 1 && keys.length <= UINT32_MAX &&
          (is_unsigned(problem) || is_int32(problem)) && keys.is_packed() &&
-         problem.payload.is_packed() && problem.sorted_keys.is_packed() &&
-         problem.sorted_payload.is_packed();
+         problem.sorted_keys.is_packed();
+}
+
+void sort_numbers_by_cub(const SortProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  sort_keys<float>(problem, queue);
 }
 
 void sort_by_cub(const SortProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
+  if (!problem.payload) {
+    return is_int32(problem) ? sort_keys<std::int32_t>(problem, queue)
+                             : sort_keys<std::uint32_t>(problem, queue);
+  }
   with_width(problem.payload.width, [&]<class Payload>(Payload) {
     if (is_int32(problem)) return sort_pairs<std::int32_t, Payload>(problem, queue);
     with_width(problem.keys.width,

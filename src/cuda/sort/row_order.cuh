@@ -27,6 +27,25 @@ __device__ __forceinline__ void store_items(T* target, int count, const int (&so
   }
 }
 
+template <class Key, class RowTeam>
+__device__ __forceinline__ MagnitudeRange<Key> range_over_team(MagnitudeRange<Key> range,
+                                                               const RowTeam& team) {
+  reduce_min_max(range.below_lowest, range.highest, RowTeam::kLanes);
+  if (team.size() <= kWarpSize) return range;
+  __shared__ Key of_warps[2][kMaxBlockThreads / kWarpSize];
+  if (lane_index() == 0) {
+    of_warps[0][warp_index()] = range.below_lowest;
+    of_warps[1][warp_index()] = range.highest;
+  }
+  __syncthreads();
+  if (lane_index() < team.size() / kWarpSize) {
+    const int warp = warp_index() - team.rank / kWarpSize + lane_index();
+    range.include({.below_lowest = of_warps[0][warp], .highest = of_warps[1][warp]});
+  }
+  reduce_min_max(range.below_lowest, range.highest, kWarpSize);
+  return range;
+}
+
 template <class Bits, class RowTeam>
 class RowOrder {
  public:
@@ -95,27 +114,10 @@ class RowOrder {
       MagnitudeRange<Key> range;
 #pragma unroll
       for (int i = 0; i < kItems; ++i) range.include(i < own ? keys[i] : 0);
-      const auto prefix = KeyPrefix<Key>::fit(team_range(range), 32 - index_bits_);
+      const auto prefix = KeyPrefix<Key>::fit(range_over_team(range, team_), 32 - index_bits_);
       fill(prefix);
       return prefix.is_exact();
     }
-  }
-
-  __device__ MagnitudeRange<Key> team_range(MagnitudeRange<Key> range) const {
-    reduce_min_max(range.below_lowest, range.highest, RowTeam::kLanes);
-    if (team_.size() <= kWarpSize) return range;
-    __shared__ Key of_warps[2][kMaxBlockThreads / kWarpSize];
-    if (lane_index() == 0) {
-      of_warps[0][warp_index()] = range.below_lowest;
-      of_warps[1][warp_index()] = range.highest;
-    }
-    __syncthreads();
-    if (lane_index() < team_.size() / kWarpSize) {
-      const int warp = warp_index() - team_.rank / kWarpSize + lane_index();
-      range.include({.below_lowest = of_warps[0][warp], .highest = of_warps[1][warp]});
-    }
-    reduce_min_max(range.below_lowest, range.highest, kWarpSize);
-    return range;
   }
 
   /// Bit i is set if this thread's word i has the prefix of the word after it.

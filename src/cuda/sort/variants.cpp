@@ -29,9 +29,9 @@ bool suits_partition(const SortProblem& problem) { return problem.codec.bits > 2
 /// CUB is ahead on rows that it sorts in one block, and on rows whose keys outgrow the L2 cache.
 bool suits_cub(const SortProblem& problem) {
   const Rows& keys = problem.keys;
-  const bool is_one_block =
-      keys.length > 256 && keys.length <= 4864 && keys.width <= 4 && problem.payload.width <= 4;
-  return is_one_block || (keys.length > 4'000'000 && problem.codec.bits <= 32);
+  const bool is_one_block = keys.length > 256 && keys.length <= 4864 && keys.width <= 4 &&
+                            problem.payload && problem.payload.width <= 4;
+  return is_one_block || (keys.length >= kLeastLengthForCub && problem.codec.bits <= 32);
 }
 
 /// Each row takes at least a block and a table of counts.

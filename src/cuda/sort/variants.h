@@ -24,8 +24,13 @@ void sort_by_coarse_partition(const SortProblem& problem, const Context& context
 void sort_by_radix(const SortProblem& problem, const Context& context,
                    TileSize tile_size = TileSize::usual);
 
-/// One contiguous row of unsigned or int32 keys, ascending, with a payload.
+/// One contiguous row of unsigned or int32 keys, ascending, with a payload or, if of 32 bits,
+/// alone.
 bool fits_cub(const SortProblem& problem);
 void sort_by_cub(const SortProblem& problem, const Context& context);
+/// The same for float32 keys alone. There must be no NaN, since CUB orders those by their bits.
+void sort_numbers_by_cub(const SortProblem& problem, const Context& context);
+/// From here on, the keys of a row outgrow the L2 cache, and CUB is ahead.
+inline constexpr std::int64_t kLeastLengthForCub = 4'000'000;
 
 }  // namespace gemcut::cuda

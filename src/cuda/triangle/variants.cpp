@@ -15,9 +15,11 @@ bool suits_transposing(const TriangleProblem& problem) {
   return closest != 0 && problem.line_length() >= 24 && problem.axes[closest].size >= 8;
 }
 
-/// In place, short lines leave no pack whole, and single stores are better made side by side.
+/// In place, short lines leave no pack whole, and single stores are better made side by side; but
+/// of very many such lines, most are zeroed whole.
 bool suits_packs(const TriangleProblem& problem) {
-  return problem.input != nullptr || problem.line_length() * problem.width >= 16;
+  return problem.input != nullptr || problem.line_length() * problem.width >= 16 ||
+         problem.axes[1].size > 16 * problem.line_length();
 }
 
 bool is_transposed(const TriangleProblem& problem) { return problem.closest_input_axis() != 0; }

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "core/scratch.h"
+#include "cpu/workers.h"
+
+namespace gemcut::cpu {
+
+/// An uninitialised array, on the stack if it is small: a short row takes less time than `malloc`.
+template <class T>
+class Buffer {
+ public:
+  Buffer(const Workers& workers, std::int64_t size)
+      : scratch_(workers.allocator(), [&](Scratch::Cutter& cutter) {
+          data_ = size <= kOnStack ? local_.data() : cutter.take<T>(size);
+        }) {}
+
+  [[nodiscard]] T* data() const { return data_; }
+  T& operator[](std::int64_t index) const { return data_[index]; }
+  [[nodiscard]] std::span<const T> first(std::int64_t size) const {
+    return {data_, static_cast<std::size_t>(size)};
+  }
+
+ private:
+  static constexpr std::int64_t kOnStack = 4096 / sizeof(T);
+
+  std::array<T, kOnStack> local_;
+  T* data_ = nullptr;
+  Scratch scratch_;
+};
+
+}  // namespace gemcut::cpu

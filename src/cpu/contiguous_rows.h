@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "core/rows.h"
+#include "cpu/buffer.h"
+#include "cpu/workers.h"
+
+namespace gemcut::cpu {
+
+/// Calls `work(row's number, its elements, team)` for each row. A strided row is copied first.
+template <class Bits, class Work>
+void for_each_contiguous_row(const Rows& keys, const Context& context, std::int64_t grain,
+                             const Work& work) {
+  const Workers workers = Workers(context).at_most(keys.count * keys.length / grain);
+  share_rows(workers, keys.count, keys.length / grain, [&](std::int64_t row, const Workers& team) {
+    const Bits* const start = keys.elements<Bits>() + keys.offset(row);
+    const Buffer<Bits> copy(team, keys.step == 1 ? 0 : keys.length);
+    if (keys.step != 1) {
+      team.run([&, step = keys.step, to = copy.data()](int worker) {
+        const Range share = team.share(worker, keys.length);
+        for (std::int64_t i = share.begin; i < share.end; ++i) to[i] = start[i * step];
+      });
+    }
+    work(row, std::span<const Bits>(keys.step == 1 ? start : copy.data(), keys.length), team);
+  });
+}
+
+}  // namespace gemcut::cpu
