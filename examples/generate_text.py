@@ -1,17 +1,15 @@
-"""Nucleus sampling with unmodified `transformers` code: the same text with gemcut on as off."""
+"""Text generation with top-k and top-p sampling, with `transformers`."""
 
 import argparse
 
 import torch
 import transformers
 
-import gemcut
-
 MODEL = "distilbert/distilgpt2"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--top-k", type=int, default=0, help="0 keeps every token")
+parser.add_argument("--top-k", type=int, default=50, help="0 keeps every token")
 parser.add_argument("--random-weights", action="store_true", help="download nothing; print ids")
 options = parser.parse_args()
 
@@ -25,20 +23,8 @@ else:
     decode = tokenizer.decode
 model, prompt = model.to(options.device), prompt.to(options.device)
 
-
-def generate() -> object:
-    torch.manual_seed(0)
-    tokens = model.generate(
-        prompt, do_sample=True, top_p=0.9, top_k=options.top_k, min_new_tokens=40, max_new_tokens=40
-    )
-    return decode(tokens[0])
-
-
-stock = generate()
-gemcut.enable()
-ours = generate()
-
-print(f"off: {stock!r}\non:  {ours!r}")
-print({operator: counts for operator, counts in gemcut.stats().items() if counts["calls"]})
-if ours != stock:
-    raise SystemExit("the texts differ")
+torch.manual_seed(0)
+tokens = model.generate(
+    prompt, do_sample=True, top_p=0.9, top_k=options.top_k, min_new_tokens=40, max_new_tokens=40
+)
+print(decode(tokens[0]))

@@ -1,17 +1,20 @@
-"""Tables for people to read."""
+"""Tables and progress bars for people to read."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from rich import box
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 _WIDTH_OFF_TERMINAL = 400  # So that no line of a log is wrapped.
 
 
-def console(file: TextIO) -> Console:
+def console(file: TextIO, fits_terminal: bool = True) -> Console:
     """One that takes all text as plain text."""
-    width = None if file.isatty() else _WIDTH_OFF_TERMINAL
+    width = None if fits_terminal and file.isatty() else _WIDTH_OFF_TERMINAL
     return Console(file=file, width=width, markup=False, highlight=False, emoji=False)
 
 
@@ -27,3 +30,17 @@ def duration(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds / 1e-6:.1f} us"
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that shows how many steps are done, and what is under way.
+
+    Nothing else redraws the bar, because a refreshing thread would disturb timings.
+    """
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), auto_refresh=False, transient=True
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done, text: bar.update(task, completed=done, description=text, refresh=True)

@@ -45,9 +45,24 @@ struct Key {
   };
 };
 
+/// Names that older tuning files may hold, and the variants that took their places.
+constexpr auto kSuccessors = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"across-large", "across"},
+    {"across-small", "across"},
+    {"elements-small", "elements"},
+    {"radix-large", "sort"},
+    {"radix-small", "sort"},
+    {"staged-large", "staged"},
+    {"staged-small", "staged"},
+    {"transposing-small", "transposing"},
+});
+
 std::optional<int> variant_named(std::string_view name, const Candidates& candidates) {
   for (int variant = 0; variant < candidates.size(); ++variant) {
     if (candidates.name(variant) == name) return variant;
+  }
+  for (const auto& [retired, successor] : kSuccessors) {
+    if (name == retired) return variant_named(successor, candidates);
   }
   return std::nullopt;
 }

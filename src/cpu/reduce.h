@@ -97,18 +97,18 @@ class Reducer {
   /// In bytes of plain reading.
   [[nodiscard]] std::int64_t cost() const {
     constexpr std::int64_t kPerRun = 64;
-    constexpr std::int64_t kPerCopy = 16;
+    const std::int64_t per_copy = walk_ == ReductionWalk::staged ? 8 : 16;
     const bool is_direct =
         walk_ == ReductionWalk::across || (walk_ == ReductionWalk::along && input_.rows.step == 1);
     return input_.rows.count * input_.segments.count *
-           (kPerRun + input_.rows.length * (is_direct ? input_.rows.width : kPerCopy));
+           (kPerRun + input_.rows.length * (is_direct ? input_.rows.width : per_copy));
   }
 
   [[nodiscard]] std::int64_t choose_tile_rows() const {
     if (walk_ == ReductionWalk::staged) {
       // Whole vectors of rows, whose source stays in the L1 cache beside the buffer.
-      return std::clamp<std::int64_t>(
-          scaled(kBufferSize / 2, tile_size_) / input_.rows.length / 64 * 64, 64, kMaxBlockRows);
+      return std::clamp<std::int64_t>(kBufferSize / 2 / input_.rows.length / 64 * 64, 64,
+                                      kMaxBlockRows);
     }
     if (walk_ == ReductionWalk::along) {
       return std::clamp<std::int64_t>(scaled(kBufferSize, tile_size_) / input_.rows.length, 1,

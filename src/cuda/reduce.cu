@@ -93,8 +93,7 @@ bool has_packs_across(const Reduction& input) {
                       is_whole));
 }
 
-ReductionPlan plan_across(const Reduction& input, int least_pieces, const Gpu& gpu,
-                          TileSize tile_size) {
+ReductionPlan plan_across(const Reduction& input, int least_pieces, const Gpu& gpu) {
   const Rows& rows = input.rows;
   ReductionPlan plan{.rows_per_lane = has_packs_across(input) ? kPackBytes / rows.width : 1};
   const std::int64_t all_lanes = rows.count / plan.rows_per_lane;
@@ -102,28 +101,25 @@ ReductionPlan plan_across(const Reduction& input, int least_pieces, const Gpu& g
   // Slices make work for idle threads, but leave each column at least 128 to 256 bytes.
   const int least_lanes = power_of_two_for(rows.batches[0].size / plan.rows_per_lane,
                                            plan.rows_per_lane == 1 ? kWarpSize : kWarpSize / 2);
-  const std::int64_t usual_slices =
+  const std::int64_t wanted_slices =
       std::min(kWaves * threads_to_fill(gpu) / (2 * all_lanes), rows.length / kLeastLoadsPerThread);
-  const int slices =
-      power_of_two_for(scaled(usual_slices, inverse(tile_size)), kTeamBlockThreads / least_lanes);
+  const int slices = power_of_two_for(wanted_slices, kTeamBlockThreads / least_lanes);
   plan.lanes = kTeamBlockThreads / slices;
   plan.tiles = ceil_div(all_lanes, plan.lanes);
   const std::int64_t loads = input.row_size() / slices;
   // A thread's loads wait for each other, so here time goes by their number, not their bytes.
   const bool is_brief = loads <= 4 * kLeastLoadsPerThread;
-  const std::int64_t pieces = is_brief ? 1
-                                       : wanted_pieces(plan.tiles * kTeamBlockThreads, loads,
-                                                       scaled(1, inverse(tile_size)), gpu);
+  const std::int64_t pieces =
+      is_brief ? 1 : wanted_pieces(plan.tiles * kTeamBlockThreads, loads, 1, gpu);
   plan.pieces = Pieces::of(input, std::max<std::int64_t>(pieces, least_pieces), 1, slices);
   return plan;
 }
 
-ReductionPlan plan_staged(const Rows& rows, const Gpu& gpu, TileSize tile_size) {
+ReductionPlan plan_staged(const Rows& rows, const Gpu& gpu) {
   // Several such tiles fit on a multiprocessor, and overlap each other's loads.
   constexpr std::int64_t kTileBytes = 16 << 10;
-  const std::int64_t turns =
-      std::min(scaled(kTileBytes, tile_size) / (kTeamBlockThreads * rows.length * rows.width),
-               rows.count / threads_to_fill(gpu));
+  const std::int64_t turns = std::min(kTileBytes / (kTeamBlockThreads * rows.length * rows.width),
+                                      rows.count / threads_to_fill(gpu));
   ReductionPlan plan{.rows_per_lane = static_cast<int>(std::clamp<std::int64_t>(turns, 1, 32))};
   plan.tiles = ceil_div(rows.count, plan.rows_per_lane * kTeamBlockThreads);
   return plan;
@@ -133,9 +129,9 @@ ReductionPlan plan_staged(const Rows& rows, const Gpu& gpu, TileSize tile_size) 
 
 ReductionPlan ReductionPlan::of(const Reduction& input, ReductionWalk walk, int least_pieces,
                                 const Gpu& gpu, TileSize tile_size) {
-  if (walk == ReductionWalk::staged) return plan_staged(input.rows, gpu, tile_size);
-  return (walk == ReductionWalk::along ? plan_along : plan_across)(input, least_pieces, gpu,
-                                                                   tile_size);
+  if (walk == ReductionWalk::staged) return plan_staged(input.rows, gpu);
+  if (walk == ReductionWalk::across) return plan_across(input, least_pieces, gpu);
+  return plan_along(input, least_pieces, gpu, tile_size);
 }
 
 }  // namespace gemcut::cuda

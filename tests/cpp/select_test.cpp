@@ -265,6 +265,7 @@ TEST_P(Select, RowsThatNeedSeveralLevels) {
 TEST_P(Select, ManyRows) {
   check_all({.rows = 20'000, .length = 7});
   check_all({.rows = 1500, .length = 100, .strides = {1, 1500}});
+  check_all({.rows = 131, .length = 300, .dtype = DType::float16, .strides = {1, 131}});
   check({.ask = Ask::smallest, .rows = 300, .length = 2100, .k = 16, .dtype = DType::float64});
   check({.ask = Ask::quantile, .rows = 3, .length = 20'000, .k = 1000});
 }

@@ -142,6 +142,13 @@ TEST_P(Sort, RowsOfOverAMillion) {
          .form = Form::by_key});
 }
 
+TEST_P(Sort, ColumnsInBandsOfEveryForm) {
+  for (const Form form : kForms) {
+    check({.sizes = {300, 203}, .dim = 0, .form = form});
+    check({.dtype = DType::int8, .sizes = {3, 150, 11}, .dim = 1, .form = form, .threads = 1});
+  }
+}
+
 TEST_P(Sort, EveryFormAndLayout) {
   for (const std::int64_t n : {6, 150, 1300, 17000}) {
     const Sizes sizes{2, n, 3};

@@ -193,6 +193,17 @@ TEST_P(Tuning, AFileCutAnywhereCostsOneWarningAndIsMended) {
   EXPECT_TRUE(warnings.empty());
 }
 
+TEST_P(Tuning, ARetiredVariantStandsForItsSuccessor) {
+  const char* const retired = is_cpu() ? "staged-large" : "staged-small";
+  write(std::string(kHeader) + detail::device_name(device()) + (is_cpu() ? "\t1" : "\t-") +
+        "\targmax int32 contiguous length<=16 rows<=1\t" + retired + "\nend\n");
+  Array input(DType::int32, {15});
+  Array index(DType::int64, {1});
+  argmax(input.upload(device()), index.upload(device()), {.threads = 1});
+  EXPECT_EQ(detail::last_variant(), "staged");
+  EXPECT_TRUE(warnings.empty());
+}
+
 TEST_P(Tuning, ADamagedLineOrAnUnknownVariantCostsOneWarning) {
   write(std::string(kHeader) + "no tabs\n" + line(unusual()) + "end\n");
   EXPECT_EQ(sort_row(), unusual());

@@ -13,16 +13,23 @@ from support import run_python
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+def calls_under_check(program, *arguments):
+    """Runs it with and without gemcut, and returns how many calls each of our operators took."""
+    command = EXAMPLES / f"{program}.py", *arguments
+    stock = run_python(*command)
+    ours = run_python("-m", "gemcut", "run", "--check", "--report", *command)
+    assert (stock.returncode, ours.returncode) == (0, 0), stock.stderr + ours.stderr
+    assert ours.stdout == stock.stdout != ""
+    assert "differs" not in ours.stderr
+    return {name: int(calls) for name, calls in re.findall(r"^(\w+) +(\d+) ", ours.stderr, re.M)}
+
+
 @pytest.mark.parametrize(("top_k", "operators"), [(0, ["sort"]), (50, ["sort", "topk"])])
 def test_sampling_gives_the_same_text_with_gemcut_on(device, top_k, operators):
     # GPU test machines may have no way to download the weights.
     weights = ["--random-weights"] if device == "cuda" else []
-    done = run_python(EXAMPLES / "generate_text.py", "--device", device, "--top-k", top_k, *weights)
-    assert done.returncode == 0, done.stderr
-    off, on, stats = done.stdout.splitlines()
-    assert off.removeprefix("off:").strip() == on.removeprefix("on:").strip()
-    for operator in operators:
-        assert f"'{operator}': {{'calls': 40, 'fallbacks': {{}}}}" in stats
+    calls = calls_under_check("generate_text", "--device", device, "--top-k", top_k, *weights)
+    assert [calls[operator] for operator in operators] == [40] * len(operators)
 
 
 def test_each_request_of_a_batch_gets_its_own_text():
@@ -72,9 +79,4 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
 )
 def test_a_real_program_prints_the_same_under_check(program, operator, needs):
     pytest.importorskip(needs)
-    stock = run_python(EXAMPLES / f"{program}.py")
-    ours = run_python("-m", "gemcut", "run", "--check", "--report", EXAMPLES / f"{program}.py")
-    assert (stock.returncode, ours.returncode) == (0, 0), stock.stderr + ours.stderr
-    assert ours.stdout == stock.stdout
-    assert re.search(rf"^ *{operator} ", ours.stderr, re.MULTILINE), ours.stderr
-    assert "differs" not in ours.stderr
+    assert calls_under_check(program)[operator] > 0

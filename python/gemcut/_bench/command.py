@@ -5,8 +5,8 @@ import importlib.util
 from collections.abc import Iterator
 
 import gemcut
-from gemcut import _build, _options
-from gemcut._bench import progress, races, results, table
+from gemcut import _build, _options, _terminal
+from gemcut._bench import races, results, table
 from gemcut._bench.results import Run
 
 
@@ -85,7 +85,7 @@ def _devices(options: argparse.Namespace, needs_adapter: bool = True) -> list[st
 def _race_on(device: str, chosen: list[races.Race], options: argparse.Namespace) -> Run:
     from gemcut._bench import runner  # Imports PyTorch, which --load does without.
 
-    with progress.bar(len(chosen)) as show:
+    with _terminal.progress(len(chosen)) as show:
         return runner.run_races(
             chosen,
             device,

@@ -1,10 +1,13 @@
 """Results as a table for the terminal."""
 
-from rich import box
+import sys
+
 from rich.console import Console
 from rich.table import Table
 
+from gemcut import _terminal
 from gemcut._bench.results import Run
+from gemcut._terminal import duration
 
 
 def show(run: Run) -> None:
@@ -22,7 +25,7 @@ def show(run: Run) -> None:
             f"{result.bandwidth_share:.0%}",
             f"{result.peak_bytes / 2**20:.1f}",
             f"{result.stock_peak_bytes / 2**20:.1f}",
-            *(duration(result.peers.get(peer, "")) for peer in peers),
+            *(_time_or_reason(result.peers.get(peer, "")) for peer in peers),
             style=None if result.speed_up >= result.goal else "yellow",
         )
 
@@ -34,18 +37,12 @@ def show(run: Run) -> None:
 
 
 def with_columns(first: str, *figures: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in figures:
-        table.add_column(heading, justify="right")
-    return table
+    return _terminal.table(first, *figures, numeric=figures)
 
 
 def console() -> Console:
-    """Names may come from a file, so they are never markup. No figure is cut to fit a terminal."""
-    return Console(markup=False, highlight=False, emoji=False, width=200)
+    return _terminal.console(sys.stdout, fits_terminal=False)
 
 
-def duration(seconds: float | str) -> str:
-    if isinstance(seconds, str):
-        return seconds
-    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+def _time_or_reason(seconds: float | str) -> str:
+    return seconds if isinstance(seconds, str) else duration(seconds)

@@ -5,9 +5,6 @@ import statistics
 import sys
 from collections.abc import Iterator
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 import gemcut
 from gemcut import _build, _core, _options, _recording, _settings, _terminal
 from gemcut._core import Contest
@@ -68,10 +65,10 @@ def _device_of(call: CallForm) -> str:
 
 
 def _with_progress(calls: list[CallForm]) -> Iterator[CallForm]:
-    # Redrawn only between calls, because a refreshing thread would disturb them.
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
-        yield from progress.track(calls, description="tuning")
+    with _terminal.progress(len(calls)) as show:
+        for done, call in enumerate(calls):
+            show(done, "tuning")
+            yield call
 
 
 def _tune(call: CallForm) -> list[Contest]:

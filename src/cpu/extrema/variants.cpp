@@ -61,7 +61,6 @@ constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
     {"along", always, always, reduce<ReductionWalk::along>},
     {"across-small", fits_across, never, reduce<ReductionWalk::across, small>,
      has_rows_side_by_side},
-    {"staged-large", always, never, reduce<ReductionWalk::staged, large>, suits_staged},
     {"along-small", always, never, reduce<ReductionWalk::along, small>},
     {"along-large", always, never, reduce<ReductionWalk::along, large>},
     {"across-cut", fits_across, never, reduce<ReductionWalk::across, usual, kTestPieces>, never},

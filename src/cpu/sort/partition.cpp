@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "cpu/band.h"
 #include "cpu/sort/distribute.h"
 #include "cpu/sort/output.h"
 #include "cpu/sort/row_order.h"
@@ -254,6 +255,30 @@ class LongRow {
   Entry* records_ = nullptr;
 };
 
+/// Calls `sort(problem, row)` for each row of contiguous copies of the operands.
+template <class Sort>
+void sort_in_bands(const SortProblem& problem, int size, const Workers& workers, const Sort& sort) {
+  BandDealer bands(problem.keys.count, size, workers);
+  workers.run([&](int worker) {
+    const Band keys(problem.keys, size, workers.allocator());
+    const Band payload(problem.payload, size, workers.allocator());
+    const Band sorted_keys(problem.sorted_keys, size, workers.allocator());
+    const Band sorted_payload(problem.sorted_payload, size, workers.allocator());
+    const SortProblem copy{.codec = problem.codec,
+                           .keys = keys.rows(),
+                           .payload = payload.rows(),
+                           .sorted_keys = sorted_keys.rows(),
+                           .sorted_payload = sorted_payload.rows()};
+    bands.drain(worker, [&](Range rows) {
+      keys.load(rows);
+      payload.load(rows);
+      for (std::int64_t row = 0; row < rows.size(); ++row) sort(copy, row);
+      sorted_keys.store(rows);
+      sorted_payload.store(rows);
+    });
+  });
+}
+
 template <class Position>
 void sort_rows(const SortProblem& problem, const Context& context, int counting_bits,
                TileSize tile_size = TileSize::usual) {
@@ -261,10 +286,18 @@ void sort_rows(const SortProblem& problem, const Context& context, int counting_
   const Workers workers = Workers(context).at_most(keys.count * keys.length / kSortGrain);
   with_width(keys.width, [&]<class Bits>(Bits) {
     const RowOrder<Bits> order(problem.codec, isa_for(context));
-    share_rows(workers, keys.count, keys.length / scaled(kTeamGrain, tile_size),
-               [&](std::int64_t row, const Workers& team) {
-                 LongRow<Bits, Position>(problem, row, order, counting_bits, tile_size).sort(team);
-               });
+    const auto sort = [&](const SortProblem& own, std::int64_t row, const Workers& team) {
+      LongRow<Bits, Position>(own, row, order, counting_bits, tile_size).sort(team);
+    };
+    if (const int size = Band::rows_for(keys, workers); size > 1) {
+      return sort_in_bands(problem, size, workers, [&](const SortProblem& copy, std::int64_t row) {
+        sort(copy, row, workers.at_most(1));
+      });
+    }
+    const std::int64_t team_size = std::max<std::int64_t>(
+        keys.length / scaled(kTeamGrain, tile_size), keys.length > kTeamGrain ? 2 : 1);
+    share_rows(workers, keys.count, team_size,
+               [&](std::int64_t row, const Workers& team) { sort(problem, row, team); });
   });
 }
 

@@ -37,6 +37,13 @@ bool suits_across(const ExtremaProblem& problem) {
   return (rows.is_interleaved() && rows.batches[0].stride != 0) || problem.input.row_size() == 1;
 }
 
+/// Short rows of narrow elements give a lane too little to repay its merging.
+bool suits_large_along(const ExtremaProblem& problem) {
+  const Rows& rows = problem.input.rows;
+  return rows.width == 2 && rows.step == 1 && problem.input.row_size() <= 256 &&
+         rows.count >= 1 << 15;
+}
+
 bool may_pay_across(const ExtremaProblem& problem) {
   return suits_across(problem) || problem.input.row_size() <= 64;
 }
@@ -44,12 +51,9 @@ bool may_pay_across(const ExtremaProblem& problem) {
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
     {"across", fits_across, suits_across, reduce<ReductionWalk::across>, may_pay_across},
     {"staged", fits_staged, suits_staged, reduce<ReductionWalk::staged>},
+    {"along-large", always, suits_large_along, reduce<ReductionWalk::along, large>},
     {"along", always, always, reduce<ReductionWalk::along>},
-    {"across-small", fits_across, never, reduce<ReductionWalk::across, small>, suits_across},
-    {"across-large", fits_across, never, reduce<ReductionWalk::across, large>, suits_across},
-    {"staged-small", fits_staged, never, reduce<ReductionWalk::staged, small>},
     {"along-small", always, never, reduce<ReductionWalk::along, small>},
-    {"along-large", always, never, reduce<ReductionWalk::along, large>},
     {"across-cut", fits_across, never, reduce<ReductionWalk::across, usual, kTestPieces>, never},
     {"along-cut", always, never, reduce<ReductionWalk::along, usual, kTestPieces>, never},
 });
@@ -73,7 +77,6 @@ bool is_scan_interleaved(const RunningExtremaProblem& problem) {
 constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>({
     {"across", always, suits_scan_across, scan<true>, is_scan_interleaved},
     {"along", always, always, scan<false>},
-    {"across-small", always, never, scan<true, small>, is_scan_interleaved},
     {"along-small", always, never, scan<false, small>},
     {"along-large", always, never, scan<false, large>},
     {"across-cut", always, never, scan<true, usual, kTestPieces>, never},

@@ -31,35 +31,26 @@ __global__ void read_answers(const __grid_constant__ SelectProblem problem,
           thread - row * threads_per_row, threads_per_row);
 }
 
-template <class Sort>
-void select_with(const Sort& sort, const SelectProblem& problem, const Context& context) {
+}  // namespace
+
+void select_by_sorting(const SelectProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const Rows& keys = problem.keys;
   std::int64_t* order = nullptr;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     order = cutter.take<std::int64_t>(keys.count * keys.length);
   });
-  sort(SortProblem{.device = problem.device,
-                   .codec = problem.codec,
-                   .keys = keys,
-                   .sorted_payload = Rows::packed(order, 8, keys.count, keys.length)});
+  run_best_variant(sort_variants(),
+                   SortProblem{.device = problem.device,
+                               .codec = problem.codec,
+                               .keys = keys,
+                               .sorted_payload = Rows::packed(order, 8, keys.count, keys.length)},
+                   context);
   const std::int64_t threads_per_row = problem.question.answers;
   with_width(keys.width, [&]<class Bits>(Bits) {
     queue.launch<read_answers<Bits>>({ceil_div(keys.count * threads_per_row, kThreads), kThreads},
                                      problem, order, threads_per_row);
   });
-}
-
-}  // namespace
-
-void select_by_sorting(const SelectProblem& problem, const Context& context) {
-  select_with([&](const SortProblem& rows) { run_best_variant(sort_variants(), rows, context); },
-              problem, context);
-}
-
-void select_by_radix(const SelectProblem& problem, const Context& context, TileSize tile_size) {
-  select_with([&](const SortProblem& rows) { sort_by_radix(rows, context, tile_size); }, problem,
-              context);
 }
 
 }  // namespace gemcut::cuda

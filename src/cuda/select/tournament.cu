@@ -309,7 +309,7 @@ bool suits_tournament(const SelectProblem& problem) {
   if (length < 4096 || elements < 32'768 || length < 128 * k) return false;
   // An ordered row has its chosen heats full of candidates, and each roomful of them costs a sort.
   const Heats heats = plan_heats(problem);
-  const int roomfuls = elements >= 1 << 24 ? 4 : 2;
+  const int roomfuls = elements >= 1 << 23 ? 4 : 2;
   return (k * kMarkGroup << heats.lane_bits) <= roomfuls * kCandidateItems * heats.final_threads;
 }
 

@@ -68,10 +68,6 @@ bool may_repay_brackets(const SelectProblem& problem) {
   return problem.keys.length > 256 && (is_topk(problem) || problem.question.answers <= 32);
 }
 
-bool wants_much_of_long_rows(const SelectProblem& problem) {
-  return problem.keys.length > 4096 && !suits_bracket(problem);
-}
-
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
     {"middle", fits_middle, suits_middle, select_middle},
     {"leaders", fits_leaders, suits_leaders, select_leaders},
@@ -83,10 +79,6 @@ constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
     {"sifting", fits_sifting, suits_sifting, select_by_sifting, may_repay_brackets},
     {"bracket", fits_bracket, suits_bracket, select_by_bracket, may_repay_brackets},
     {"sort", always, always, select_by_sorting},
-    {"radix-small", always, never, tiled<select_by_radix, TileSize::small>,
-     wants_much_of_long_rows},
-    {"radix-large", always, never, tiled<select_by_radix, TileSize::large>,
-     wants_much_of_long_rows},
     {"tight-sifting", fits_sifting, never, select_by_tight_sifting, never},
     {"tight-bracket", fits_bracket, never, select_by_tight_bracket, never},
 });

@@ -51,7 +51,5 @@ void select_by_tight_bracket(const SelectProblem& problem, const Context& contex
 
 /// Any problem; best where much of a row is wanted.
 void select_by_sorting(const SelectProblem& problem, const Context& context);
-/// The same by radix sort, which the built-in choice of sort passes over for wide keys.
-void select_by_radix(const SelectProblem& problem, const Context& context, TileSize tile_size);
 
 }  // namespace gemcut::cuda

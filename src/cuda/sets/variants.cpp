@@ -13,7 +13,7 @@ bool is_worth_a_survey(const UniqueProblem& problem) {
 }
 
 /// It must also repay a look for NaNs.
-bool suits_cub(const UniqueProblem& problem) { return problem.count >= 2 * kLeastLengthForCub; }
+bool suits_cub(const UniqueProblem& problem) { return problem.count >= 4 * kLeastLengthForCub; }
 
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
     {"runs", is_consecutive, always, unique_by_runs},

@@ -37,6 +37,7 @@ bool suits_cub(const SortProblem& problem) {
 /// Each row takes at least a block and a table of counts.
 bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 1024; }
 
+/// Large tiles are the usual ones wherever they win; their rows let small tests reach them.
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
     {"cub", fits_cub, suits_cub, sort_by_cub},
     {"network-32", fits_network<32>, suits_network_32, sort_by_network<32>},
@@ -44,9 +45,9 @@ constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
     {"partition", fits_partition, suits_partition, tiled<sort_by_partition>, has_long_rows},
     {"radix", always, always, tiled<sort_by_radix>, has_long_rows},
     {"partition-small", fits_partition, never, tiled<sort_by_partition, small>, has_long_rows},
-    {"partition-large", fits_partition, never, tiled<sort_by_partition, large>, has_long_rows},
+    {"partition-large", fits_partition, never, tiled<sort_by_partition, large>, never},
     {"radix-small", always, never, tiled<sort_by_radix, small>, has_long_rows},
-    {"radix-large", always, never, tiled<sort_by_radix, large>, has_long_rows},
+    {"radix-large", always, never, tiled<sort_by_radix, large>, never},
     {"coarse-partition", fits_partition, never, sort_by_coarse_partition, never},
 });
 

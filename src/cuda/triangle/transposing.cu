@@ -11,20 +11,20 @@ namespace {
 
 constexpr int kThreads = 256;
 
-template <class T, TileSize Size>
+template <class T>
 struct Tile {
-  static constexpr int kSide = scaled(sizeof(T) <= 4 ? 64 : 32, Size);
+  static constexpr int kSide = sizeof(T) <= 4 ? 64 : 32;
   static constexpr int kPasses = kSide * kSide / kThreads;
   /// Each line starts one bank further on.
   static constexpr int kPitch = kSide + (sizeof(T) < 4 ? 4 / sizeof(T) : 1);
 };
 
-template <class T, class Index, TileSize Size>
+template <class T, class Index>
 __global__ __launch_bounds__(kThreads) void keep_tile(
     const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index lines,
     unsigned tiles_along) {
-  constexpr int kSide = Tile<T, Size>::kSide;
-  constexpr int kPasses = Tile<T, Size>::kPasses;
+  constexpr int kSide = Tile<T>::kSide;
+  constexpr int kPasses = Tile<T>::kPasses;
   constexpr int kStride = kThreads / kSide;
   __shared__ Index line_targets[kSide];
   T* const tile = reinterpret_cast<T*>(dynamic_shared_memory());
@@ -50,7 +50,7 @@ __global__ __launch_bounds__(kThreads) void keep_tile(
     }
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
-      tile[fast * Tile<T, Size>::kPitch + slow + pass * kStride] = loaded[pass];
+      tile[fast * Tile<T>::kPitch + slow + pass * kStride] = loaded[pass];
     }
   }
   __syncthreads();
@@ -59,34 +59,27 @@ __global__ __launch_bounds__(kThreads) void keep_tile(
 #pragma unroll
   for (int pass = 0; pass < kPasses; ++pass) {
     const int line = slow + pass * kStride;
-    if (line < tile_lines) column[line_targets[line]] = tile[line * Tile<T, Size>::kPitch + fast];
+    if (line < tile_lines) column[line_targets[line]] = tile[line * Tile<T>::kPitch + fast];
   }
-}
-
-template <TileSize Size>
-void keep_tiles(const TriangleProblem& problem, const Context& context) {
-  Queue queue(problem.device.index, context);
-  with_element(problem, [&]<class T>(T) {
-    constexpr int kSide = Tile<T, Size>::kSide;
-    const std::int64_t tiles_along = ceil_div(problem.line_length(), kSide);
-    const Grid grid{.blocks = tiles_along * ceil_div(problem.line_count(), kSide),
-                    .threads = kThreads,
-                    .shared_bytes = kSide * Tile<T, Size>::kPitch * sizeof(T)};
-    with_locator(
-        problem.with_lines_in_input_order(), [&]<class Index>(const Locator<Index>& locator) {
-          queue.launch<keep_tile<T, Index, Size>>(
-              grid, locator, static_cast<const T*>(problem.input), static_cast<T*>(problem.output),
-              static_cast<Index>(problem.line_count()), static_cast<unsigned>(tiles_along));
-        });
-  });
 }
 
 }  // namespace
 
-void keep_by_transposing(const TriangleProblem& problem, const Context& context,
-                         TileSize tile_size) {
-  if (tile_size == TileSize::small) return keep_tiles<TileSize::small>(problem, context);
-  keep_tiles<TileSize::usual>(problem, context);
+void keep_by_transposing(const TriangleProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  with_element(problem, [&]<class T>(T) {
+    constexpr int kSide = Tile<T>::kSide;
+    const std::int64_t tiles_along = ceil_div(problem.line_length(), kSide);
+    const Grid grid{.blocks = tiles_along * ceil_div(problem.line_count(), kSide),
+                    .threads = kThreads,
+                    .shared_bytes = kSide * Tile<T>::kPitch * sizeof(T)};
+    with_locator(
+        problem.with_lines_in_input_order(), [&]<class Index>(const Locator<Index>& locator) {
+          queue.launch<keep_tile<T, Index>>(
+              grid, locator, static_cast<const T*>(problem.input), static_cast<T*>(problem.output),
+              static_cast<Index>(problem.line_count()), static_cast<unsigned>(tiles_along));
+        });
+  });
 }
 
 }  // namespace gemcut::cuda

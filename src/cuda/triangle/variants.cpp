@@ -25,13 +25,10 @@ bool suits_packs(const TriangleProblem& problem) {
 bool is_transposed(const TriangleProblem& problem) { return problem.closest_input_axis() != 0; }
 
 constexpr auto kVariants = std::to_array<Variant<TriangleProblem>>({
-    {"transposing", fits_transposing, suits_transposing, tiled<keep_by_transposing>, is_transposed},
+    {"transposing", fits_transposing, suits_transposing, keep_by_transposing, is_transposed},
     {"packs", fits_packs, suits_packs, tiled<keep_by_packs>},
-    {"elements", always, always, tiled<keep_by_elements>},
-    {"transposing-small", fits_transposing, never, tiled<keep_by_transposing, small>,
-     is_transposed},
+    {"elements", always, always, keep_by_elements},
     {"packs-small", fits_packs, never, tiled<keep_by_packs, small>},
-    {"elements-small", always, never, tiled<keep_by_elements, small>},
 });
 
 }  // namespace

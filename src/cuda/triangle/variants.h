@@ -11,10 +11,9 @@ Variants<TriangleProblem> triangle_variants();
 bool fits_packs(const TriangleProblem& problem);
 void keep_by_packs(const TriangleProblem& problem, const Context& context, TileSize tile_size);
 /// Any layout.
-void keep_by_elements(const TriangleProblem& problem, const Context& context, TileSize tile_size);
+void keep_by_elements(const TriangleProblem& problem, const Context& context);
 
-/// An input that lies in another order than the output. Large tiles are the usual ones.
-void keep_by_transposing(const TriangleProblem& problem, const Context& context,
-                         TileSize tile_size);
+/// An input that lies in another order than the output.
+void keep_by_transposing(const TriangleProblem& problem, const Context& context);
 
 }  // namespace gemcut::cuda

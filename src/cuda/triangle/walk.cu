@@ -222,10 +222,9 @@ void keep_by_packs(const TriangleProblem& problem, const Context& context, TileS
   });
 }
 
-void keep_by_elements(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
+void keep_by_elements(const TriangleProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const int threads = std::min(scaled(kMaxThreads, tile_size), kMaxThreads);
-  const Grid grid{.blocks = ceil_div(problem.count, threads * kItems), .threads = threads};
+  const Grid grid{.blocks = ceil_div(problem.count, kMaxThreads * kItems), .threads = kMaxThreads};
   with_element(problem, [&]<class T>(T) {
     with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
       queue.launch<keep_elements<T, Index>>(grid, locator, static_cast<const T*>(problem.input),

@@ -3,8 +3,7 @@
 import argparse
 
 import gemcut
-from gemcut import _build, _operators
-from gemcut._bench import progress
+from gemcut import _build, _operators, _terminal
 from gemcut._bench.sweep import cases
 from gemcut._bench.sweep.results import Sweep
 
@@ -26,7 +25,7 @@ def sweep_on(device: str, families: list[str], options: argparse.Namespace) -> S
     from gemcut._bench.sweep import runner
 
     drawn = cases.draw(options.sweep, options.seed, device, families)
-    with progress.bar(len(drawn)) as show:
+    with _terminal.progress(len(drawn)) as show:
         outcomes = runner.run_cases(drawn, device, lambda done: show(done, f"{device} sweep"))
     return Sweep(
         device=device,

@@ -4,6 +4,7 @@ import statistics
 
 from gemcut._bench import table
 from gemcut._bench.sweep.results import SLOW, Sweep
+from gemcut._terminal import duration
 
 
 def show(sweep: Sweep) -> None:
@@ -24,4 +25,4 @@ def show(sweep: Sweep) -> None:
         if each.fault:
             console.print(f"{each.fault}: {each.case}", style="red")
         elif each.speed_up < SLOW:
-            console.print(f"{each.speed_up:.2f}x, {table.duration(each.seconds)}: {each.case}")
+            console.print(f"{each.speed_up:.2f}x, {duration(each.seconds)}: {each.case}")

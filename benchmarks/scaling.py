@@ -1,0 +1,47 @@
+"""How time and memory grow when a race has ten times the rows, or rows ten times as long."""
+
+import argparse
+import statistics
+
+import torch
+
+import gemcut
+from gemcut._bench import calls, inputs, measure, races
+
+FACTOR = 10
+TIMING = measure.Timing(batches=3, batch_seconds=0.01)
+# Below this, memory is the allocator's rounding.
+LEAST_BYTES = 4 << 20
+
+
+def cost(race: races.Race, shape: tuple[int, ...], device: str) -> tuple[float, int]:
+    x = inputs.make(race.data, shape, getattr(torch, race.dtype), device)
+    ours = measure.Contender(calls.compile_call(race, device), [x], gemcut.enabled)
+    (seconds,) = measure.seconds_per_call([ours], device, TIMING)
+    return seconds, max(measure.peak_bytes(ours, device), LEAST_BYTES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    times, memories = [], []
+    for race in races.covered():
+        if race.family == "overhead":
+            continue
+        shape = race.shape(options.device)
+        seconds, peak = cost(race, shape, options.device)
+        for dim in sorted({0, len(shape) - 1}):
+            larger = tuple(size * (FACTOR if i == dim else 1) for i, size in enumerate(shape))
+            more_seconds, more_peak = cost(race, larger, options.device)
+            times.append(more_seconds / seconds)
+            memories.append(more_peak / peak)
+            print(f"{race.name} {larger}: time {times[-1]:.1f}x, memory {memories[-1]:.1f}x")
+    for name, growths in ("time", times), ("memory", memories):
+        print(f"{name}: median {statistics.median(growths):.1f}x, most {max(growths):.1f}x")
+
+
+if __name__ == "__main__":
+    main()
