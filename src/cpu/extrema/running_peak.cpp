@@ -1,6 +1,11 @@
 // The extreme of each prefix of a row, and its last position. In most data it soon stops changing,
 // so a stretch that holds nothing as good is not scanned but filled.
 
+// Splitting paths would put branches back where these loops avoid them.
+#ifndef __clang__
+#pragma GCC optimize("no-split-paths")
+#endif
+
 #include <utility>
 
 #include "cpu/extrema/peak_kernels.h"
@@ -122,6 +127,7 @@ class RunningPeak {
     RunningPeak local = *this;  // The compiler knows that no store changes a copy.
     if (IsContiguous) local.input_step_ = local.values_step_ = local.indices_step_ = 1;
     State state = before;
+#pragma GCC unroll 4
     for (std::int64_t i = columns.begin; i < columns.end; ++i) local.emit_one(row, i, state);
     return {.key = state.key, .element = state.element, .position = state.position};
   }
@@ -151,9 +157,10 @@ class RunningPeak {
     const auto key = order_.key(element);
     if constexpr (std::is_integral_v<typename Order::Key> && !Order::kIsHalf) {
       // Flags and small counts tie so often, and so irregularly, that a branch would be missed.
-      auto mask = -static_cast<std::int64_t>(key >= state.key);
-      asm("" : "+r"(mask));  // Or the compiler makes one all the same.
-      state.position += (column - state.position) & mask;
+      // The compiler makes one all the same if it sees that both lines ask the same question.
+      auto same_key = key;
+      asm("" : "+r"(same_key));
+      state.position = same_key >= state.key ? column : state.position;
       state.key = std::max(key, state.key);
       state.element = order_.element(state.key);
       return;
