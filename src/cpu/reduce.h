@@ -16,6 +16,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <span>
 
 #include "core/reduction.h"
@@ -53,7 +54,8 @@ class Reducer {
     const std::int64_t size = input_.row_size();
     const std::int64_t tiles = count / sheet_rows_ * sheet_tiles_;
     const std::int64_t piece_size =
-        ceil_div(size, std::max<std::int64_t>(wanted_pieces(tiles), least_pieces));
+        round_up(ceil_div(size, std::max<std::int64_t>(wanted_pieces(tiles), least_pieces)),
+                 takes_turns() ? input_.segments.count : 1);
     const std::int64_t pieces = ceil_div(size, piece_size);
     State* piece_states = nullptr;
     const Scratch scratch(workers_.allocator(), [&](Scratch::Cutter& cutter) {
@@ -91,6 +93,7 @@ class Reducer {
   static constexpr std::int64_t kGrainBytes = 96 << 10;
   static constexpr std::int64_t kBufferSize = (16 << 10) / sizeof(Element);
 
+  static constexpr std::int64_t kTurnColumns = 256;
   /// Tasks enough that workers end at about the same time.
   static constexpr int kTasksPerWorker = 4;
 
@@ -140,9 +143,28 @@ class Reducer {
     return {.begin = sheet + first, .end = sheet + std::min(first + tile_rows_, sheet_rows_)};
   }
 
+  /// Long segments that share their cache lines take turns, and a piece is then a range of columns.
+  [[nodiscard]] bool takes_turns() const {
+    return input_.segments.count > 1 && input_.rows.length >= kTurnColumns &&
+           std::abs(input_.segments.batches[0].stride) < std::abs(input_.rows.step);
+  }
+
   /// Calls `visit(offset in the row, length, positions, is_first)` for the runs of a piece.
   template <class Visit>
   void for_each_run(Range piece, std::int64_t max_length, const Visit& visit) const {
+    if (takes_turns()) {
+      const std::int64_t segments = input_.segments.count;
+      const Range columns{.begin = piece.begin / segments, .end = piece.end / segments};
+      const std::int64_t turn = std::min(kTurnColumns, max_length);
+      for (std::int64_t column = columns.begin; column < columns.end; column += turn) {
+        for (std::int64_t segment = 0; segment < segments; ++segment) {
+          visit(input_.segments.offset(segment) + column * input_.rows.step,
+                std::min(turn, columns.end - column), input_.positions_from(segment, column),
+                column == columns.begin && segment == 0);
+        }
+      }
+      return;
+    }
     const std::int64_t length = input_.rows.length;
     std::int64_t segment = piece.begin / length;
     std::int64_t column = piece.begin % length;

@@ -307,6 +307,20 @@ TEST_P(Extrema, EverySetOfDimensionsInEveryLayout) {
   }
 }
 
+TEST_P(Extrema, LongSegmentsThatShareCacheLines) {
+  for (const std::int64_t length : {255, 256, 257, 9001}) {
+    for (const Data data : {Data::few_values, Data::bell}) {
+      check_reduction(
+          {.sizes = {length, 5}, .dims = {0, 1}, .data = data, .input_strides = {12, 2}});
+      check_reduction({.dtype = DType::int8,
+                       .sizes = {length, 3, 9},
+                       .dims = {0, 1},
+                       .data = data,
+                       .input_strides = {40, 10, 1}});
+    }
+  }
+}
+
 TEST_P(Extrema, EmptyBatchesAndZeroDimensions) {
   check({.sizes = {}, .dims = {}});
   check({.sizes = {0, 5}, .dims = {1}});

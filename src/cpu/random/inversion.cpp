@@ -1,5 +1,7 @@
 // Samples with replacement: each uniform number is looked up among its row's running sums.
 
+#include <algorithm>
+
 #include "core/scratch.h"
 #include "cpu/copy_rows.h"
 #include "cpu/random/variants.h"
@@ -28,7 +30,27 @@ void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums)
         static_cast<int>(std::min<std::int64_t>(kDrawBlock, std::ssize(sums) - done));
     total = continue_sums(total, reader.read(first + done, count), count, &sums[done]);
   }
-  for (Sum& sum : sums) sum /= total;
+}
+
+/// For so few samples it pays to divide only the sums that their searches meet.
+bool has_few_samples(const MultinomialProblem& problem) {
+  return problem.samples() <= 4 + problem.weights.length / 256;
+}
+
+template <class Sum>
+void search_each(const MultinomialProblem& problem, const Sum* sums, const Sum* uniforms,
+                 Range rows) {
+  const Rows& indices = problem.indices;
+  const std::int64_t length = problem.weights.length;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const std::span own(sums + row * length, length);
+    for (std::int64_t sample = 0; sample < indices.length; ++sample) {
+      const Sum uniform = uniforms[row * indices.length + sample];
+      indices.elements<std::int64_t>()[indices.offset(row) + sample * indices.step] =
+          std::ranges::partition_point(own, [&](Sum sum) { return sum / own.back() < uniform; }) -
+          own.begin();
+    }
+  }
 }
 
 /// A sum reaches a uniform number just if it reaches this.
@@ -59,20 +81,25 @@ void invert(const MultinomialProblem& problem, const Context& context) {
     positions = is_packed ? problem.indices.data : cutter.take<std::int64_t>(draws);
   });
 
-  const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
-  adders.run([&](int worker) {
-    WeightReader<Real> reader(problem, kernels);
-    const Range share = adders.share(worker, rows);
-    for (std::int64_t row = share.begin; row < share.end; ++row) {
-      add_up(reader, row * length, std::span(sums + row * length, length));
-    }
-  });
   draw_pairs(problem.state, kernels, draws, workers.at_most(draws / kGrain),
              [&](std::int64_t first, int count, const std::uint32_t* pairs) {
                for (int i = 0; i < count; ++i) {
                  uniforms[first + i] = rounded_up<Sum>(uniform_from(pairs + 2 * i));
                }
              });
+  const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
+  adders.run([&](int worker) {
+    WeightReader<Real> reader(problem, kernels);
+    const Range share = adders.share(worker, rows);
+    for (std::int64_t row = share.begin; row < share.end; ++row) {
+      const std::span own(sums + row * length, length);
+      add_up(reader, row * length, own);
+      if (has_few_samples(problem)) continue;
+      for (const Sum total = own.back(); Sum& sum : own) sum /= total;
+    }
+    if (has_few_samples(problem)) search_each(problem, sums, uniforms, share);
+  });
+  if (has_few_samples(problem)) return;
   run_best_variant(sets_variants<SearchProblem>(),
                    SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
                                  .width = sizeof(Sum),

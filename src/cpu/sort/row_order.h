@@ -72,9 +72,10 @@ class RowOrder {
     for (int first = 0; first < pairs;) {
       const int count = std::min(pairs - first, 64);
       int next = first + count;
-      for (std::uint64_t shared =
-               kernels_.shared_prefixes(&words[first], count, 1, layout.index_bits);
-           shared != 0; shared &= shared - 1) {
+      std::uint64_t shared = kernels_.shared_prefixes(&words[first], count, 1, layout.index_bits);
+      if (shared == UINT64_MAX && are_alike(row, words.subspan(first, count + 1), layout))
+        shared = 0;
+      for (; shared != 0; shared &= shared - 1) {
         int rank = first + std::countr_zero(shared);
         if (!descends(element(rank), element(rank + 1))) continue;
         const std::span<Word> run = run_around(words, rank, layout);
@@ -91,6 +92,15 @@ class RowOrder {
       }
       first = next;
     }
+  }
+
+  /// A flood of ties, as masking leaves, is quicker to see whole than pair by pair.
+  static bool are_alike(const Bits* row, std::span<const Word> words, WordLayout layout) {
+    const Bits first = row[layout.index_in(words.front())];
+    Bits differences = 0;
+#pragma GCC unroll 4
+    for (const Word word : words) differences |= row[layout.index_in(word)] ^ first;
+    return differences == 0;
   }
 
   static std::span<Word> run_around(std::span<Word> words, std::size_t rank, WordLayout layout) {

@@ -85,6 +85,7 @@ void zero_columns(T* line, std::int64_t step, Range columns) {
   if (step == 1) {
     zero_bytes(reinterpret_cast<std::byte*>(line + columns.begin), columns.size() * sizeof(T));
   } else {
+#pragma GCC unroll 8
     for (std::int64_t i = columns.begin; i < columns.end; ++i) line[i * step] = T{};
   }
 }
@@ -98,6 +99,7 @@ template <class T>
   if (from != nullptr && from_step == 1 && to_step == 1) {
     std::memcpy(to + kept.begin, from + kept.begin, kept.size() * sizeof(T));
   } else if (from != nullptr && to_step == 1) {
+#pragma GCC unroll 4
     for (std::int64_t i = kept.begin; i < kept.end; ++i) to[i] = from[i * from_step];
   } else if (from != nullptr) {
     for (std::int64_t i = kept.begin; i < kept.end; ++i) to[i * to_step] = from[i * from_step];
