@@ -123,7 +123,8 @@ class RunningPeak {
 
   /// On its own, the loop keeps the state and the steps in registers.
   template <bool IsContiguous = false>
-  [[gnu::noinline]] State emit_each(Cursor row, Range columns, const State& before) const {
+  [[nodiscard, gnu::noinline]] State emit_each(Cursor row, Range columns,
+                                               const State& before) const {
     RunningPeak local = *this;  // The compiler knows that no store changes a copy.
     if (IsContiguous) local.input_step_ = local.values_step_ = local.indices_step_ = 1;
     State state = before;

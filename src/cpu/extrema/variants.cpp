@@ -36,8 +36,9 @@ bool suits_staged(const ExtremaProblem& problem) {
   if (rows.step != 1) return rows.length < 32 || rows.is_interleaved();
   const int vector_bytes = detail::active_isa() == detail::Isa::avx512 ? 64 : 32;
   // Finding a position along a row means reading part of it again.
-  const int shortest_along =
-      problem.indices ? (rows.width == 8 ? 16 : 32) : (rows.width == 8 ? 9 : 13);
+  const int with_position = rows.width == 8 ? 16 : 32;
+  const int without = rows.width == 8 ? 9 : 13;
+  const int shortest_along = problem.indices ? with_position : without;
   return rows.length < shortest_along || rows.length * rows.width < vector_bytes;
 }
 

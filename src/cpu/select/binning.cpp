@@ -34,7 +34,7 @@ class Bins {
   }
 
   /// Moves the words of the wanted bins to the front, and returns them.
-  std::span<Word> keep_wanted(std::span<Word> words) const {
+  [[nodiscard]] std::span<Word> keep_wanted(std::span<Word> words) const {
     const int bits = bits_;
     std::size_t kept = 0;
 #pragma GCC unroll 4

@@ -148,9 +148,9 @@ class Sieve {
     }
   }
 
-  Keys encoder_;
-  alignas(64) Key keys_[kMaxSievedLength + kMaxColumns];
+  alignas(64) Key keys_[kMaxSievedLength];
   alignas(64) Key passed_keys_[2 * kMaxColumns];
+  Keys encoder_;
   int passed_[kMaxSievedLength + kWidth + 4];
   int leading_[2 * kMaxColumns + 1];
   int length_;
