@@ -1,5 +1,5 @@
 // DLPack 1.3's C exchange interface, which nanobind doesn't declare. An array type that offers it,
-// as PyTorch's does, is read and made with no call into Python.
+// as PyTorch's does, is read, and on the host made, with no call into Python.
 #pragma once
 
 #include <nanobind/ndarray.h>

@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "call.h"
+#include "gemcut/detail/quantile.h"
 #include "gemcut/select.h"
 #include "gemcut/triangle.h"
 
@@ -31,14 +32,9 @@ inline Axes checked_axes(const Array& input, const AxisChoice& choice) {
   return axes & input.all_axes();
 }
 
-inline Interpolation interpolation_named(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kNames{"linear", "lower", "higher", "nearest",
-                                                   "midpoint"};
-  const auto* const match = std::ranges::find(kNames, name);
-  if (match == kNames.end()) {
-    fail(PyExc_ValueError, "quantile", "method must be linear, lower, higher, nearest or midpoint");
-  }
-  return static_cast<Interpolation>(match - kNames.begin());
+inline Interpolation checked_interpolation(std::string_view name) {
+  if (const auto interpolation = detail::interpolation_named(name)) return *interpolation;
+  fail(PyExc_ValueError, "quantile", "method must be linear, lower, higher, nearest or midpoint");
 }
 
 /// The input as rows along a new first dimension, which holds the elements of `axes` in any order.
@@ -177,7 +173,7 @@ inline nb::object quantile(nb::handle x, nb::handle q, const AxisChoice& axis, b
   if (input.dtype() < DType::float16) input.refuse_dtype("which is not floating-point");
   if (input.view().element_count() == 0) input.refuse(PyExc_ValueError, "is empty");
   const Axes axes = checked_axes(input, axis);
-  const Interpolation interpolation = interpolation_named(method);
+  const Interpolation interpolation = checked_interpolation(method);
   const Fractions fractions(call, q, input);
   const MergedAxes merged(call, input, axes);
 

@@ -1,8 +1,6 @@
 // permutation.
 #pragma once
 
-#include <nanobind/stl/optional.h>
-
 #include <random>
 
 #include "call.h"

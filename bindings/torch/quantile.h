@@ -16,14 +16,6 @@ namespace gemcut::torch_adapter::select_family {
 inline Operator quantile{.name = "quantile"};
 inline Operator nanquantile{.name = "nanquantile"};
 
-inline std::optional<Interpolation> interpolation_named(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kNames{"linear", "lower", "higher", "nearest",
-                                                   "midpoint"};
-  const auto* const match = std::ranges::find(kNames, name);
-  if (match == kNames.end()) return std::nullopt;
-  return static_cast<Interpolation>(match - kNames.begin());
-}
-
 /// One call. The core writes a tensor of the input's sizes with the quantiles along the reduced
 /// dimension, which is then viewed in stock's shape and strides.
 class QuantileCall {
@@ -39,7 +31,7 @@ class QuantileCall {
         is_single_q_valid_(0 <= single_q && single_q <= 1),
         dim_(dim),
         keepdim_(keepdim),
-        interpolation_(interpolation_named(interpolation)),
+        interpolation_(detail::interpolation_named(interpolation)),
         skips_nan_(skips_nan) {}
 
   [[nodiscard]] Verdict judge() const {

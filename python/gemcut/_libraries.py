@@ -1,6 +1,6 @@
 """What the array functions need of each library, beyond reading its arrays.
 
-A library is imported only once one of its arrays has been passed, and so is loaded already.
+A library is imported only once a call needs it.
 """
 
 import contextlib

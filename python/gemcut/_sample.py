@@ -24,6 +24,6 @@ def sample(
     keep. Each setting is a number or one value per row; its default, or None, turns it off.
     Temperature 0 is greedy. The result is int64, with the logits' shape less its last dimension.
     """
-    import gemcut.ops as ops
+    import gemcut._draw as draw
 
-    return ops._sample(logits, (temperature, top_k, top_p, min_p), generator)
+    return draw.tokens_from(logits, (temperature, top_k, top_p, min_p), generator)

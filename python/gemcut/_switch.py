@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from typing import NoReturn, TypedDict
 
-from gemcut import _adapter, _build, _core, _observer, _operators, _settings
+from gemcut import _adapter, _build, _observer, _operators, _settings, _tuner
 from gemcut._settings import Names, Settings
 
 
@@ -90,8 +90,8 @@ def _switch_to(settings: Settings) -> Settings:
             _adapter.configure(strict=settings.strict, check=settings.check)
             _observer.start()
         if settings.autotune != before.autotune:
-            _core.set_autotuning(
-                _core.Autotuning.UNKNOWN_CLASSES if settings.autotune else _core.Autotuning.NONE
+            _tuner.set_autotuning(
+                _tuner.Autotuning.UNKNOWN_CLASSES if settings.autotune else _tuner.Autotuning.NONE
             )
         for operator in settings.operators - before.operators:
             _adapter.switch(operator, True)

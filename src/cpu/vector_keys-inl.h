@@ -54,6 +54,10 @@ class VectorKeys {
 #endif
   }
 
+  static HWY_INLINE Vector minus_one_if_above(Vector first, Vector second) {
+    return hn::VecFromMask(kTag, hn::Gt(first, second));
+  }
+
   static HWY_INLINE auto low_32_bits(Vector keys) {
     if constexpr (sizeof(Key) == 4) {
       return keys;

@@ -1,9 +1,23 @@
 // Internal: quantiles with the roundings of a particular PyTorch, and with what its gradient needs.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
 #include "gemcut/select.h"
 
 namespace gemcut::detail {
+
+/// PyTorch and NumPy use the same names.
+inline std::optional<Interpolation> interpolation_named(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kNames{"linear", "lower", "higher", "nearest",
+                                                   "midpoint"};
+  const auto* const match = std::ranges::find(kNames, name);
+  if (match == kNames.end()) return std::nullopt;
+  return static_cast<Interpolation>(match - kNames.begin());
+}
 
 struct QuantileCall {
   /// The fractions; if null, `single_q`.

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 
 import gemcut
-from gemcut import _build, _core, _options, _recording, _settings, _terminal
-from gemcut._core import Contest
+from gemcut import _build, _core, _options, _recording, _settings, _terminal, _tuner
 from gemcut._recording import CallForm
 from gemcut._tune import grid
+from gemcut._tuner import Contest
 
 _TUNED_FAMILIES = ("sort", "select", "extrema", "triangle")
 _MOST_GAINS_SHOWN = 10
@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> None:
     torch = _build.import_torch()
     threads = torch.get_num_threads()
     with gemcut.enabled(only=_TUNED_FAMILIES, exclude=(), check=False, strict=False, autotune=True):
-        _core.set_autotuning(_core.Autotuning.ALL_CLASSES)
+        _tuner.set_autotuning(_tuner.Autotuning.ALL_CLASSES)
         try:
             for call in _with_progress(calls):
                 torch.set_num_threads(options.threads or call.threads or threads)
@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
                     results.setdefault((_device_of(call), call.operator.family), []).append(contest)
         finally:
             torch.set_num_threads(threads)
-            _core.set_autotuning(_core.Autotuning.UNKNOWN_CLASSES)
+            _tuner.set_autotuning(_tuner.Autotuning.UNKNOWN_CLASSES)
     if not results:
         raise RuntimeError("none of the calls ran on gemcut's kernels; see gemcut info")
     _show(results, options.verbose)
@@ -79,7 +79,7 @@ def _tune(call: CallForm) -> list[Contest]:
     except (RuntimeError, ValueError, IndexError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         print(f"gemcut: skipped {call.overload} of {call.input}: {cause}", file=sys.stderr)
-    contests = _core.take_contests()
+    contests = _tuner.take_contests()
     if not all(contest.is_saved for contest in contests):
         raise RuntimeError("stopped, since no choice can be saved; the warning above says why")
     return contests

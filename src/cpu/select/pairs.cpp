@@ -76,10 +76,6 @@ class Ranker {
     return hn::ReduceMax(kTag, greatest) == problem_.codec.nan_key;
   }
 
-  static HWY_INLINE Vector minus_one_if_above(Vector first, Vector second) {
-    return hn::VecFromMask(kTag, hn::Gt(first, second));
-  }
-
   void store_positions(Vector positions, std::int64_t rank, int lane) {
     hn::StoreU(Keys::low_32_bits(positions), hn::Rebind<Word, decltype(kTag)>(),
                order_ + rank * kLanes + lane);
@@ -126,11 +122,11 @@ class Ranker {
         }
         for (int earlier = 0; earlier < i; ++earlier) {
           for (int v = 0; v < kVectors; ++v)
-            ranks[v] = hn::Add(ranks[v], minus_one_if_above(key(earlier, v), own[v]));
+            ranks[v] = hn::Add(ranks[v], Keys::minus_one_if_above(key(earlier, v), own[v]));
         }
         for (int later = i + 1; later < length; ++later) {
           for (int v = 0; v < kVectors; ++v)
-            ranks[v] = hn::Sub(ranks[v], minus_one_if_above(own[v], key(later, v)));
+            ranks[v] = hn::Sub(ranks[v], Keys::minus_one_if_above(own[v], key(later, v)));
         }
         for (int v = 0; v < kVectors; ++v)
           hn::Store(ranks[v], kTag, ranks_ + i * kLanes + lane + v * kWidth);

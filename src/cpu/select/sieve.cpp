@@ -52,10 +52,6 @@ class Sieve {
   static constexpr int kMaxColumns = 2 * kMaxSievedAnswers;
   static constexpr Key kLastKey = std::numeric_limits<Key>::max();
 
-  static HWY_INLINE Vector minus_one_if_above(Vector first, Vector second) {
-    return hn::VecFromMask(kTag, hn::Gt(first, second));
-  }
-
   HWY_INLINE void encode(const Bits* row) {
     const Keys encoder = encoder_;
     const int length = length_;
@@ -83,7 +79,7 @@ class Sieve {
       Vector room = hn::Set(kTag, k_);
       for (int first = 0; first < columns; first += kWidth) {
         for (int i = 0; i < kWidth; ++i)
-          room = hn::Add(room, minus_one_if_above(own, hn::Set(kTag, bests[first + i])));
+          room = hn::Add(room, Keys::minus_one_if_above(own, hn::Set(kTag, bests[first + i])));
       }
       bound = hn::IfThenElse(hn::Gt(room, hn::Zero(kTag)), hn::Max(bound, own), bound);
     }

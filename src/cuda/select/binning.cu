@@ -59,6 +59,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void select_from_bins(
   OwnBins& own_bins = reinterpret_cast<OwnBins*>(starts)[threadIdx.x];
   own_bins = {};
   if (threadIdx.x == 0) starts[nan_bin] = 0;
+  sync_warp();  // A block of one warp meets no barrier before it counts.
   await_previous_kernel();
 
   const Bits* const row = problem.keys.elements<Bits>() + problem.keys.offset(blockIdx.x);
