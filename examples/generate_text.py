@@ -13,6 +13,7 @@ parser.add_argument("--top-k", type=int, default=50, help="0 keeps every token")
 parser.add_argument("--random-weights", action="store_true", help="download nothing; print ids")
 options = parser.parse_args()
 
+torch.manual_seed(0)
 if options.random_weights:
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6)).eval()
     prompt, decode = torch.tensor([[1, 2, 3]]), torch.Tensor.tolist
@@ -23,7 +24,6 @@ else:
     decode = tokenizer.decode
 model, prompt = model.to(options.device), prompt.to(options.device)
 
-torch.manual_seed(0)
 tokens = model.generate(
     prompt, do_sample=True, top_p=0.9, top_k=options.top_k, min_new_tokens=40, max_new_tokens=40
 )

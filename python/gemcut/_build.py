@@ -5,6 +5,7 @@ PyTorch's C++ interface changes between versions, so the adapter ships as source
 
 import fcntl
 import hashlib
+import logging
 import os
 import shlex
 import subprocess
@@ -70,7 +71,12 @@ def ensure_adapter() -> Path:
 
 def _compile(output: Path) -> None:
     torch = import_torch()
+    # Importing it warns if nvcc is there but no GPU is, though the adapter needs neither.
+    logger, keep_quiet = logging.getLogger("torch.utils.cpp_extension"), lambda record: False
+    logger.addFilter(keep_quiet)
     from torch.utils import cpp_extension  # Slow to import, so only when it is needed.
+
+    logger.removeFilter(keep_quiet)
 
     print(
         f"gemcut: compiling the adapter for PyTorch {torch.__version__} (once, about 30 s)",

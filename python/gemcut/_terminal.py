@@ -33,14 +33,15 @@ def duration(seconds: float) -> str:
 
 
 @contextlib.contextmanager
-def progress(total: int) -> Iterator[Callable[[int, str], None]]:
+def progress(total: int, stays: bool = False) -> Iterator[Callable[[int, str], None]]:
     """Yields a function that shows how many steps are done, and what is under way.
 
     Nothing else redraws the bar, because a refreshing thread would disturb timings.
     """
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(
-        *columns, console=Console(stderr=True), auto_refresh=False, transient=True
+        *columns, console=Console(stderr=True), auto_refresh=False, transient=not stays
     ) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, text: bar.update(task, completed=done, description=text, refresh=True)
+        bar.update(task, completed=total)

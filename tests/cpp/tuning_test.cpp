@@ -73,7 +73,7 @@ class Tuning : public OnEachDevice {
 
   /// Checks the result, and returns the variant.
   static std::string sort_row(std::int64_t length = kLength,
-                              const Context& context = {.threads = 1}) {
+                              const Context& context = {.threads = 1}, bool descending = false) {
     Array input(DType::int32, {length});
     Array output = input;
     Array expected = input;
@@ -82,9 +82,9 @@ class Tuning : public OnEachDevice {
     std::ranges::shuffle(numbers, std::mt19937_64(length));
     for (std::int64_t i = 0; i < length; ++i) {
       input.set(i, numbers[i]);
-      expected.set(i, i);
+      expected.set(i, descending ? length - 1 - i : i);
     }
-    sort(input.upload(device()), output.upload(device()), {}, context);
+    sort(input.upload(device()), output.upload(device()), {.descending = descending}, context);
     EXPECT_TRUE(output.uploaded_equals(expected));
     return std::string(detail::last_variant());
   }
@@ -123,7 +123,7 @@ TEST_P(Tuning, AChoiceThatDoesNotSupportTheCallIsPassedOver) {
   const std::string built_in = sort_row();
   write(file_with(is_cpu() ? "counting" : "cub"));
   restart(Autotuning::none);
-  EXPECT_EQ(sort_row(), built_in);
+  EXPECT_EQ(sort_row(kLength, {.threads = 1}, /*descending=*/true), built_in);
 }
 
 TEST_P(Tuning, AnEditorsHabitsAreAccepted) {
@@ -196,9 +196,9 @@ TEST_P(Tuning, AFileCutAnywhereCostsOneWarningAndIsMended) {
 TEST_P(Tuning, ARetiredVariantStandsForItsSuccessor) {
   const char* const retired = is_cpu() ? "staged-large" : "staged-small";
   write(std::string(kHeader) + detail::device_name(device()) + (is_cpu() ? "\t1" : "\t-") +
-        "\targmax int32 contiguous length<=16 rows<=1\t" + retired + "\nend\n");
-  Array input(DType::int32, {15});
-  Array index(DType::int64, {1});
+        "\targmax int32 contiguous length<=16 rows<=4\t" + retired + "\nend\n");
+  Array input(DType::int32, {3, 15});
+  Array index(DType::int64, {3, 1});
   argmax(input.upload(device()), index.upload(device()), {.threads = 1});
   EXPECT_EQ(detail::last_variant(), "staged");
   EXPECT_TRUE(warnings.empty());

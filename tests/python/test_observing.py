@@ -25,6 +25,7 @@ def test_a_line_for_each_call_from_when_the_level_is_set(device, caplog):
     network = "network" if device == "cpu" else "network-16"
     assert caplog.messages == [
         f"sort float32[9, 20] on {device}: {network}",
+        f"cummax float32[0, 20] on {device}: no kernel needed",
         f"argsort float32[0, 20] on {device}: no kernel needed",
         f"topk float32[9, 20] on {device}: left to stock (arguments)",
         f"tril_ float32[2, 20] on {device}: error",

@@ -65,7 +65,7 @@ def _device_of(call: CallForm) -> str:
 
 
 def _with_progress(calls: list[CallForm]) -> Iterator[CallForm]:
-    with _terminal.progress(len(calls)) as show:
+    with _terminal.progress(len(calls), stays=True) as show:
         for done, call in enumerate(calls):
             show(done, "tuning")
             yield call

@@ -294,9 +294,7 @@ void sort_rows(const SortProblem& problem, const Context& context, int counting_
         sort(copy, row, workers.at_most(1));
       });
     }
-    const std::int64_t team_size = std::max<std::int64_t>(
-        keys.length / scaled(kTeamGrain, tile_size), keys.length > kTeamGrain ? 2 : 1);
-    share_rows(workers, keys.count, team_size,
+    share_rows(workers, keys.count, keys.length / scaled(kTeamGrain, tile_size),
                [&](std::int64_t row, const Workers& team) { sort(problem, row, team); });
   });
 }
