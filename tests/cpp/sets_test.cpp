@@ -441,7 +441,7 @@ TEST_P(Search, LengthsAroundEachLevel) {
 }
 
 TEST_P(Search, ManyValuesAmongFewBoundaries) {
-  check({.dtype = DType::uint8, .sizes = {600'001}}, 15, false, Order::none);
+  check({.dtype = DType::uint8, .sizes = {600'001}}, 7, false, Order::none);
   check({.dtype = DType::float32, .sizes = {120'001, 5}}, 2, true, Order::ascending);
 }
 

@@ -37,12 +37,11 @@ constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
 
 bool has_boundaries(const SearchProblem& problem) { return problem.length > 0; }
 
-/// Laying out a boundary costs as much as several steps of a bisection, and a tree that
-/// few workers descend loses to many that bisect.
+/// Laying out a boundary costs as much as several steps of a bisection, and small searches are
+/// shared among more workers as bisections.
 bool suits_tree(const SearchProblem& problem) {
-  return problem.length >= 4 &&
-         problem.queries * bit_width(problem.length) >= 4 * problem.length + 256 &&
-         (problem.rows > 1 || problem.queries >= 32'768);
+  return problem.length >= 4 && problem.rows * problem.queries >= 32'768 &&
+         problem.queries * bit_width(problem.length) >= 4 * problem.length + 256;
 }
 
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({

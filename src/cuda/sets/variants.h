@@ -32,7 +32,7 @@ void mode_by_hashing(const ModeProblem& problem, const Context& context);
 void mode_by_sorting(const ModeProblem& problem, const Context& context);
 
 /// Up to here a search takes less time than its value takes to arrive.
-inline constexpr std::int64_t kFewBoundaries = 15;
+inline constexpr std::int64_t kFewBoundaries = 7;
 
 /// One row of boundaries, or rows that fit in shared memory.
 bool fits_tree(const SearchProblem& problem);
