@@ -7,6 +7,7 @@
 #include <ATen/ops/multinomial_ops.h>
 #include <ATen/ops/randperm_ops.h>
 #include <ATen/ops/topk_ops.h>
+#include <torch/headeronly/version.h>
 
 #include <mutex>
 
@@ -159,7 +160,8 @@ struct Multinomial {
     try {
       with_state(generator, weights.device(), [&](detail::TorchState state) {
         detail::multinomial(input_view(dense), output_view(result), state,
-                            {.replacement = replacement}, stocks_topk, loans.context());
+                            {.replacement = replacement}, stocks_topk, loans.context(),
+                            kWidensNoise);
       });
     } catch (const Error& error) {
       // Bad weights, for which stock has its own words.
@@ -174,6 +176,7 @@ struct Multinomial {
 
  private:
   static constexpr std::int64_t kMaxStockCategories = 1 << 24;
+  static constexpr bool kWidensNoise = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16;
 
   static at::DimVector sizes_for(const at::Tensor& weights, const c10::SymInt& count) {
     at::DimVector sizes(weights.sizes());

@@ -92,7 +92,7 @@ void permute(const View& output, detail::TorchState state, bool is_like_torch,
 /// `topk` is null for the public function.
 void draw_samples(const View& weights, const View& indices, detail::TorchState state,
                   const MultinomialOptions& options, const detail::TorchTopk* topk,
-                  const Context& context) {
+                  const Context& context, bool widens_noise) {
   constexpr std::string_view kOp = "multinomial";
   const int axis = weights.rank() - 1;
   require(is_float(weights.dtype()) && (axis == 0 || axis == 1), kOp,
@@ -115,14 +115,15 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
   const bool is_on_host = device.kind == Device::Kind::cpu;
   const bool is_race = !options.replacement || samples == 1;
   const MemoryOrder order(indices);
+  const DType key_dtype = widens_noise ? std::max(dtype, DType::float32) : dtype;
   // On the host PyTorch's float16 noise can round to zero, and its 0 / 0 would win.
-  const bool ranks_zero_last = !is_like_torch || (is_on_host && dtype == DType::float16);
+  const bool ranks_zero_last = !is_like_torch || (is_on_host && key_dtype == DType::float16);
   MultinomialProblem problem{.device = device,
                              .dtype = dtype,
                              .weights = Rows::along(weights, axis, order),
                              .indices = Rows::along(indices, axis, order),
                              .is_race = is_race,
-                             .key_dtype = is_like_torch ? dtype : std::max(dtype, DType::float32),
+                             .key_dtype = key_dtype,
                              .zero_key = ranks_zero_last ? -1.0F : 0.0F,
                              .sums_in_float64 = !is_like_torch || dtype == DType::float64 ||
                                                 categories > kMaxFloat32Categories,
@@ -137,7 +138,8 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
   }
   std::vector<Fill> fills;
   if (!is_on_host) {
-    const int width = is_race ? size_of(dtype) : 8;
+    const DType noise_dtype = is_like_torch ? key_dtype : dtype;
+    const int width = is_race ? size_of(noise_dtype) : 8;
     fills = plan_fills({.count = is_race ? weights.element_count() : indices.element_count(),
                         .width = width,
                         .per_block = width == 8 ? 2U : 4U,
@@ -163,14 +165,15 @@ void detail::randperm(const View& output, TorchState state, const Context& conte
 
 Philox multinomial(const View& weights, const View& indices, Philox state,
                    const MultinomialOptions& options, const Context& context) {
-  draw_samples(weights, indices, {.philox = &state}, options, nullptr, context);
+  draw_samples(weights, indices, {.philox = &state}, options, nullptr, context,
+               /*widens_noise=*/true);
   return state;
 }
 
 void detail::multinomial(const View& weights, const View& indices, TorchState state,
                          const MultinomialOptions& options, const TorchTopk& topk,
-                         const Context& context) {
-  draw_samples(weights, indices, state, options, &topk, context);
+                         const Context& context, bool widens_noise) {
+  draw_samples(weights, indices, state, options, &topk, context, widens_noise);
 }
 
 std::vector<std::string_view> detail::permutation_variants(Device::Kind device) {

@@ -122,19 +122,23 @@ void check_with_twister(const Case& test, std::mt19937_64& random) {
   Array expected = output;
   const auto seed = static_cast<std::uint32_t>(random());
   std::mt19937 reference(seed);
+  const bool widens_noise = seed % 3 == 0;
+  Case raced = test;
+  if (widens_noise) raced.dtype = std::max(test.dtype, DType::float32);
   for (std::int64_t row = 0, place = 0; row < test.rows; ++row) {
     std::vector<double> own(test.categories);
     for (std::int64_t i = 0; i < test.categories; ++i) {
       own[i] = static_cast<double>(number_in(test.dtype, weights.get(row * test.categories + i)));
     }
-    for (const std::int64_t index : expected_row(test, own, reference))
+    for (const std::int64_t index : expected_row(raced, own, reference))
       expected.set(place++, index);
   }
   detail::Twister twister{};
   const auto run = [&, view = weights.upload({})](const Context& context) {
     twister = seeded_twister(seed);
     detail::multinomial(view, output.upload({}), {.twister = &twister},
-                        {.replacement = test.replacement}, latest_first_topk, context);
+                        {.replacement = test.replacement}, latest_first_topk, context,
+                        widens_noise);
   };
   on_every_kernel(detail::multinomial_variants(Device::Kind::cpu), {}, 3, run, [&] {
     EXPECT_TRUE(output.uploaded_equals(expected));
