@@ -5,6 +5,7 @@
 #include "core/rows.h"
 #include "cpu/band.h"
 #include "cpu/buffer.h"
+#include "cpu/columns.h"
 #include "cpu/workers.h"
 
 namespace gemcut::cpu {
@@ -36,7 +37,7 @@ void for_each_contiguous_row(const Rows& keys, const Context& context, std::int6
     if (keys.step != 1) {
       team.run([&, step = keys.step, to = copy.data()](int worker) {
         const Range share = team.share(worker, keys.length);
-        for (std::int64_t i = share.begin; i < share.end; ++i) to[i] = start[i * step];
+        gather(start + share.begin * step, step, share.size(), to + share.begin);
       });
     }
     work(row, std::span<const Bits>(keys.step == 1 ? start : copy.data(), keys.length), team);

@@ -32,11 +32,6 @@ void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums)
   }
 }
 
-/// For so few samples it pays to divide only the sums that their searches meet.
-bool has_few_samples(const MultinomialProblem& problem) {
-  return problem.samples() <= 4 + problem.weights.length / 256;
-}
-
 template <class Sum>
 void search_each(const MultinomialProblem& problem, const Sum* sums, const Sum* uniforms,
                  Range rows) {
@@ -87,6 +82,8 @@ void invert(const MultinomialProblem& problem, const Context& context) {
                  uniforms[first + i] = rounded_up<Sum>(uniform_from(pairs + 2 * i));
                }
              });
+  // For so few samples it pays to divide only the sums that their searches meet.
+  const bool has_few_samples = problem.samples() <= 4 + length / 256;
   const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
   adders.run([&](int worker) {
     WeightReader<Real> reader(problem, kernels);
@@ -94,12 +91,12 @@ void invert(const MultinomialProblem& problem, const Context& context) {
     for (std::int64_t row = share.begin; row < share.end; ++row) {
       const std::span own(sums + row * length, length);
       add_up(reader, row * length, own);
-      if (has_few_samples(problem)) continue;
+      if (has_few_samples) continue;
       for (const Sum total = own.back(); Sum& sum : own) sum /= total;
     }
-    if (has_few_samples(problem)) search_each(problem, sums, uniforms, share);
+    if (has_few_samples) search_each(problem, sums, uniforms, share);
   });
-  if (has_few_samples(problem)) return;
+  if (has_few_samples) return;
   run_best_variant(sets_variants<SearchProblem>(),
                    SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
                                  .width = sizeof(Sum),
