@@ -38,7 +38,7 @@ class Dims {
     if (values.size() > values_.size()) {
       throw Error(Error::Kind::invalid_argument, "a view has at most 16 dimensions");
     }
-    // One loop of a known length is quicker than clearing the array and then calling memmove.
+    // The unused numbers stay zero, since `==` compares them too.
     for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = i < values.size() ? values[i] : 0;
   }
 
