@@ -14,8 +14,16 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+find_program(GEMCUT_CCACHE ccache)
+if(GEMCUT_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${GEMCUT_CCACHE}")
+  set(CMAKE_CUDA_COMPILER_LAUNCHER "${GEMCUT_CCACHE}")
+endif()
+
 include(cmake/Cuda.cmake)
+include(cmake/Families.cmake)
 include(cmake/Highway.cmake)
+include(cmake/InstructionSets.cmake)
 find_package(Threads REQUIRED)
 
 # Designated initialisers leave members to their defaults on purpose.
@@ -25,22 +33,48 @@ if(GEMCUT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/problems/*.cpp src/cpu/*.cpp src/ops/*.cpp)
-if(gemcut_has_cuda)
-  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cpp src/cuda/*.cu)
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.cpp src/*.cu)
+if(NOT gemcut_has_cuda)
+  list(FILTER shared_sources EXCLUDE REGEX "^src/cuda/")
 endif()
-add_library(gemcut SHARED ${sources} ${cuda_sources})
+
+gemcut_family(sort)
+gemcut_family(select NEEDS sort)
+gemcut_family(extrema)
+gemcut_family(triangle)
+gemcut_family(sets NEEDS sort)
+gemcut_family(random NEEDS sort select extrema sets)
+gemcut_family(sample)
+gemcut_family(index)
+
+# The array functions of the Python package call these.
+set(array_families sort select extrema triangle sets random sample)
+if(GEMCUT_PYTHON)
+  gemcut_choose_families(${array_families})
+else()
+  gemcut_choose_families()
+endif()
+
+add_library(gemcut SHARED)
 add_library(gemcut::gemcut ALIAS gemcut)
 target_compile_features(gemcut PUBLIC cxx_std_20)
 target_include_directories(gemcut
-  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>
-  PRIVATE src)
-target_compile_definitions(gemcut PRIVATE
-  GEMCUT_HAS_CUDA=${gemcut_has_cuda} GEMCUT_CUDA_BUILD="${gemcut_cuda_build}")
-if(GEMCUT_SANITIZE)  # Watching the scope of every vector makes unrolled kernels take minutes to compile.
-  target_compile_options(gemcut PRIVATE -fno-sanitize-address-use-after-scope)
-endif()
-target_link_libraries(gemcut PRIVATE gemcut_highway Threads::Threads)
+  PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+target_link_libraries(gemcut PRIVATE Threads::Threads)
+foreach(part shared ${built_families})
+  add_library(gemcut_${part} OBJECT ${${part}_sources})
+  set_target_properties(gemcut_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(gemcut_${part} PRIVATE include src "${PROJECT_BINARY_DIR}/generated")
+  target_compile_definitions(gemcut_${part} PRIVATE GEMCUT_HAS_CUDA=${gemcut_has_cuda})
+  target_link_libraries(gemcut_${part} PRIVATE gemcut_highway)
+  if(GEMCUT_SANITIZE)  # Watching the scope of every vector makes unrolled kernels take minutes to compile.
+    target_compile_options(gemcut_${part} PRIVATE -fno-sanitize-address-use-after-scope)
+  endif()
+  target_sources(gemcut PRIVATE $<TARGET_OBJECTS:gemcut_${part}>)
+endforeach()
+list(JOIN built_families " " family_names)
+set_source_files_properties(src/ops/describe.cpp PROPERTIES COMPILE_DEFINITIONS
+  "GEMCUT_CUDA_BUILD=\"${gemcut_cuda_build}\";GEMCUT_FAMILIES=\"${family_names}\"")
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.
 target_link_options(gemcut PRIVATE LINKER:--exclude-libs,ALL
   $<$<NOT:$<BOOL:${GEMCUT_SANITIZE}>>:LINKER:-z,defs>)

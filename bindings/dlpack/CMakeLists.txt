@@ -5,10 +5,10 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # From Python 3.12 on, one build serves all later versions.
-nanobind_add_module(_arrays STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gemcut module.cpp)
-target_link_libraries(_arrays PRIVATE gemcut Threads::Threads)
-set_target_properties(_arrays PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+nanobind_add_module(native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gemcut module.cpp)
+target_link_libraries(native PRIVATE gemcut Threads::Threads)
+set_target_properties(native PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 # A RUNPATH would hide the interpreter's own folders from our libraries. conda's PyTorch would then
 # find the system's older C++ runtime loaded already.
-target_link_options(_arrays PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS _arrays LIBRARY DESTINATION .)
+target_link_options(native PRIVATE LINKER:--disable-new-dtags)
+install(TARGETS native LIBRARY DESTINATION _arrays)

@@ -21,7 +21,7 @@ class Library : public Executor {
     if (const auto known = by_type.find(type.ptr()); known != by_type.end()) return known->second;
     if (!nb::hasattr(type, "__dlpack__")) return nullptr;
 
-    const nb::object found = nb::module_::import_("gemcut._libraries").attr("of")(object);
+    const nb::object found = nb::module_::import_("gemcut._arrays.libraries").attr("of")(object);
     if (found.is_none()) return nullptr;
     if (!by_description.contains(found.ptr())) by_description[found.ptr()] = new Library(found);
     return by_type[type.inc_ref().ptr()] = by_description[found.ptr()];

@@ -1,5 +1,5 @@
-// gemcut._arrays: the operators for any array that supports DLPack. One translation unit, with a
-// header for each family.
+// gemcut._arrays.native: the operators for any array that supports DLPack. One translation unit,
+// with a header for each family.
 
 #include "extrema.h"
 #include "random.h"
@@ -40,4 +40,4 @@ void define_all(nb::module_& module) {
 }  // namespace gemcut::dlpack
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind's macro decides.
-NB_MODULE(_arrays, module) { gemcut::dlpack::define_all(module); }
+NB_MODULE(native, module) { gemcut::dlpack::define_all(module); }

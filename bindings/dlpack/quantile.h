@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "call.h"
+#include "gemcut/detail/layout.h"
 #include "gemcut/detail/quantile.h"
 #include "gemcut/select.h"
 #include "gemcut/triangle.h"
@@ -41,21 +42,12 @@ inline Interpolation checked_interpolation(std::string_view name) {
 class MergedAxes {
  public:
   MergedAxes(Call& call, const Array& input, Axes axes) : input_(input), axes_(axes) {
-    std::array<std::pair<std::int64_t, std::int64_t>, kMaxRank> runs{};  // Stride and size.
-    std::size_t count = 0;
-    for (int dim = 0; dim < input.rank(); ++dim) {
-      if ((axes >> dim & 1) == 0 || input.sizes[dim] == 1) continue;
-      runs.at(count++) = {input.strides[dim], input.sizes[dim]};
-      length_ *= input.sizes[dim];
-    }
-    const std::span used = std::span(runs).first(count);
-    std::ranges::sort(used, {}, [](const auto& run) { return std::abs(run.first); });
-    const auto has_gap = [](const auto& inner, const auto& outer) {
-      return inner.first * inner.second != outer.first;
-    };
-    step_ = runs[0].first;
-    if (std::ranges::adjacent_find(used, has_gap) != used.end())
-      copy_ = call.values(input, input.sizes);
+    const View merged(input.data, input.dtype(), without(input.sizes, ~axes),
+                      without(input.strides, ~axes), input.device());
+    length_ = merged.element_count();
+    const std::optional<std::int64_t> step = detail::even_spacing(merged);
+    step_ = step.value_or(0);
+    if (!step) copy_ = call.values(input, input.sizes);
   }
 
   [[nodiscard]] View rows(const Context& context) const {

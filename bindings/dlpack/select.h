@@ -2,7 +2,7 @@
 #pragma once
 
 #include "call.h"
-#include "gemcut/detail/census.h"
+#include "gemcut/detail/key_histogram.h"
 #include "gemcut/select.h"
 #include "quantile.h"
 

@@ -15,6 +15,7 @@ class GEMCUT_API Error : public std::runtime_error {
     invalid_argument,  ///< The arguments contradict each other or pass a stated limit.
     unsupported,       ///< This build or this machine can't run the call.
     device_failure,    ///< The GPU's runtime reported an error.
+    out_of_range,      ///< An index or a count in the data is out of range.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

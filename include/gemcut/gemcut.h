@@ -5,6 +5,7 @@
 #include "gemcut/dtype.h"
 #include "gemcut/error.h"
 #include "gemcut/extrema.h"
+#include "gemcut/index.h"
 #include "gemcut/random.h"
 #include "gemcut/sample.h"
 #include "gemcut/select.h"

@@ -1,4 +1,4 @@
-// Permutations and weighted samples, on host or GPU memory.
+// Permutations and weighted draws, on host or GPU memory.
 //
 // Random numbers come from Philox4x32-10. Each function returns the state after its draws, so that
 // the next call is independent of it. A result depends on the arguments alone, never on the number

@@ -39,7 +39,7 @@ class Dims {
       throw Error(Error::Kind::invalid_argument, "a view has at most 16 dimensions");
     }
     // The unused numbers stay zero, since `==` compares them too.
-    for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = i < values.size() ? values[i] : 0;
+    for (std::size_t i = 0; i < values.size(); ++i) values_[i] = values[i];
   }
 
   [[nodiscard]] int rank() const { return rank_; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "gemcut/detail/overlap.h"
+#include "gemcut/detail/layout.h"
 
 namespace gemcut {
 

@@ -6,6 +6,7 @@
 #include <exception>
 #include <limits>
 
+#include "core/scratch.h"
 #include "gemcut/detail/streams.h"
 
 namespace gemcut {
@@ -28,13 +29,13 @@ struct Runner {
 
 class Track {
  public:
-  Track(const Candidates& candidates, const Context& context)
-      : candidates_(candidates), context_(context) {}
+  Track(const Candidates& candidates, std::byte* stand_in, const Context& context)
+      : candidates_(candidates), stand_in_(stand_in), context_(context) {}
 
   void time(Runner& runner, int runs) {
     detail::wait_for(candidates_.device(), context_.stream);
     const auto start = std::chrono::steady_clock::now();
-    for (int run = 0; run < runs; ++run) candidates_.run(runner.variant, context_);
+    for (int run = 0; run < runs; ++run) candidates_.run(runner.variant, stand_in_, context_);
     detail::wait_for(candidates_.device(), context_.stream);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     runner.seconds = std::clamp(taken.count() / runs, kTick, runner.seconds);
@@ -57,6 +58,7 @@ class Track {
   static constexpr double kTick = 1e-9;
 
   const Candidates& candidates_;
+  std::byte* stand_in_;
   const Context& context_;
   double best_ = std::numeric_limits<double>::infinity();
   double spent_ = 0;
@@ -78,13 +80,9 @@ std::vector<Runner> line_up(const Candidates& candidates, Track& track) {
   return runners;
 }
 
-}  // namespace
-
-detail::Contest hold_contest(const Candidates& candidates, const Context& context,
-                             bool is_thorough) {
+detail::Contest time_all(const Candidates& candidates, Track track, bool is_thorough) {
   const int rounds = is_thorough ? 7 : 4;
   const double batch_seconds = is_thorough ? 1e-3 : 2e-4;
-  Track track(candidates, context);
   std::vector<Runner> runners = line_up(candidates, track);
   // They take turns, to share any drift.
   for (int round = 0; round < rounds && (round < kLeastRounds || track.spent() < kBudgetSeconds);
@@ -102,6 +100,26 @@ detail::Contest hold_contest(const Candidates& candidates, const Context& contex
                           .winner = candidates.name(winner.variant)};
   for (const Runner& runner : runners) {
     contest.laps.push_back({.variant = candidates.name(runner.variant), .seconds = runner.seconds});
+  }
+  return contest;
+}
+
+}  // namespace
+
+std::optional<detail::Contest> hold_contest(const Candidates& candidates, const Context& context,
+                                            bool is_thorough) {
+  const std::span<std::byte> updated = candidates.updated_bytes();
+  if (updated.empty()) return time_all(candidates, {candidates, nullptr, context}, is_thorough);
+
+  // Kernels choose their accesses by alignment, so the stand-in has the same.
+  const std::size_t skew = reinterpret_cast<std::uintptr_t>(updated.data()) % Scratch::kAlignment;
+  std::optional<detail::Contest> contest;
+  try {
+    with_zeroed_scratch(candidates.device(), skew + updated.size(), context, [&](std::byte* block) {
+      contest = time_all(candidates, {candidates, block + skew, context}, is_thorough);
+    });
+  } catch (const std::exception&) {
+    return std::nullopt;  // A failed GPU fails the call itself too.
   }
   return contest;
 }

@@ -6,8 +6,10 @@
 
 namespace gemcut {
 
-/// The outputs may be left unfinished. `is_thorough` takes longer, for steadier times.
-detail::Contest hold_contest(const Candidates& candidates, const Context& context,
-                             bool is_thorough);
+/// The outputs may be left unfinished, but memory that the problem updates is left alone: scratch
+/// stands in for it, and without room for that there is no contest. `is_thorough` takes longer, for
+/// steadier times.
+std::optional<detail::Contest> hold_contest(const Candidates& candidates, const Context& context,
+                                            bool is_thorough);
 
 }  // namespace gemcut

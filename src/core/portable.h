@@ -51,4 +51,16 @@ GEMCUT_PORTABLE decltype(auto) with_width(int width, Function&& function) {
   }
 }
 
+/// What moves as one in complex128, and in the widest access of a GPU's thread.
+struct alignas(16) WideElement {
+  std::uint64_t halves[2];
+};
+
+/// `with_width`, also for 16 bytes.
+template <class Function>
+void with_any_width(int width, const Function& function) {
+  if (width == sizeof(WideElement)) return function(WideElement{});
+  with_width(width, function);
+}
+
 }  // namespace gemcut

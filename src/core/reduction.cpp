@@ -9,11 +9,7 @@ namespace {
 /// Walking a longer dimension with gaps beats starting so many segments.
 constexpr std::int64_t kShortSegment = 8;
 
-struct Run {
-  std::int64_t size = 1;
-  std::int64_t stride = 1;
-  std::int64_t position_stride = 0;
-};
+enum Operand : std::uint8_t { kAddress, kPosition };
 
 }  // namespace
 
@@ -36,21 +32,14 @@ void ReducedDims::drop_repeats(const View& input) {
 }
 
 Reduction ReducedDims::reduction(const View& input, bool needs_positions) const {
-  std::array<Run, kMaxRank> storage;
-  int count = 0;
+  Loop<2> loop;
   for (const int dim : std::span(reduced_).first(reduced_count_)) {
-    const Run next{.size = input.sizes()[dim],
-                   .stride = input.strides()[dim],
-                   .position_stride = needs_positions ? position_strides_[dim] : 0};
-    Run& last = storage[std::max(count - 1, 0)];
-    if (count > 0 && last.size * last.stride == next.stride &&
-        last.size * last.position_stride == next.position_stride) {
-      last.size *= next.size;
-    } else {
-      storage[count++] = next;
-    }
+    loop.add(input.sizes()[dim],
+             {input.strides()[dim], needs_positions ? position_strides_[dim] : 0});
   }
-  const std::span runs = std::span(storage).first(std::max(count, 1));
+  if (loop.count == 1) loop.axes[0].step[kAddress] = 1;
+  using Run = Loop<2>::Axis;
+  const std::span runs(loop.axes, loop.rank);
   const Run& axis =
       runs[0].size >= kShortSegment ? runs[0] : *std::ranges::max_element(runs, {}, &Run::size);
 
@@ -58,12 +47,12 @@ Reduction ReducedDims::reduction(const View& input, bool needs_positions) const 
                       .segments = Rows::packed(nullptr, 0, 1, axis.size),
                       .positions = Rows::packed(nullptr, 0, 1, axis.size)};
   reduction.rows.length = axis.size;
-  reduction.rows.step = axis.stride;
-  reduction.positions.step = axis.position_stride;
+  reduction.rows.step = axis.step[kAddress];
+  reduction.positions.step = axis.step[kPosition];
   for (const Run& run : runs) {
     if (&run == &axis) continue;
-    reduction.segments.add_batch({.size = run.size, .stride = run.stride});
-    reduction.positions.add_batch({.size = run.size, .stride = run.position_stride});
+    reduction.segments.add(run.size, {run.step[kAddress]});
+    reduction.positions.add(run.size, {run.step[kPosition]});
   }
   return reduction;
 }
@@ -71,7 +60,7 @@ Reduction ReducedDims::reduction(const View& input, bool needs_positions) const 
 Rows ReducedDims::results(const View& result) const {
   Rows rows = Rows::packed(result.data(), size_of(result.dtype()), 1, 1);
   for (const int dim : std::span(kept_).first(kept_count_)) {
-    rows.add_batch({.size = result.sizes()[dim], .stride = result.strides()[dim]});
+    rows.add(result.sizes()[dim], {result.strides()[dim]});
   }
   return rows;
 }

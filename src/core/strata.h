@@ -1,4 +1,4 @@
-// Random samples that come in the order of their row.
+// Random subsamples that come in the order of their row.
 #pragma once
 
 #include <chrono>
@@ -8,16 +8,16 @@
 
 namespace gemcut {
 
-/// Differs from call to call, so that no input is a bad one for a sample. Results never depend on
-/// it.
+/// Differs from call to call, so that no input is a bad one for a subsample. Results never depend
+/// on it.
 inline std::uint32_t fresh_seed() {
   return static_cast<std::uint32_t>(std::chrono::steady_clock::now().time_since_epoch().count());
 }
 
 /// One place at random from each of `count` equal parts of `length` places. The parts end between
 /// places where they must, so that every place is equally likely: with parts of whole places,
-/// ordered or periodic data would bias every sample alike. Two neighbouring parts may give the same
-/// place.
+/// ordered or periodic data would bias every subsample alike. Two neighbouring parts may give the
+/// same place.
 class Strata {
  public:
   GEMCUT_PORTABLE Strata(std::uint32_t length, std::uint32_t count, std::uint32_t seed)

@@ -37,10 +37,10 @@ struct Key {
 
   struct Hash {
     std::size_t operator()(const Key& key) const noexcept {
-      const auto& [problem, element, layout, bits, length, rows, answers] = key.shape;
+      const ShapeClass& shape = key.shape;
       const std::hash<const void*> address;
-      return (address(problem) * 31 + address(layout)) * 0x9E3779B1 +
-             (bits | length << 8 | rows << 16 | answers << 24);
+      return (address(shape.problem) * 31 + address(shape.layout)) * 0x9E3779B1 +
+             (shape.bits | shape.length << 8 | shape.rows << 16 | shape.others[0] << 24);
     }
   };
 };
@@ -52,8 +52,11 @@ constexpr auto kSuccessors = std::to_array<std::pair<std::string_view, std::stri
     {"elements-small", "elements"},
     {"radix-large", "sort"},
     {"radix-small", "sort"},
+    {"sieve", "threshold"},
+    {"sifting", "radix-select"},
     {"staged-large", "staged"},
     {"staged-small", "staged"},
+    {"tight-sifting", "tight-radix-select"},
     {"transposing-small", "transposing"},
 });
 
@@ -153,7 +156,9 @@ class Tuner {
 
   std::optional<int> tune(const Key& key, const Candidates& candidates, const Context& context,
                           bool is_for_report) {
-    Contest contest = hold_contest(candidates, context, is_for_report);
+    std::optional<Contest> held = hold_contest(candidates, context, is_for_report);
+    if (!held) return std::nullopt;
+    Contest& contest = *held;
     const std::string name(contest.winner);
     const std::string complaint = TuningFile::add(key.text(), name);
     contest.is_saved = complaint.empty();

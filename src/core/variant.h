@@ -4,7 +4,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/candidates.h"
 #include "core/tile_size.h"
@@ -13,6 +12,9 @@
 #include "gemcut/error.h"
 
 namespace gemcut {
+
+/// Without it, the CUDA back end's functions are declared but not defined.
+inline constexpr bool kHasCuda = GEMCUT_HAS_CUDA;
 
 template <class Problem>
 bool always(const Problem& /*problem*/) {
@@ -28,9 +30,9 @@ template <class Problem>
 struct Variant {
   std::string_view name;
   /// Whether it gives the right answer.
-  bool (*supports)(const Problem&);
+  bool (*supports)(const Problem&) = always;
   /// Whether it should be chosen over the rows below it in its table.
-  bool (*suits)(const Problem&);
+  bool (*suits)(const Problem&) = always;
   void (*run)(const Problem&, const Context&);
   /// Whether the tuner should time it: not where it is hopeless, nor if it is only for tests.
   bool (*competes)(const Problem&) = always;
@@ -38,6 +40,24 @@ struct Variant {
 
 template <class Problem>
 using Variants = std::span<const Variant<Problem>>;
+
+// Each family specialises these in its variants.cpp, so no header needs to list them.
+namespace cpu {
+template <class Problem>
+Variants<Problem> variants();
+}
+namespace cuda {
+template <class Problem>
+Variants<Problem> variants();
+}
+
+template <class Problem>
+Variants<Problem> variants_for([[maybe_unused]] const Problem& problem) {
+  if constexpr (kHasCuda) {
+    if (problem.device.kind == Device::Kind::cuda) return cuda::variants<Problem>();
+  }
+  return cpu::variants<Problem>();
+}
 
 /// The place of the first variant that supports and suits the problem, or of the one named.
 template <class Problem>
@@ -52,6 +72,7 @@ int find_variant(Variants<Problem> variants, const Problem& problem, std::string
   throw Error(Error::Kind::unsupported, "no variant '" + std::string(name) + "' for this call");
 }
 
+/// A problem that changes its output in place says so with `updated_bytes()`.
 template <class Problem>
 class CandidatesFor final : public Candidates {
  public:
@@ -68,11 +89,26 @@ class CandidatesFor final : public Candidates {
   [[nodiscard]] bool can_win(int variant) const override {
     return variants_[variant].supports(problem_) && variants_[variant].competes(problem_);
   }
-  void run(int variant, const Context& context) const override {
+  [[nodiscard]] std::span<std::byte> updated_bytes() const override {
+    if constexpr (kMayUpdate) return problem_.updated_bytes();
+    return {};
+  }
+  void run(int variant, [[maybe_unused]] std::byte* stand_in,
+           const Context& context) const override {
+    if constexpr (kMayUpdate) {
+      if (stand_in != nullptr) {
+        Problem rehearsal = problem_;
+        rehearsal.output =
+            stand_in + (static_cast<std::byte*>(problem_.output) - updated_bytes().data());
+        return variants_[variant].run(rehearsal, context);
+      }
+    }
     variants_[variant].run(problem_, context);
   }
 
  private:
+  static constexpr bool kMayUpdate = requires(const Problem& problem) { problem.updated_bytes(); };
+
   Variants<Problem> variants_;
   const Problem& problem_;
 };
@@ -80,8 +116,11 @@ class CandidatesFor final : public Candidates {
 /// A problem is tuned if it has a `shape_class()`, unless the context overrides anything.
 template <class Problem>
 int choose_variant(Variants<Problem> variants, const Problem& problem, const Context& context) {
-  if (context.overrides != nullptr) {
-    return find_variant(variants, problem, context.overrides->variant);
+  if (const detail::Overrides* const overrides = context.overrides) {
+    if (overrides->offered != nullptr) {
+      for (const Variant<Problem>& variant : variants) overrides->offered->push_back(variant.name);
+    }
+    return find_variant(variants, problem, overrides->variant);
   }
   if constexpr (requires { problem.shape_class(); }) {
     const std::optional<int> tuned = tuned_choice(CandidatesFor(variants, problem), context);
@@ -92,7 +131,8 @@ int choose_variant(Variants<Problem> variants, const Problem& problem, const Con
 
 /// Runs the variant that the context names, or else the tuned one, or else the built-in choice.
 template <class Problem>
-void run_variant(Variants<Problem> variants, const Problem& problem, const Context& context) {
+void run_variant(const Problem& problem, const Context& context) {
+  const Variants<Problem> variants = variants_for(problem);
   const Variant<Problem>& variant = variants[choose_variant(variants, problem, context)];
   variant.run(problem, context);
   detail::last_variant() = variant.name;  // Afterwards, since its steps set it too.
@@ -100,18 +140,12 @@ void run_variant(Variants<Problem> variants, const Problem& problem, const Conte
 
 /// The built-in choice, for a problem that is one step of another.
 template <class Problem>
-void run_best_variant(Variants<Problem> variants, const Problem& problem, Context context) {
+void run_best_variant(const Problem& problem, Context context) {
   detail::Overrides overrides;
   if (context.overrides != nullptr) overrides.max_isa = context.overrides->max_isa;
   context.overrides = &overrides;
-  run_variant(variants, problem, context);
-}
-
-template <class Problem>
-std::vector<std::string_view> names_of(Variants<Problem> variants) {
-  std::vector<std::string_view> names;
-  for (const Variant<Problem>& variant : variants) names.push_back(variant.name);
-  return names;
+  const Variants<Problem> variants = variants_for(problem);
+  variants[find_variant(variants, problem)].run(problem, context);
 }
 
 }  // namespace gemcut

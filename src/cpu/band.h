@@ -33,7 +33,7 @@ class Band {
 
   [[nodiscard]] Rows rows() const {
     Rows rows = Rows::packed(data_, operand_.width, 1, operand_.length);
-    rows.batches[0].stride = pitch_;
+    rows.set_pitch(pitch_);
     return rows;
   }
 

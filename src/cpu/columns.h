@@ -12,7 +12,8 @@ namespace gemcut::cpu {
 
 /// Packs `count` elements that lie `step` apart.
 template <class T>
-void gather(const T* __restrict from, std::int64_t step, std::int64_t count, T* __restrict to) {
+void copy_strided(const T* __restrict from, std::int64_t step, std::int64_t count,
+                  T* __restrict to) {
   const auto with_step = [&](auto known_step) {
 #pragma GCC unroll 8
     for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * known_step];
@@ -32,7 +33,7 @@ void lay_side_by_side(const Rows& rows, const T* data, Range which, std::int64_t
   // Fewer evenly spaced rows are better walked one by one.
   constexpr std::int64_t kLeastRun = 8;
   const std::int64_t step = rows.step;
-  const std::int64_t stride = rows.batches[0].stride;
+  const std::int64_t stride = rows.pitch();
   rows.for_each_run(which.begin, which.size(), [=](auto done, auto start, std::int64_t run) {
     if (run < kLeastRun) {
       for (std::int64_t row = 0; row < run; ++row) {
@@ -45,7 +46,7 @@ void lay_side_by_side(const Rows& rows, const T* data, Range which, std::int64_t
       const T* const from = data + start + i * step;
       // There may be too many columns for the processor to prefetch.
       if (stride == 1) __builtin_prefetch(from + 2 * run);
-      gather(from, stride, run, to + i * pitch + done);
+      copy_strided(from, stride, run, to + i * pitch + done);
     }
   });
 }
@@ -55,7 +56,7 @@ template <class T, class ValueOf>
 void write_column(const Rows& rows, std::int64_t first_row, std::int64_t count, std::int64_t column,
                   ValueOf value_of) {
   T* const data = rows.elements<T>() + column * rows.step;
-  const std::int64_t stride = rows.batches[0].stride;
+  const std::int64_t stride = rows.pitch();
   rows.for_each_run(first_row, count, [=](auto done, auto start, std::int64_t run) {
     T* const to = data + start;
     if (stride == 1) {

@@ -37,7 +37,7 @@ void for_each_contiguous_row(const Rows& keys, const Context& context, std::int6
     if (keys.step != 1) {
       team.run([&, step = keys.step, to = copy.data()](int worker) {
         const Range share = team.share(worker, keys.length);
-        gather(start + share.begin * step, step, share.size(), to + share.begin);
+        copy_strided(start + share.begin * step, step, share.size(), to + share.begin);
       });
     }
     work(row, std::span<const Bits>(keys.step == 1 ? start : copy.data(), keys.length), team);

@@ -26,7 +26,8 @@ void copy_tile(const Rows& from, const Rows& to, Range rows, Range columns) {
     const Bits* const source = from.elements<Bits>() + sources[row];
     Bits* const target = to.elements<Bits>() + targets[row];
     if (to_step == 1) {
-      gather(source + columns.begin * from_step, from_step, columns.size(), target + columns.begin);
+      copy_strided(source + columns.begin * from_step, from_step, columns.size(),
+                   target + columns.begin);
       continue;
     }
     for (std::int64_t i = columns.begin; i < columns.end; ++i) {

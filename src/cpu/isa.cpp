@@ -7,7 +7,9 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "built_isas.h"
 #include "core/checks.h"
+#include "cpu/processor.h"
 #include "gemcut/detail/overrides.h"
 
 namespace gemcut {
@@ -17,22 +19,7 @@ using detail::Isa;
 
 constexpr std::array<std::string_view, 3> kIsaNames{"baseline", "avx2", "avx512"};
 
-/// Asks for all that Highway's targets of these names may use.
-Isa widest_in_processor() {
-#if HWY_ARCH_X86_64
-  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("aes") && __builtin_cpu_supports("pclmul"))) {
-    return Isa::baseline;
-  }
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd");
-  return has_avx512 ? Isa::avx512 : Isa::avx2;
-#else
-  return Isa::baseline;
-#endif
-}
+constexpr std::string_view kOnlyIsa = GEMCUT_ONLY_ISA;
 
 Isa widest_allowed() {
   const char* const setting = std::getenv("GEMCUT_MAX_ISA");
@@ -61,7 +48,16 @@ std::string processor_model() {
 std::string_view detail::name_of(Isa isa) { return kIsaNames.at(static_cast<int>(isa)); }
 
 Isa detail::active_isa() {
-  static const Isa active = std::min(widest_in_processor(), widest_allowed());
+  static const Isa active = [] {
+    const Isa widest = std::min(cpu::widest_in_processor(), widest_allowed());
+    if (kOnlyIsa.empty()) return widest;
+    const auto built = static_cast<Isa>(std::ranges::find(kIsaNames, kOnlyIsa) - kIsaNames.begin());
+    if (built <= widest) return built;
+    throw Error(Error::Kind::unsupported,
+                "this build has CPU kernels for " + std::string(kOnlyIsa) +
+                    " alone, which the processor or GEMCUT_MAX_ISA rules out; `pip install .` "
+                    "builds them all");
+  }();
   return active;
 }
 
@@ -72,7 +68,8 @@ Isa cpu::isa_for(const Context& context) {
 
 std::string cpu::describe_build() {
   constexpr const char* kOthers = HWY_ARCH_ARM_A64 ? "baseline, which is NEON" : "baseline";
-  return std::string(HWY_ARCH_X86_64 ? "avx512, avx2, baseline" : kOthers) + " (Highway " +
+  constexpr const char* kAll = HWY_ARCH_X86_64 ? "avx512, avx2, baseline" : kOthers;
+  return std::string(kOnlyIsa.empty() ? kAll : kOnlyIsa) + " (Highway " +
          std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR) + ")";
 }
 

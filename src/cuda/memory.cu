@@ -13,6 +13,11 @@ void deallocate(void* block, std::size_t bytes, const Context& context) noexcept
   cudaFreeAsync(block, static_cast<cudaStream_t>(context.stream));
 }
 
+void clear(void* block, std::size_t bytes, int device, const Context& context) {
+  const Queue queue(device, context);
+  check(cudaMemsetAsync(block, 0, bytes, queue.stream()));
+}
+
 void copy_rows(const Rows& from, const Rows& to, int device, const Context& context) {
   Queue queue(device, context);
   copy_rows(from, to, queue);

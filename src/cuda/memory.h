@@ -12,6 +12,8 @@ namespace gemcut::cuda {
 void* allocate(std::size_t bytes, int device, const Context& context);
 void deallocate(void* block, std::size_t bytes, const Context& context) noexcept;
 
+void clear(void* block, std::size_t bytes, int device, const Context& context);
+
 void copy_rows(const Rows& from, const Rows& to, int device, const Context& context);
 
 }  // namespace gemcut::cuda

@@ -28,6 +28,8 @@ void describe_gpus(Report report) {
 
 }  // namespace
 
+extern "C" GEMCUT_API const char* const gemcut_families = GEMCUT_FAMILIES;
+
 extern "C" GEMCUT_API void gemcut_describe(Report report) {
   try {
     report("CPU kernels", cpu::describe_build().c_str());

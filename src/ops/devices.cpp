@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "cpu/workers.h"
 #include "cuda/gpu.h"
+#include "cuda/memory.h"
 #include "gemcut/detail/machine.h"
 
 namespace gemcut {
@@ -28,6 +30,20 @@ void require_device(std::string_view op, Device device) {
   throw Error(Error::Kind::unsupported, std::string(op) + ": can't use GPU " +
                                             std::to_string(device.index) + ": " +
                                             std::string(cause));
+}
+
+void* DeviceAllocator::allocate(std::size_t bytes) {
+  if constexpr (kHasCuda) {
+    if (device_.kind == Device::Kind::cuda) return cuda::allocate(bytes, device_.index, context_);
+  }
+  return cpu::Workers(context_).allocator().allocate(bytes);
+}
+
+void DeviceAllocator::deallocate(void* block, std::size_t bytes) noexcept {
+  if constexpr (kHasCuda) {
+    if (device_.kind == Device::Kind::cuda) return cuda::deallocate(block, bytes, context_);
+  }
+  cpu::Workers(context_).allocator().deallocate(block, bytes);
 }
 
 }  // namespace gemcut

@@ -2,27 +2,11 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
-#include "cpu/extrema/variants.h"
-#include "cuda/extrema/variants.h"
 #include "ops/devices.h"
 #include "problems/extrema.h"
 
 namespace gemcut {
 namespace {
-
-Variants<ExtremaProblem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::extrema_variants();
-  }
-  return cpu::extrema_variants();
-}
-
-Variants<RunningExtremaProblem> running_variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::running_extrema_variants();
-  }
-  return cpu::running_extrema_variants();
-}
 
 struct Results {
   const View* values = nullptr;
@@ -61,8 +45,7 @@ void reduce(std::string_view op, const View& input, bool is_least, const Results
   const auto rows = [&](const View* view) {
     return view != nullptr ? dims.results(*view) : Rows{};
   };
-  run_variant(variants_for(input.device().kind),
-              ExtremaProblem{.device = input.device(),
+  run_variant(ExtremaProblem{.device = input.device(),
                              .extreme = {.dtype = input.dtype(), .is_least = is_least},
                              .input = dims.reduction(input, results.indices != nullptr),
                              .values = rows(results.values),
@@ -78,8 +61,7 @@ void scan(std::string_view op, const View& input, bool is_least, const View& val
   if (input.element_count() == 0) return;
 
   const MemoryOrder order(indices);
-  run_variant(running_variants_for(input.device().kind),
-              RunningExtremaProblem{.device = input.device(),
+  run_variant(RunningExtremaProblem{.device = input.device(),
                                     .extreme = {.dtype = input.dtype(), .is_least = is_least},
                                     .input = Rows::along(input, axis, order),
                                     .values = Rows::along(values, axis, order),
@@ -125,14 +107,6 @@ void cummax(const View& input, const View& values, const View& indices, const Sc
 void cummin(const View& input, const View& values, const View& indices, const ScanOptions& options,
             const Context& context) {
   scan("cummin", input, true, values, indices, options.dim, context);
-}
-
-std::vector<std::string_view> detail::extrema_variants(Device::Kind device) {
-  return names_of(variants_for(device));
-}
-
-std::vector<std::string_view> detail::running_extrema_variants(Device::Kind device) {
-  return names_of(running_variants_for(device));
 }
 
 }  // namespace gemcut

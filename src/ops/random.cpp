@@ -17,20 +17,6 @@ constexpr std::int64_t kPortableLanes = 1 << 16;
 /// Past this many categories a float32 sum stops growing.
 constexpr std::int64_t kMaxFloat32Categories = 1 << 24;
 
-Variants<PermutationProblem> permutation_variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::permutation_variants();
-  }
-  return cpu::permutation_variants();
-}
-
-Variants<MultinomialProblem> multinomial_variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::multinomial_variants();
-  }
-  return cpu::multinomial_variants();
-}
-
 std::int64_t max_lanes([[maybe_unused]] Device device, [[maybe_unused]] bool is_like_torch) {
   if constexpr (kHasCuda) {
     if (is_like_torch) return cuda::resident_lanes(device.index);
@@ -86,13 +72,13 @@ void permute(const View& output, detail::TorchState state, bool is_like_torch,
     problem.keys = {.bits = bits, .seed = philox->seed, .tie_counter = philox->offset / 4};
     philox->offset += round_up(length, 4);
   }
-  run_variant(permutation_variants_for(device.kind), problem, context);
+  run_variant(problem, context);
 }
 
 /// `topk` is null for the public function.
-void draw_samples(const View& weights, const View& indices, detail::TorchState state,
-                  const MultinomialOptions& options, const detail::TorchTopk* topk,
-                  const Context& context, bool widens_noise) {
+void draw_rows(const View& weights, const View& indices, detail::TorchState state,
+               const MultinomialOptions& options, const detail::TorchTopk* topk,
+               const Context& context, bool widens_noise) {
   constexpr std::string_view kOp = "multinomial";
   const int axis = weights.rank() - 1;
   require(is_float(weights.dtype()) && (axis == 0 || axis == 1), kOp,
@@ -101,9 +87,9 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
               (axis == 0 || indices.sizes()[0] == weights.sizes()[0]),
           kOp, "the indices must be int64, with a row for each row of weights");
   const std::int64_t categories = weights.sizes()[axis];
-  const std::int64_t samples = indices.sizes()[axis];
-  require(samples <= categories || (options.replacement && categories > 0), kOp,
-          "there are too few categories for so many samples");
+  const std::int64_t draws = indices.sizes()[axis];
+  require(draws <= categories || (options.replacement && categories > 0), kOp,
+          "there are too few categories for so many draws");
   check_state(kOp, state);
   check_operands(kOp, {&weights}, {&indices});
   const Device device = weights.device();
@@ -113,7 +99,7 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
   const DType dtype = weights.dtype();
   const bool is_like_torch = topk != nullptr;
   const bool is_on_host = device.kind == Device::Kind::cpu;
-  const bool is_race = !options.replacement || samples == 1;
+  const bool is_keyed = !options.replacement || draws == 1;
   const MemoryOrder order(indices);
   const DType key_dtype = widens_noise ? std::max(dtype, DType::float32) : dtype;
   // On the host PyTorch's float16 noise can round to zero, and its 0 / 0 would win.
@@ -122,16 +108,16 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
                              .dtype = dtype,
                              .weights = Rows::along(weights, axis, order),
                              .indices = Rows::along(indices, axis, order),
-                             .is_race = is_race,
+                             .is_keyed = is_keyed,
                              .key_dtype = key_dtype,
                              .zero_key = ranks_zero_last ? -1.0F : 0.0F,
                              .sums_in_float64 = !is_like_torch || dtype == DType::float64 ||
                                                 categories > kMaxFloat32Categories,
-                             .topk = samples > 1 ? topk : nullptr,
+                             .topk = draws > 1 ? topk : nullptr,
                              .asserts = is_like_torch,
                              .state = state};
   std::optional<Staged> staged;
-  if (!is_like_torch || !is_race) {
+  if (!is_like_torch || !is_keyed) {
     staged.emplace(weights, Staged::Use::input, context);
     problem.weights =
         Rows::packed(staged->data(), size_of(dtype), problem.weights.count, categories);
@@ -139,8 +125,8 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
   std::vector<Fill> fills;
   if (!is_on_host) {
     const DType noise_dtype = is_like_torch ? key_dtype : dtype;
-    const int width = is_race ? size_of(noise_dtype) : 8;
-    fills = plan_fills({.count = is_race ? weights.element_count() : indices.element_count(),
+    const int width = is_keyed ? size_of(noise_dtype) : 8;
+    fills = plan_fills({.count = is_keyed ? weights.element_count() : indices.element_count(),
                         .width = width,
                         .per_block = width == 8 ? 2U : 4U,
                         .max_lanes = max_lanes(device, is_like_torch)},
@@ -149,7 +135,7 @@ void draw_samples(const View& weights, const View& indices, detail::TorchState s
   } else {
     cpu::check_weights(problem, context);
   }
-  run_variant(multinomial_variants_for(device.kind), problem, context);
+  run_variant(problem, context);
 }
 
 }  // namespace
@@ -165,23 +151,15 @@ void detail::randperm(const View& output, TorchState state, const Context& conte
 
 Philox multinomial(const View& weights, const View& indices, Philox state,
                    const MultinomialOptions& options, const Context& context) {
-  draw_samples(weights, indices, {.philox = &state}, options, nullptr, context,
-               /*widens_noise=*/true);
+  draw_rows(weights, indices, {.philox = &state}, options, nullptr, context,
+            /*widens_noise=*/true);
   return state;
 }
 
 void detail::multinomial(const View& weights, const View& indices, TorchState state,
                          const MultinomialOptions& options, const TorchTopk& topk,
                          const Context& context, bool widens_noise) {
-  draw_samples(weights, indices, state, options, &topk, context, widens_noise);
-}
-
-std::vector<std::string_view> detail::permutation_variants(Device::Kind device) {
-  return names_of(permutation_variants_for(device));
-}
-
-std::vector<std::string_view> detail::multinomial_variants(Device::Kind device) {
-  return names_of(multinomial_variants_for(device));
+  draw_rows(weights, indices, state, options, &topk, context, widens_noise);
 }
 
 }  // namespace gemcut

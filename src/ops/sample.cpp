@@ -6,8 +6,6 @@
 #include "core/checks.h"
 #include "core/philox.h"
 #include "core/variant.h"
-#include "cpu/sample/variants.h"
-#include "cuda/sample/variants.h"
 #include "gemcut/detail/sample.h"
 #include "ops/devices.h"
 #include "problems/sample.h"
@@ -17,13 +15,6 @@ namespace {
 
 constexpr std::string_view kOp = "sample";
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-
-Variants<SampleProblem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::sample_variants();
-  }
-  return cpu::sample_variants();
-}
 
 struct Rule {
   std::string_view name;
@@ -105,7 +96,7 @@ void sample(const View& logits, const PerRow& uniforms, const View& tokens,
       .tokens = static_cast<std::int64_t*>(tokens.data()),
       .token_step = is_batch ? tokens.strides()[0] : 0};
   require_device(kOp, logits.device());
-  if (problem.rows > 0) run_variant(variants_for(logits.device().kind), problem, context);
+  if (problem.rows > 0) run_variant(problem, context);
 }
 
 double detail::first_uniform(Philox state) {
@@ -113,10 +104,6 @@ double detail::first_uniform(Philox state) {
   const std::uint64_t bits = block.words[0] ^ std::uint64_t{block.words[1]} << 21;
   const double uniform = static_cast<double>(bits) * 0x1p-53 + 0x1p-54;
   return uniform == 1 ? 0 : uniform;
-}
-
-std::vector<std::string_view> detail::sample_variants(Device::Kind device) {
-  return names_of(variants_for(device));
 }
 
 }  // namespace gemcut

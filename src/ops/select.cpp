@@ -2,21 +2,13 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
-#include "cpu/select/variants.h"
-#include "cuda/select/variants.h"
+#include "gemcut/detail/layout.h"
 #include "gemcut/detail/quantile.h"
 #include "ops/devices.h"
 #include "problems/select.h"
 
 namespace gemcut {
 namespace {
-
-Variants<SelectProblem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::select_variants();
-  }
-  return cpu::select_variants();
-}
 
 struct Call {
   std::string_view op;
@@ -37,13 +29,12 @@ std::int64_t length_along(std::string_view op, const View& input, int dim) {
 
 /// All elements as one row, in the order of memory.
 View flattened(std::string_view op, const View& view) {
-  const Rows rows = Rows::along(view, Rows::kNoAxis, MemoryOrder(view));
-  require(view.element_count() == 0 || rows.batch_rank == 1, op,
-          "with no dim, the elements must be evenly spaced in memory");
+  const std::optional<std::int64_t> step = detail::even_spacing(view);
+  require(step.has_value(), op, "with no dim, the elements must be evenly spaced in memory");
   return {static_cast<const void*>(view.data()),
           view.dtype(),
           {view.element_count()},
-          {rows.batches[0].stride},
+          {*step},
           view.device()};
 }
 
@@ -81,7 +72,7 @@ void select(const Call& call, const Context& context) {
                         .indices = rows(call.indices),
                         .upper_indices = rows(call.upper_indices)};
   problem.question.dtype = input.dtype();
-  run_variant(variants_for(input.device().kind), problem, context);
+  run_variant(problem, context);
 }
 
 void median_into(const View& input, const View& values, const View* indices,
@@ -177,10 +168,6 @@ void detail::quantile(const View& input, const QuantileCall& call, const Quantil
           .indices = call.lower_indices,
           .upper_indices = call.upper_indices},
          context);
-}
-
-std::vector<std::string_view> detail::select_variants(Device::Kind device) {
-  return names_of(variants_for(device));
 }
 
 }  // namespace gemcut

@@ -5,21 +5,12 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
-#include "cpu/sets/variants.h"
-#include "cuda/sets/variants.h"
 #include "ops/devices.h"
 #include "ops/staging.h"
+#include "problems/sets.h"
 
 namespace gemcut {
 namespace {
-
-template <class Problem>
-Variants<Problem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::sets_variants<Problem>();
-  }
-  return cpu::sets_variants<Problem>();
-}
 
 const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
 
@@ -50,8 +41,7 @@ class UniqueCall {
     }
     const Staged elements(slices_first(input_), Staged::Use::input, context_);
     auto* const inverse = stage(inverse_, outputs_.inverse);
-    run_variant(variants_for<UniqueProblem>(input_.device().kind),
-                UniqueProblem{.device = input_.device(),
+    run_variant(UniqueProblem{.device = input_.device(),
                               .codec = KeyCodec::of(input_.dtype(), false),
                               .elements = elements.data(),
                               .width = size_of(input_.dtype()),
@@ -168,8 +158,7 @@ void mode(const View& input, const View& values, const View& indices, const Mode
   if (input.element_count() == 0) return;
 
   const MemoryOrder order(input);
-  run_variant(variants_for<ModeProblem>(input.device().kind),
-              ModeProblem{.device = input.device(),
+  run_variant(ModeProblem{.device = input.device(),
                           .codec = KeyCodec::of(input.dtype(), false),
                           .keys = Rows::along(input, axis, order),
                           .values = Rows::along(values, axis, order),
@@ -198,8 +187,7 @@ void searchsorted(const View& boundaries, const View& values, const View& positi
   const Staged staged_boundaries(boundaries, Staged::Use::input, context);
   const Staged staged_values(values, Staged::Use::input, context);
   const Staged staged_positions(positions, Staged::Use::output, context);
-  run_variant(variants_for<SearchProblem>(values.device().kind),
-              SearchProblem{.device = values.device(),
+  run_variant(SearchProblem{.device = values.device(),
                             .codec = KeyCodec::of(values.dtype(), false),
                             .width = size_of(values.dtype()),
                             .rows = values.element_count() / queries,
@@ -213,18 +201,6 @@ void searchsorted(const View& boundaries, const View& values, const View& positi
                             .has_narrow_positions = positions.dtype() == DType::int32},
               context);
   staged_positions.write_back();
-}
-
-std::vector<std::string_view> detail::unique_variants(Device::Kind device) {
-  return names_of(variants_for<UniqueProblem>(device));
-}
-
-std::vector<std::string_view> detail::mode_variants(Device::Kind device) {
-  return names_of(variants_for<ModeProblem>(device));
-}
-
-std::vector<std::string_view> detail::search_variants(Device::Kind device) {
-  return names_of(variants_for<SearchProblem>(device));
 }
 
 }  // namespace gemcut

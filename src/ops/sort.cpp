@@ -2,20 +2,11 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
-#include "cpu/sort/variants.h"
-#include "cuda/sort/variants.h"
 #include "ops/devices.h"
 #include "problems/sort.h"
 
 namespace gemcut {
 namespace {
-
-Variants<SortProblem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::sort_variants();
-  }
-  return cpu::sort_variants();
-}
 
 struct Operands {
   const View* keys = nullptr;
@@ -52,8 +43,7 @@ void sort_rows(std::string_view op, const Operands& operands, int dim, const Key
   const auto rows = [&](const View* view) {
     return view != nullptr ? Rows::along(*view, axis, order) : Rows{};
   };
-  run_variant(variants_for(keys->device().kind),
-              SortProblem{.device = keys->device(),
+  run_variant(SortProblem{.device = keys->device(),
                           .codec = codec,
                           .keys = rows(keys),
                           .payload = rows(payload),
@@ -97,10 +87,6 @@ void sort_by_key(const View& keys, const View& payload, const View& sorted_keys,
              .sorted_keys = &sorted_keys,
              .sorted_payload = &sorted_payload},
             options.dim, codec, context);
-}
-
-std::vector<std::string_view> detail::sort_variants(Device::Kind device) {
-  return names_of(variants_for(device));
 }
 
 }  // namespace gemcut

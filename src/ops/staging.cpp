@@ -3,7 +3,7 @@
 #include "core/rows.h"
 #include "cpu/copy_rows.h"
 #include "cuda/memory.h"
-#include "ops/devices.h"
+#include "gemcut/detail/layout.h"
 
 namespace gemcut {
 
@@ -12,18 +12,14 @@ namespace {
 /// The same elements in the same order, with neighbouring dimensions joined where one stride
 /// serves.
 View with_fewest_dims(const View& view) {
-  std::array<std::int64_t, kMaxRank> sizes;
-  std::array<std::int64_t, kMaxRank> strides;
-  std::size_t rank = 0;
-  for (int dim = 0; dim < view.rank(); ++dim) {
-    const std::int64_t size = view.sizes()[dim];
-    if (size == 1) continue;
-    if (rank == 0 || strides[rank - 1] != size * view.strides()[dim]) sizes[rank++] = 1;
-    sizes[rank - 1] *= size;
-    strides[rank - 1] = view.strides()[dim];
+  const Loop<1> loop = in_row_major_order(view);
+  Dims sizes = detail::zeros(loop.rank);
+  Dims strides = sizes;
+  for (int axis = 0; axis < loop.rank; ++axis) {
+    sizes[loop.rank - 1 - axis] = loop.axes[axis].size;
+    strides[loop.rank - 1 - axis] = loop.axes[axis].step[0];
   }
-  return {view.data(), view.dtype(), Dims(std::span(sizes).first(rank)),
-          Dims(std::span(strides).first(rank)), view.device()};
+  return {view.data(), view.dtype(), sizes, strides, view.device()};
 }
 
 }  // namespace
@@ -48,10 +44,10 @@ View with_axis_first(const View& view, int axis) {
 }
 
 Staged::Staged(const View& view, Use use, const Context& context)
-    : context_(context), data_(view.data()) {
+    : context_(context), allocator_(view.device(), context), data_(view.data()) {
   if (is_row_major(view)) return;
   view_ = with_fewest_dims(view);
-  scratch_.emplace(static_cast<Allocator&>(*this), [&](Scratch::Cutter& cutter) {
+  scratch_.emplace(allocator_, [&](Scratch::Cutter& cutter) {
     data_ = cutter.take<std::byte>(view.element_count() * size_of(view.dtype()));
   });
   if (use == Use::input) copy(true);
@@ -83,22 +79,6 @@ void Staged::copy(bool is_inward) const {
     }
   }
   cpu::copy_rows(from, to, cpu::Workers(context_));
-}
-
-void* Staged::allocate(std::size_t bytes) {
-  if constexpr (kHasCuda) {
-    if (view_->device().kind == Device::Kind::cuda) {
-      return cuda::allocate(bytes, view_->device().index, context_);
-    }
-  }
-  return cpu::Workers(context_).allocator().allocate(bytes);
-}
-
-void Staged::deallocate(void* block, std::size_t bytes) noexcept {
-  if constexpr (kHasCuda) {
-    if (view_->device().kind == Device::Kind::cuda) return cuda::deallocate(block, bytes, context_);
-  }
-  cpu::Workers(context_).allocator().deallocate(block, bytes);
 }
 
 }  // namespace gemcut

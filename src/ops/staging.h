@@ -6,6 +6,7 @@
 #include "core/scratch.h"
 #include "gemcut/context.h"
 #include "gemcut/view.h"
+#include "ops/devices.h"
 
 namespace gemcut {
 
@@ -15,7 +16,7 @@ bool is_row_major(const View& view);
 View with_axis_first(const View& view, int axis);
 
 /// A view if it is row-major, and otherwise scratch of its sizes.
-class Staged : private Allocator {
+class Staged {
  public:
   enum class Use : std::uint8_t { input, output };
 
@@ -26,12 +27,11 @@ class Staged : private Allocator {
   void write_back() const;
 
  private:
-  void* allocate(std::size_t bytes) override;
-  void deallocate(void* block, std::size_t bytes) noexcept override;
   void copy(bool is_inward) const;
 
   std::optional<View> view_;  ///< If it is not row-major.
   const Context& context_;
+  DeviceAllocator allocator_;
   void* data_;
   std::optional<Scratch> scratch_;
 };

@@ -4,46 +4,35 @@
 #include <utility>
 
 #include "core/checks.h"
-#include "core/rows.h"
+#include "core/loop.h"
 #include "core/variant.h"
-#include "cpu/triangle/variants.h"
-#include "cuda/triangle/variants.h"
 #include "ops/devices.h"
 #include "problems/triangle.h"
 
 namespace gemcut {
 namespace {
 
-Variants<TriangleProblem> variants_for([[maybe_unused]] Device::Kind device) {
-  if constexpr (kHasCuda) {
-    if (device == Device::Kind::cuda) return cuda::triangle_variants();
-  }
-  return cpu::triangle_variants();
-}
+using enum TriangleProblem::Operand;
+using Place = TriangleProblem::Place;
 
 /// Joins a batch of two interleaved 8-byte matrices, as complex128 is passed, into one.
-void join_pairs(TriangleProblem& problem) {
-  const std::span axes(problem.axes, problem.rank);
-  const auto is_aligned = [](const void* data) {
-    return reinterpret_cast<std::uintptr_t>(data) % sizeof(WideElement) == 0;
+bool join_pairs(Loop<3>& loop, const View& input, const View& output) {
+  const auto is_aligned = [](const View& view) {
+    return reinterpret_cast<std::uintptr_t>(view.data()) % sizeof(WideElement) == 0;
   };
-  const auto is_even = [](const TriangleProblem::Axis& axis) {
-    return axis.step.input % 2 == 0 && axis.step.output % 2 == 0;
+  const auto is_even = [](const Loop<3>::Axis& axis) {
+    return axis.step[kInput] % 2 == 0 && axis.step[kOutput] % 2 == 0;
   };
-  if (problem.width != 8 || axes[0].size != 2 || axes[0].step != Place{.input = 1, .output = 1} ||
-      !is_aligned(problem.input) || !is_aligned(problem.output) ||
-      !std::ranges::all_of(axes.subspan(1), is_even)) {
-    return;
+  if (size_of(input.dtype()) != 8 || loop.axes[0].size != 2 ||
+      loop.axes[0].step != Place{1, 1, 0} || !is_aligned(input) || !is_aligned(output) ||
+      !std::all_of(loop.axes + 1, loop.axes + loop.rank, is_even)) {
+    return false;
   }
-  for (int axis = 1; axis < problem.rank; ++axis) {
-    axes[axis - 1] = axes[axis];
-    axes[axis - 1].step.input /= 2;
-    axes[axis - 1].step.output /= 2;
+  loop = loop.without(0);
+  for (auto& [size, step] : std::span(loop.axes, loop.rank)) {
+    step = {step[kInput] / 2, step[kOutput] / 2, step[kDepth]};
   }
-  axes.back() = {};
-  problem.rank = std::max(problem.rank - 1, 2);
-  problem.width *= 2;
-  problem.count /= 2;
+  return true;
 }
 
 /// `side` is 1 for the upper triangle and -1 for the lower.
@@ -51,27 +40,19 @@ TriangleProblem make_problem(const View& input, const View& output, bool is_in_p
                              std::int64_t diagonal) {
   const int row_dim = input.rank() - 2;
   const int column_dim = input.rank() - 1;
-  TriangleProblem problem{.device = input.device(),
-                          .input = is_in_place ? nullptr : input.data(),
-                          .output = output.data(),
-                          .width = size_of(input.dtype()),
-                          .count = output.element_count(),
-                          .origin = {.depth = -side * std::clamp(diagonal, -input.sizes()[row_dim],
-                                                                 input.sizes()[column_dim])}};
-  for (const int dim : MemoryOrder(output)) {
+  Loop<3> loop = Loop<3>::over(output, [&](int dim) {
     const int slope = static_cast<int>(dim == column_dim) - static_cast<int>(dim == row_dim);
-    const Place step{
-        .input = input.strides()[dim], .output = output.strides()[dim], .depth = side * slope};
-    TriangleProblem::Axis& last = problem.axes[std::max(problem.rank - 1, 0)];
-    if (problem.rank > 0 && Place{}.moved(last.step, last.size) == step) {
-      last.size *= output.sizes()[dim];
-    } else {
-      problem.axes[problem.rank++] = {.size = output.sizes()[dim], .step = step};
-    }
-  }
-  problem.rank = std::max(problem.rank, 2);
-  join_pairs(problem);
-  return problem;
+    return Place{input.strides()[dim], output.strides()[dim], side * slope};
+  });
+  const int width = size_of(input.dtype()) * (join_pairs(loop, input, output) ? 2 : 1);
+  diagonal = std::clamp(diagonal, -input.sizes()[row_dim], input.sizes()[column_dim]);
+  return {.device = input.device(),
+          .input = is_in_place ? nullptr : input.data(),
+          .output = output.data(),
+          .width = width,
+          .origin = {0, 0, -side * diagonal},
+          .line = loop.axes[0],
+          .lines = loop.without(0)};
 }
 
 /// The rows and columns that hold all the zeros, and the diagonal as they number it. A dimension is
@@ -106,8 +87,7 @@ void keep_triangle(std::string_view op, const View& input, const View& output, i
   require_device(op, input.device());
   const auto solve = [&](const View& from, const View& to, std::int64_t own_diagonal) {
     if (to.element_count() == 0) return;
-    run_variant(variants_for(to.device().kind),
-                make_problem(from, to, is_in_place, side, own_diagonal), context);
+    run_variant(make_problem(from, to, is_in_place, side, own_diagonal), context);
   };
   if (!is_in_place) return solve(input, output, diagonal);
   const auto [corner, own_diagonal] = corner_to_zero(output, side, diagonal);
@@ -124,10 +104,6 @@ void triu(const View& input, const View& output, const TriangleOptions& options,
 void tril(const View& input, const View& output, const TriangleOptions& options,
           const Context& context) {
   keep_triangle("tril", input, output, -1, options.diagonal, context);
-}
-
-std::vector<std::string_view> detail::triangle_variants(Device::Kind device) {
-  return names_of(variants_for(device));
 }
 
 }  // namespace gemcut

@@ -2,12 +2,15 @@
 
 #include "gemcut/detail/tuning.h"
 
+#include <cstring>
 #include <exception>
 
 #include "core/cache_folder.h"
+#include "core/scratch.h"
 #include "core/tuning_file.h"
 #include "cpu/isa.h"
 #include "cuda/gpu.h"
+#include "cuda/memory.h"
 #include "cuda/streams.h"
 #include "gemcut/detail/streams.h"
 #include "ops/devices.h"
@@ -32,6 +35,21 @@ void detail::wait_for([[maybe_unused]] Device device, [[maybe_unused]] void* str
   if constexpr (kHasCuda) {
     if (device.kind == Device::Kind::cuda) cuda::wait_for(device.index, stream);
   }
+}
+
+void with_zeroed_scratch(Device device, std::size_t bytes, const Context& context,
+                         const std::function<void(std::byte*)>& use) {
+  DeviceAllocator allocator(device, context);
+  std::byte* block = nullptr;
+  const Scratch scratch(allocator, [&](Scratch::Cutter& cutter) {
+    block = cutter.take<std::byte>(static_cast<std::int64_t>(bytes));
+  });
+  if (device.kind == Device::Kind::cpu) {
+    std::memset(block, 0, bytes);
+  } else if constexpr (kHasCuda) {
+    cuda::clear(block, bytes, device.index, context);
+  }
+  use(block);
 }
 
 extern "C" {

@@ -1,6 +1,6 @@
-// Narrowing a selection with a sample (Floyd and Rivest). Two sampled elements are chosen so that
+// Narrowing a selection with a subsample (Floyd and Rivest). Two elements of it are chosen so that
 // the wanted ranks very likely lie between them; one pass counts what is below and keeps what is
-// inside. The counts show for certain whether that worked, and if not another sample is drawn.
+// inside. The counts show for certain whether that worked, and if not another subsample is drawn.
 //
 // The ends are keys with positions, so a flood of ties narrows like any other data.
 #pragma once
@@ -54,22 +54,22 @@ struct Tally {
   }
 };
 
-struct Sampling {
+struct Subsampling {
   /// Rows must be shorter, so that positions rounded up to a group fit 32 bits.
   static constexpr std::int64_t kMaxLength = UINT32_MAX - (1 << 24);
 
-  int samples;
+  int subsample_size;
   /// The margin on each side, in standard deviations: 2.5 misses one time in 200, 4 one in 30,000.
   float deviations;
   int group;  ///< Elements that a pass takes at once, a power of two.
 
   /// The bracket round `window` of `size` elements. `key_at(rank)` and `position_at(rank)` describe
-  /// the sorted sample.
+  /// the sorted subsample.
   template <class Key, class KeyAt, class PositionAt>
   [[nodiscard]] GEMCUT_PORTABLE Bracket<Key> bracket(const Target& window, std::uint32_t size,
                                                      const KeyAt& key_at,
                                                      const PositionAt& position_at) const {
-    const float scale = static_cast<float>(samples) / static_cast<float>(size);
+    const float scale = static_cast<float>(subsample_size) / static_cast<float>(size);
     const float first = static_cast<float>(window.lower) * scale;
     const float last = static_cast<float>(window.upper + 1) * scale;
     const auto low = static_cast<int>(floorf(first - margin(first))) - 1;
@@ -80,7 +80,7 @@ struct Sampling {
       result.low_key = key_at(low);
       result.low_position = position_at(low) & ~in_group;
     }
-    if (high < samples) {
+    if (high < subsample_size) {
       result.high_key = key_at(high);
       result.high_position = (position_at(high) | in_group) + 1;
     }
@@ -89,19 +89,19 @@ struct Sampling {
 
   /// Room that is very likely enough for the inside of that bracket.
   [[nodiscard]] std::int64_t capacity(const Target& window, std::int64_t size) const {
-    const float scale = static_cast<float>(samples) / static_cast<float>(size);
+    const float scale = static_cast<float>(subsample_size) / static_cast<float>(size);
     const float first = static_cast<float>(window.lower) * scale;
     const float last = static_cast<float>(window.upper + 1) * scale;
-    const float width = fminf(last + margin(last) + 2, static_cast<float>(samples)) -
+    const float width = fminf(last + margin(last) + 2, static_cast<float>(subsample_size)) -
                         fmaxf(first - margin(first) - 2, 0);
     const auto elements = static_cast<std::int64_t>((width + margin(width)) / scale) + 2 * group;
     return elements < size ? elements : size;
   }
 
  private:
-  /// For the number of samples below a rank at which `expected` are expected.
+  /// For the number of the subsample's elements below a rank at which `expected` are expected.
   [[nodiscard]] GEMCUT_PORTABLE float margin(float expected) const {
-    const float above = fmaxf(1 - expected / static_cast<float>(samples), 0);
+    const float above = fmaxf(1 - expected / static_cast<float>(subsample_size), 0);
     return deviations * (sqrtf(expected * above) + 1);
   }
 };
@@ -114,12 +114,12 @@ GEMCUT_PORTABLE Target window_of(const Question& question, std::int64_t answer, 
 }
 
 /// The window to aim at before a row's NaNs are counted, given `key_at(rank)` for its sorted
-/// sample.
+/// subsample.
 template <class KeyAt>
-GEMCUT_PORTABLE Target likely_window(const SelectProblem& problem, std::int64_t answer, int samples,
-                                     const KeyAt& key_at) {
+GEMCUT_PORTABLE Target likely_window(const SelectProblem& problem, std::int64_t answer,
+                                     int subsample_size, const KeyAt& key_at) {
   const std::int64_t length = problem.keys.length;
-  int numbers = samples;
+  int numbers = subsample_size;
   if (problem.question.heeds_nan() && problem.question.skips_nan) {
     for (int low = 0; low < numbers;) {
       const int middle = (low + numbers) / 2;
@@ -130,7 +130,8 @@ GEMCUT_PORTABLE Target likely_window(const SelectProblem& problem, std::int64_t 
       }
     }
   }
-  return window_of(problem.question, answer, length, length * (samples - numbers) / samples);
+  return window_of(problem.question, answer, length,
+                   length * (subsample_size - numbers) / subsample_size);
 }
 
 /// A window in the middle, whose bracket is the widest that two neighbouring ranks can have.

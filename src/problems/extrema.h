@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/floats.h"
 #include "core/key_codec.h"
 #include "core/reduction.h"
 #include "core/rows.h"
@@ -34,7 +35,13 @@ struct ExtremaProblem {
   Rows indices;          ///< Of the first occurrence. May be absent.
   Rows opposite_values;  ///< Absent if there are indices.
 
-  [[nodiscard]] ShapeClass shape_class() const;
+  [[nodiscard]] ShapeClass shape_class() const {
+    const char* const without_indices = opposite_values ? "aminmax" : "amax";
+    return ShapeClass::of(
+        indices ? "argmax" : without_indices, element_name(is_float(extreme.dtype)),
+        input.segments.count > 1 ? "segmented" : input.rows.layout_name(),
+        {.bits = 8 * input.rows.width, .length = input.row_size(), .rows = input.rows.count});
+  }
 };
 
 /// Find the extreme of each prefix of each row, and its last occurrence.
@@ -45,7 +52,10 @@ struct RunningExtremaProblem {
   Rows values;
   Rows indices;
 
-  [[nodiscard]] ShapeClass shape_class() const;
+  [[nodiscard]] ShapeClass shape_class() const {
+    return ShapeClass::of("cummax", element_name(is_float(extreme.dtype)), input.layout_name(),
+                          {.bits = 8 * input.width, .length = input.length, .rows = input.count});
+  }
 };
 
 }  // namespace gemcut

@@ -1,4 +1,4 @@
-// Permutations and weighted samples.
+// Permutations and weighted draws.
 #pragma once
 
 #include <cmath>
@@ -74,16 +74,16 @@ struct PermutationProblem {
   PermutationKeys keys{};
 };
 
-/// Without replacement, and for one sample, the categories race: each gets the key weight / E for
-/// an exponential E, and the largest keys win. With replacement each sample inverts the running
-/// sums of the weights. There is at least one row, one category and one sample.
+/// Without replacement, and for one draw, draws are keyed: each category gets the key weight / E
+/// for an exponential E, and the largest keys win. With replacement each draw inverts the running
+/// sums of the weights. There is at least one row, one category and one draw.
 struct MultinomialProblem {
   Device device;
   DType dtype;
-  /// Dense, and packed unless it is a race.
+  /// Dense, and packed unless the draws are keyed.
   Rows weights;
   Rows indices;
-  bool is_race;
+  bool is_keyed;
 
   /// What E and the key are rounded to.
   DType key_dtype;
@@ -97,14 +97,14 @@ struct MultinomialProblem {
 
   /// The host advances this itself.
   detail::TorchState state;
-  /// A GPU gets a number for each weight in a race, and otherwise for each sample.
+  /// A GPU gets a number for each weight if draws are keyed, and otherwise for each draw.
   std::span<const Fill> fills;
 
-  [[nodiscard]] std::int64_t samples() const { return indices.length; }
+  [[nodiscard]] std::int64_t draws() const { return indices.length; }
 };
 
-inline bool is_race(const MultinomialProblem& problem) { return problem.is_race; }
-inline bool is_no_race(const MultinomialProblem& problem) { return !problem.is_race; }
+inline bool is_keyed(const MultinomialProblem& problem) { return problem.is_keyed; }
+inline bool is_not_keyed(const MultinomialProblem& problem) { return !problem.is_keyed; }
 
 inline Rows only_row(const Rows& rows, std::int64_t row) {
   Rows one = Rows::packed(rows.elements<std::byte>() + rows.offset(row) * rows.width, rows.width, 1,
@@ -115,7 +115,7 @@ inline Rows only_row(const Rows& rows, std::int64_t row) {
 
 /// Packed or interleaved rows, as PyTorch's top-k takes them.
 inline View matrix_of(const Rows& rows, DType dtype, Device device) {
-  return {rows.data, dtype, {rows.count, rows.length}, {rows.batches[0].stride, rows.step}, device};
+  return {rows.data, dtype, {rows.count, rows.length}, {rows.pitch(), rows.step}, device};
 }
 
 }  // namespace gemcut

@@ -119,7 +119,14 @@ struct SelectProblem {
   Rows indices;
   Rows upper_indices;
 
-  [[nodiscard]] ShapeClass shape_class() const;
+  [[nodiscard]] ShapeClass shape_class() const {
+    return ShapeClass::of(question.kind == Question::Kind::leading ? "topk" : "ranks",
+                          element_name(codec.is_float()), keys.layout_name(),
+                          {.bits = codec.bits,
+                           .length = keys.length,
+                           .rows = keys.count,
+                           .others = {{{"answers", question.answers}}}});
+  }
 };
 
 /// An element, and where it stands in its row.

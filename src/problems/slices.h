@@ -40,9 +40,8 @@ struct SlicePacking {
 /// be gathered from their first indices.
 class EntriesOfWords {
  public:
-  EntriesOfWords(Variants<UniqueProblem> variants, const UniqueProblem& slices,
-                 const SlicePacking& packing, const void* words, Allocator& allocator,
-                 const Context& context) {
+  EntriesOfWords(const UniqueProblem& slices, const SlicePacking& packing, const void* words,
+                 Allocator& allocator, const Context& context) {
     const auto make = [&](std::int64_t count) {
       total_ = count;
       entries_ = slices.make(count);
@@ -54,8 +53,7 @@ class EntriesOfWords {
       }
       return Entries{.counts = entries_.counts, .first_indices = entries_.first_indices};
     };
-    run_best_variant(variants,
-                     UniqueProblem{.device = slices.device,
+    run_best_variant(UniqueProblem{.device = slices.device,
                                    .codec = packing.codec(),
                                    .elements = words,
                                    .width = packing.width,

@@ -18,7 +18,13 @@ struct SortProblem {
   Rows sorted_keys;
   Rows sorted_payload;
 
-  [[nodiscard]] ShapeClass shape_class() const;
+  [[nodiscard]] ShapeClass shape_class() const {
+    const char* name = sorted_keys ? "sort" : "argsort";
+    if (!sorted_payload) name = "sort-values";
+    if (payload) name = "sort-by-key";
+    return ShapeClass::of(name, element_name(codec.is_float()), keys.layout_name(),
+                          {.bits = codec.bits, .length = keys.length, .rows = keys.count});
+  }
 
   /// The output whose layout decides how to walk over both.
   [[nodiscard]] const Rows& main_output() const {

@@ -11,8 +11,7 @@ namespace gemcut {
 class SortedCopy {
  public:
   /// `problem` has no outputs yet.
-  SortedCopy(Variants<SortProblem> variants, SortProblem problem, bool has_order,
-             Allocator& allocator, const Context& context)
+  SortedCopy(SortProblem problem, bool has_order, Allocator& allocator, const Context& context)
       : scratch_(allocator, [&](Scratch::Cutter& cutter) {
           const std::int64_t size = problem.keys.count * problem.keys.length;
           elements_ = cutter.take<std::byte>(size * problem.keys.width);
@@ -21,7 +20,7 @@ class SortedCopy {
     const Rows& keys = problem.keys;
     problem.sorted_keys = Rows::packed(elements_, keys.width, keys.count, keys.length);
     if (has_order) problem.sorted_payload = Rows::packed(order_, 8, keys.count, keys.length);
-    run_best_variant(variants, problem, context);
+    run_best_variant(problem, context);
   }
 
   [[nodiscard]] void* elements() const { return elements_; }

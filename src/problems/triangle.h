@@ -1,85 +1,71 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
+#include <span>
 
+#include "core/loop.h"
 #include "core/portable.h"
 #include "core/shape_class.h"
 #include "gemcut/view.h"
 
 namespace gemcut {
 
-/// A place in both arrays, or a step from one place to another.
-struct Place {
-  std::int64_t input = 0;
-  std::int64_t output = 0;
-  /// How many diagonals inside the triangle: the element is kept unless this is negative. Being
-  /// linear like the offsets, it lets kernels walk dimensions without knowing which is which.
-  std::int64_t depth = 0;
-
-  [[nodiscard]] GEMCUT_PORTABLE Place moved(const Place& step, std::int64_t times) const {
-    return {.input = input + step.input * times,
-            .output = output + step.output * times,
-            .depth = depth + step.depth * times};
-  }
-
-  bool operator==(const Place&) const = default;
-};
-
 /// Copy the elements inside a triangle, and zero the others. There is at least one element.
 struct TriangleProblem {
-  struct Axis {
-    std::int64_t size = 1;
-    Place step;
-  };
+  /// The depth is how many diagonals inside the triangle an element lies: it is kept unless that is
+  /// negative. Being linear like the offsets, it lets kernels walk dimensions without knowing which
+  /// is which.
+  enum Operand : std::uint8_t { kInput, kOutput, kDepth };
+  using Place = Offsets<3>;
 
   Device device;
   const void* input = nullptr;  ///< Null in place.
   void* output = nullptr;
   int width = 0;  ///< Bytes per element, up to 16.
-  std::int64_t count = 1;
-  Place origin;
-  /// In the output's memory order, and at least two. A line is a run along the first.
-  int rank = 0;
-  Axis axes[kMaxRank]{};
+  Place origin{};
+  /// The output's fastest axis, and the loop over the starts of lines, in its memory order.
+  Loop<3>::Axis line;
+  Loop<3> lines;
 
-  [[nodiscard]] ShapeClass shape_class() const;
+  [[nodiscard]] std::int64_t count() const { return line.size * lines.count; }
 
-  [[nodiscard]] std::int64_t line_length() const { return axes[0].size; }
-  [[nodiscard]] std::int64_t line_count() const { return count / line_length(); }
+  [[nodiscard]] ShapeClass shape_class() const {
+    const char* const copied = is_transposed() ? "transposed" : "copied";
+    return ShapeClass::of("triangle", "bits", input == nullptr ? "in-place" : copied,
+                          {.bits = 8 * width, .length = line.size, .rows = lines.count});
+  }
 
-  /// The axis along which the input's elements lie closest, if not at one address.
+  [[nodiscard]] std::span<std::byte> updated_bytes() const {
+    if (input != nullptr) return {};
+    Loop<3> all = lines;
+    all.add(line.size, line.step);
+    return all.reach(kOutput).bytes_from(output, width);
+  }
+
+  /// The axis of `lines` along which the input's elements lie closest, if not at one address; or
+  /// -1 if they lie no closer along any than along a line.
   [[nodiscard]] int closest_input_axis() const {
-    const auto distance = [&](int axis) {
-      const std::int64_t step = axes[axis].step.input;
-      return step < 0 ? -step : step;
-    };
-    int closest = 0;
-    for (int axis = 1; axis < rank; ++axis) {
-      if (distance(axis) != 0 && distance(axis) < distance(closest)) closest = axis;
+    int closest = -1;
+    std::int64_t least = std::abs(line.step[kInput]);
+    for (int axis = 0; axis < lines.rank; ++axis) {
+      const std::int64_t distance = std::abs(lines.axes[axis].step[kInput]);
+      if (distance != 0 && distance < least) {
+        closest = axis;
+        least = distance;
+      }
     }
     return closest;
   }
 
+  [[nodiscard]] bool is_transposed() const { return closest_input_axis() >= 0; }
+
   /// The same problem, with successive lines as close in the input as they can be.
   [[nodiscard]] TriangleProblem with_lines_in_input_order() const {
     TriangleProblem reordered = *this;
-    if (const int closest = closest_input_axis(); closest > 1) {
-      reordered.axes[1] = axes[closest];
-      reordered.axes[closest] = axes[1];
-    }
+    std::swap(reordered.lines.axes[0], reordered.lines.axes[std::max(closest_input_axis(), 0)]);
     return reordered;
   }
 };
-
-struct alignas(16) WideElement {
-  std::uint64_t halves[2];
-};
-
-/// `with_width`, for a triangle's elements.
-template <class Function>
-void with_element(const TriangleProblem& problem, const Function& function) {
-  if (problem.width == sizeof(WideElement)) return function(WideElement{});
-  with_width(problem.width, function);
-}
 
 }  // namespace gemcut

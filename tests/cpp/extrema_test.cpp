@@ -15,8 +15,6 @@ namespace {
 constexpr std::array kKernelDTypes{DType::uint8,   DType::int16,    DType::int32,   DType::uint64,
                                    DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
-using Names = std::set<std::string_view>;
-
 struct Case {
   DType dtype = DType::float32;
   Sizes sizes;
@@ -131,8 +129,7 @@ class Extrema : public OnEachDevice {
         for (Array* const array : {&values, &others, &indices}) array->upload(device());
         run(context);
       };
-      reduction_variants_.merge(on_every_kernel(detail::extrema_variants(device().kind), device(),
-                                                test.threads, run_afresh, check));
+      reduction_variants_.merge(on_every_kernel(device(), test.threads, run_afresh, check));
     };
     on_each(
         [&](const Context& context) {
@@ -199,8 +196,7 @@ class Extrema : public OnEachDevice {
       EXPECT_TRUE(values.uploaded_equals(expected_values));
       EXPECT_TRUE(indices.uploaded_equals(expected_indices));
     };
-    scan_variants_.merge(on_every_kernel(detail::running_extrema_variants(device().kind), device(),
-                                         test.threads, run, check));
+    scan_variants_.merge(on_every_kernel(device(), test.threads, run, check));
   }
 
   void check(const Case& test) {
@@ -208,8 +204,8 @@ class Extrema : public OnEachDevice {
     check_scan(test);
   }
 
-  Names reduction_variants_;
-  Names scan_variants_;
+  Coverage reduction_variants_;
+  Coverage scan_variants_;
 };
 
 TEST_P(Extrema, SmallCasesReachEveryVariant) {
@@ -221,9 +217,8 @@ TEST_P(Extrema, SmallCasesReachEveryVariant) {
   }
   check_reduction({.sizes = {9, 1, 3}, .dims = {1}, .has_odd_results = true});
   check_reduction({.sizes = {2, 50001}, .dims = {1}});  // For a cluster of blocks.
-  const auto names = [](const auto& list) { return Names(list.begin(), list.end()); };
-  EXPECT_EQ(reduction_variants_, names(detail::extrema_variants(device().kind)));
-  EXPECT_EQ(scan_variants_, names(detail::running_extrema_variants(device().kind)));
+  EXPECT_TRUE(reduction_variants_.is_complete());
+  EXPECT_TRUE(scan_variants_.is_complete());
 }
 
 TEST_P(Extrema, EveryDTypeAndKindOfData) {

@@ -3,42 +3,36 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <set>
-#include <span>
 
 #include "gemcut/context.h"
 #include "gemcut/detail/overrides.h"
 #include "gemcut/error.h"
+#include "gemcut/view.h"
 
 namespace gemcut::test {
 
-/// Calls `run(context)`, then `check()` unless the variant declined. Returns those that didn't.
-template <class Run, class Check>
-std::set<std::string_view> on_every_kernel(std::span<const std::string_view> variants,
-                                           Device device, int threads, const Run& run,
-                                           const Check& check) {
-  std::vector<detail::Overrides> kernels{{}};
-  const auto widest =
-      device.kind == Device::Kind::cpu ? detail::active_isa() : detail::Isa::baseline;
-  for (const std::string_view variant : variants) {
-    for (const auto isa : {detail::Isa::baseline, detail::Isa::avx2, detail::Isa::avx512}) {
-      if (isa <= widest) kernels.push_back({.variant = variant, .max_isa = isa});
-    }
+/// The variants that some calls could choose from, and those that ran at least one of them.
+struct Coverage {
+  std::set<std::string_view> offered;
+  std::set<std::string_view> reached;
+
+  void merge(Coverage other) {
+    offered.merge(other.offered);
+    reached.merge(other.reached);
   }
-  std::set<std::string_view> supported;
-  for (const detail::Overrides& kernel : kernels) {
-    SCOPED_TRACE(testing::Message() << kernel.variant << " on " << detail::name_of(kernel.max_isa));
-    try {
-      run(Context{.threads = threads, .overrides = &kernel});
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::unsupported || kernel.variant.empty()) throw;
-      continue;
-    }
-    if (!kernel.variant.empty()) supported.insert(kernel.variant);
-    check();
+
+  [[nodiscard]] testing::AssertionResult is_complete() const {
+    if (!offered.empty() && reached == offered) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "reached " << testing::PrintToString(reached) << " of "
+                                       << testing::PrintToString(offered);
   }
-  return supported;
-}
+};
+
+/// Calls `run(context)`, and then `check()` unless the variant declined.
+Coverage on_every_kernel(Device device, int threads, const std::function<void(const Context&)>& run,
+                         const std::function<void()>& check);
 
 template <class Call>
 testing::AssertionResult is_refused(const Call& call) {

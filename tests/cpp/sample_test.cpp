@@ -135,7 +135,7 @@ class Sample : public OnEachDevice {
     Array tokens(DType::int64, {rows}, {2});
     std::vector<std::int64_t> drawn(rows, -2);
     reached_.merge(on_every_kernel(
-        detail::sample_variants(device().kind), device(), 3,
+        device(), 3,
         [&](const Context& context) {
           sample(logits_view, views[4], tokens.upload(device()),
                  {.temperature = views[0], .top_k = views[1], .top_p = views[2], .min_p = views[3]},
@@ -163,7 +163,7 @@ class Sample : public OnEachDevice {
   }
 
   std::mt19937_64 random_{1};
-  std::set<std::string_view> reached_;
+  Coverage reached_;
 };
 
 TEST_P(Sample, SmallCasesReachEveryVariant) {
@@ -172,8 +172,7 @@ TEST_P(Sample, SmallCasesReachEveryVariant) {
     check_any(dtype, Data::bell, 9001, 8);
     check_any(dtype, Data::half_zero, 5000, 8, 2);
   }
-  const std::vector<std::string_view> all = detail::sample_variants(device().kind);
-  EXPECT_EQ(reached_, std::set(all.begin(), all.end()));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Sample, EveryDTypeAndKindOfData) {

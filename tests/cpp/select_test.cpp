@@ -91,12 +91,11 @@ class Select : public OnEachDevice {
       detail::quantile(input, {.q = &q_view, .lower_indices = &out[1], .upper_indices = &out[2]},
                        {.skip_nan = test.skips_nan()}, context);
     };
-    reached_.merge(
-        on_every_kernel(detail::select_variants(device().kind), device(), test.threads, run, [&] {
-          EXPECT_TRUE(values.uploaded_equals(expected[0]));
-          EXPECT_TRUE(indices.uploaded_equals(expected[1]));
-          EXPECT_TRUE(upper.uploaded_equals(expected[2]));
-        }));
+    reached_.merge(on_every_kernel(device(), test.threads, run, [&] {
+      EXPECT_TRUE(values.uploaded_equals(expected[0]));
+      EXPECT_TRUE(indices.uploaded_equals(expected[1]));
+      EXPECT_TRUE(upper.uploaded_equals(expected[2]));
+    }));
   }
 
   static void fill_expected(const Case& test, const Array& keys, std::array<Array, 3>& expected) {
@@ -141,7 +140,7 @@ class Select : public OnEachDevice {
     }
   }
 
-  std::set<std::string_view> reached_;
+  Coverage reached_;
 };
 
 TEST_P(Select, SmallCasesReachEveryVariant) {
@@ -151,8 +150,7 @@ TEST_P(Select, SmallCasesReachEveryVariant) {
   check({.ask = Ask::median, .rows = 1, .length = 150'001, .dtype = DType::int16});
   check({.ask = Ask::median, .rows = 1, .length = 200'001});
   check_all({.rows = 5, .length = 64, .data = Data::clusters});
-  const std::vector<std::string_view> all = detail::select_variants(device().kind);
-  EXPECT_EQ(reached_, std::set(all.begin(), all.end()));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Select, EveryDTypeAndKindOfData) {

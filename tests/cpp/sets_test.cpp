@@ -11,7 +11,6 @@
 namespace gemcut::test {
 namespace {
 
-using Names = std::set<std::string_view>;
 using Keys = std::vector<long double>;
 
 constexpr std::array kOneDTypePerWidth{DType::uint8, DType::float16, DType::float32, DType::int64};
@@ -71,17 +70,12 @@ class Sets : public OnEachDevice {
   }
 
   template <class Run, class Check>
-  void on_all(const std::vector<std::string_view>& variants, const Run& run, const Check& check) {
-    reached_.merge(
-        on_every_kernel(variants, device(), static_cast<int>(1 + random_() % 5), run, check));
-  }
-
-  void expect_all_reached(const std::vector<std::string_view>& variants) const {
-    EXPECT_EQ(reached_, Names(variants.begin(), variants.end()));
+  void on_all(const Run& run, const Check& check) {
+    reached_.merge(on_every_kernel(device(), static_cast<int>(1 + random_() % 5), run, check));
   }
 
   std::mt19937_64 random_{1};
-  Names reached_;
+  Coverage reached_;
 };
 
 class Unique : public Sets {
@@ -126,7 +120,7 @@ class Unique : public Sets {
           (is_consecutive ? unique_consecutive : unique)(view, outputs, {.dim = dim}, context),
           total);
     };
-    on_all(detail::unique_variants(device().kind), run, [&] {
+    on_all(run, [&] {
       Array written = values;
       written.download();
       EXPECT_TRUE(slices_of(written, test.dtype, Axis(sizes, dim.value_or(0))) == expected_values);
@@ -173,7 +167,7 @@ TEST_P(Unique, SmallCasesReachEveryVariant) {
     }
   }
   check({.dtype = DType::float32, .sizes = {300}}, {}, false, 2);
-  expect_all_reached(detail::unique_variants(device().kind));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Unique, EveryDTypeAndKindOfData) {
@@ -283,7 +277,7 @@ class Mode : public Sets {
     const auto run = [&, view = input.upload(device())](const Context& context) {
       mode(view, outputs[0].upload(device()), outputs[1].upload(device()), {.dim = dim}, context);
     };
-    on_all(detail::mode_variants(device().kind), run, [&] {
+    on_all(run, [&] {
       EXPECT_TRUE(outputs[0].uploaded_equals(expected[0]));
       EXPECT_TRUE(outputs[1].uploaded_equals(expected[1]));
     });
@@ -296,7 +290,7 @@ TEST_P(Mode, SmallCasesReachEveryVariant) {
     check({.dtype = dtype, .sizes = {5, 70}, .span = 3}, 0);
     check({.dtype = dtype, .sizes = {600, 3}, .data = Data::extremes}, 0);
   }
-  expect_all_reached(detail::mode_variants(device().kind));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Mode, EveryDTypeAndKindOfData) {
@@ -371,8 +365,7 @@ class Search : public Sets {
                         of = values.upload(device())](const Context& context) {
         searchsorted(among, of, output.upload(device()), options, context);
       };
-      on_all(detail::search_variants(device().kind), run,
-             [&] { EXPECT_TRUE(output.uploaded_equals(expected)) << right; });
+      on_all(run, [&] { EXPECT_TRUE(output.uploaded_equals(expected)) << right; });
     }
   }
 
@@ -419,7 +412,7 @@ TEST_P(Search, SmallCasesReachEveryVariant) {
     check({.dtype = dtype, .sizes = {3, 70}, .data = Data::extremes}, 30, true, Order::by_sorter);
     check({.dtype = dtype, .sizes = {70}}, 30, false, Order::none);
   }
-  expect_all_reached(detail::search_variants(device().kind));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Search, EveryDTypeAndKindOfData) {

@@ -48,7 +48,7 @@ void sort_by_reference(const SortCase& test, const Array& keys, const Place& pla
 
 }  // namespace
 
-std::set<std::string_view> check_sort(const SortCase& test, Device device) {
+Coverage check_sort(const SortCase& test, Device device) {
   SCOPED_TRACE(describe(test));
   const bool by_key = test.form == Form::by_key;
   std::mt19937_64 random(test.seed);
@@ -90,11 +90,10 @@ std::set<std::string_view> check_sort(const SortCase& test, Device device) {
     }
   };
 
-  auto supported =
-      on_every_kernel(detail::sort_variants(device.kind), device, test.threads, run, [&] {
-        EXPECT_TRUE(values.uploaded_equals(expected_values));
-        EXPECT_TRUE(indices.uploaded_equals(expected_indices));
-      });
+  auto supported = on_every_kernel(device, test.threads, run, [&] {
+    EXPECT_TRUE(values.uploaded_equals(expected_values));
+    EXPECT_TRUE(indices.uploaded_equals(expected_indices));
+  });
   EXPECT_TRUE(keys.uploaded_equals(keys));
   return supported;
 }

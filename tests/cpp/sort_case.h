@@ -1,10 +1,8 @@
 // One sort, checked bit for bit against std::stable_sort on every variant and instruction set.
 #pragma once
 
-#include <set>
-#include <string_view>
-
 #include "array.h"
+#include "kernels.h"
 #include "values.h"
 
 namespace gemcut::test {
@@ -28,6 +26,6 @@ struct SortCase {
 };
 
 /// Returns the variants that supported the case.
-std::set<std::string_view> check_sort(const SortCase& test, Device device);
+Coverage check_sort(const SortCase& test, Device device);
 
 }  // namespace gemcut::test

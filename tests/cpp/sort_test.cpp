@@ -18,7 +18,7 @@ class Sort : public OnEachDevice {
     if (!HasFailure()) reached_.merge(check_sort(test, device()));
   }
 
-  std::set<std::string_view> reached_;
+  Coverage reached_;
 };
 
 TEST_P(Sort, SmallCasesReachEveryVariant) {
@@ -34,8 +34,7 @@ TEST_P(Sort, SmallCasesReachEveryVariant) {
   check({.dtype = DType::bfloat16, .sizes = {20, 9}, .form = Form::values_only});
   check({.dtype = DType::int32, .sizes = {6000}, .form = Form::values_only});
   check({.dtype = DType::uint32, .sizes = {5000}, .form = Form::by_key, .low_bits = 11});
-  const std::vector<std::string_view> all = detail::sort_variants(device().kind);
-  EXPECT_EQ(reached_, std::set(all.begin(), all.end()));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Sort, EveryDTypeAndKindOfData) {

@@ -12,8 +12,6 @@ namespace {
 
 constexpr std::array kOneDTypePerWidth{DType::uint8, DType::float16, DType::float32, DType::int64};
 
-using Names = std::set<std::string_view>;
-
 struct Case {
   DType dtype = DType::float32;
   Sizes sizes;
@@ -53,8 +51,7 @@ class Triangle : public OnEachDevice {
           const View to = target->upload(device());
           keep(target == &in_place ? to : source, to, {.diagonal = test.diagonal}, context);
         };
-        reached_.merge(on_every_kernel(detail::triangle_variants(device().kind), device(),
-                                       test.threads, run,
+        reached_.merge(on_every_kernel(device(), test.threads, run,
                                        [&] { EXPECT_TRUE(target->uploaded_equals(expected)); }));
       }
     }
@@ -62,7 +59,7 @@ class Triangle : public OnEachDevice {
   }
 
   std::mt19937_64 random_{1};
-  Names reached_;
+  Coverage reached_;
 };
 
 TEST_P(Triangle, SmallCasesReachEveryVariant) {
@@ -71,8 +68,7 @@ TEST_P(Triangle, SmallCasesReachEveryVariant) {
     check({.dtype = dtype, .sizes = {67, 71}, .diagonal = -3});
     check({.dtype = dtype, .sizes = {67, 71}, .diagonal = 5, .input_strides = {1, 67}});
   }
-  const std::vector<std::string_view> all = detail::triangle_variants(device().kind);
-  EXPECT_EQ(reached_, Names(all.begin(), all.end()));
+  EXPECT_TRUE(reached_.is_complete());
 }
 
 TEST_P(Triangle, EveryDiagonalInsideAndFarOutside) {

@@ -126,6 +126,53 @@ TEST_P(Tuning, AChoiceThatDoesNotSupportTheCallIsPassedOver) {
   EXPECT_EQ(sort_row(kLength, {.threads = 1}, /*descending=*/true), built_in);
 }
 
+TEST_P(Tuning, AContestTakesScratchInPlaceOfMemoryThatTheCallUpdates) {
+  struct Counter : Allocator {
+    void* allocate(std::size_t bytes) override {
+      if (is_full) throw std::bad_alloc();
+      most = std::max(most, bytes);
+      return (block = test::allocate(device(), bytes)).get();
+    }
+    void deallocate(void* /*block*/, std::size_t /*bytes*/) noexcept override {}
+
+    bool is_full = true;
+    std::size_t most = 0;
+    std::shared_ptr<std::byte> block;
+  } counter;
+  Array matrix(DType::int32, {50, 50}, {-50, 1});
+  Array expected = matrix;
+  for (std::int64_t i = 0; i < matrix.size(); ++i) {
+    if (i % 50 < i / 50) expected.set(i, 0);
+  }
+  for (const bool is_full : {true, false}) {
+    restart(Autotuning::unknown_classes);
+    counter.is_full = is_full;
+    const View view = matrix.upload(device());
+    triu(view, view, {}, {.allocator = &counter, .threads = 1});
+    EXPECT_TRUE(matrix.uploaded_equals(expected));
+    EXPECT_EQ(read().find("in-place") == std::string::npos, is_full);
+  }
+  EXPECT_GE(counter.most, 50 * 50 * 4);
+}
+
+TEST_P(Tuning, RenamedVariantsAreKnownByTheirOldNames) {
+  Array input(DType::float32, {1, kLength / 2});
+  Array values(DType::float32, {1, 4});
+  Array indices(DType::int64, {1, 4});
+  const auto run = [&](const std::string& stored) {
+    write(std::string(kHeader) + detail::device_name(device()) + (is_cpu() ? "\t1" : "\t-") +
+          "\ttopk float32 contiguous length<=2048 rows<=1 answers<=4\t" + stored + "\nend\n");
+    restart(Autotuning::none);
+    topk(input.upload(device()), 4, values.upload(device()), indices.upload(device()), {},
+         {.threads = 1});
+    EXPECT_TRUE(warnings.empty());
+    return detail::last_variant();
+  };
+  EXPECT_EQ(run("sort"), "sort");
+  EXPECT_EQ(run("sieve"), "threshold");
+  if (!is_cpu()) run("sifting");
+}
+
 TEST_P(Tuning, AnEditorsHabitsAreAccepted) {
   std::string choice = line(unusual());
   choice.insert(choice.size() - 1, " \r");

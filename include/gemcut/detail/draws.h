@@ -1,4 +1,4 @@
-// Internal: permutations and samples from the very numbers that PyTorch would draw.
+// Internal: permutations and draws from the very numbers that PyTorch would draw.
 #pragma once
 
 #include <array>

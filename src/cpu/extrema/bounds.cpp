@@ -2,7 +2,7 @@
 
 #include "cpu/extrema/peak_kernels.h"
 #include "cpu/extrema/variants.h"
-#include "cpu/reduce.h"
+#include "cpu/skeletons/reduce.h"
 
 namespace gemcut::cpu {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <span>
 
-#include "cpu/block.h"
 #include "cpu/extrema/ranking.h"
 #include "cpu/isa.h"
+#include "cpu/skeletons/block.h"
 
 namespace gemcut::cpu {
 

@@ -10,7 +10,7 @@
 
 #include "cpu/extrema/peak_kernels.h"
 #include "cpu/extrema/variants.h"
-#include "cpu/scan.h"
+#include "cpu/skeletons/scan.h"
 
 namespace gemcut::cpu {
 namespace {
@@ -39,8 +39,7 @@ class RunningPeak {
         input_step_(problem.input.step),
         values_step_(problem.values.step),
         indices_step_(problem.indices.step),
-        strides_{problem.input.batches[0].stride, problem.values.batches[0].stride,
-                 problem.indices.batches[0].stride} {}
+        strides_{problem.input.pitch(), problem.values.pitch(), problem.indices.pitch()} {}
 
   /// Any element that follows it replaces it.
   [[nodiscard]] State start() const {
@@ -110,8 +109,8 @@ class RunningPeak {
   }
 
   [[nodiscard]] std::int64_t sheet_rows() const {
-    return std::min({problem_->input.batches[0].size, problem_->values.batches[0].size,
-                     problem_->indices.batches[0].size});
+    return std::min(
+        {problem_->input.run_size(), problem_->values.run_size(), problem_->indices.run_size()});
   }
 
  private:

@@ -17,14 +17,12 @@ void reduce(const ExtremaProblem& problem, const Context& context) {
   (problem.indices ? find_first_peaks : find_bounds)(problem, Walk, LeastPieces, context, Size);
 }
 
-bool fits_across(const ExtremaProblem& problem) {
-  return problem.input.rows.batches[0].stride == 1;
-}
+bool fits_across(const ExtremaProblem& problem) { return problem.input.rows.pitch() == 1; }
 
 /// A block must repay its setting up, and a contiguous row fills vectors better.
 bool suits_across(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
-  const std::int64_t side_by_side = rows.batches[0].size;
+  const std::int64_t side_by_side = rows.run_size();
   const bool is_long_and_contiguous = rows.step == 1 && rows.length > side_by_side;
   return side_by_side > 1 && side_by_side * rows.length >= 64 && !is_long_and_contiguous;
 }
@@ -45,7 +43,7 @@ bool suits_staged(const ExtremaProblem& problem) {
 bool has_many_rows(const ExtremaProblem& problem) { return problem.input.rows.count >= 8; }
 
 bool has_rows_side_by_side(const ExtremaProblem& problem) {
-  return problem.input.rows.batches[0].size > 1;
+  return problem.input.rows.run_size() > 1;
 }
 
 bool has_lone_peaks(const ExtremaProblem& problem) {
@@ -53,20 +51,43 @@ bool has_lone_peaks(const ExtremaProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
-    {"lone", has_lone_peaks, always, copy_lone_peaks},
-    {"across", fits_across, suits_across, reduce<ReductionWalk::across>, has_rows_side_by_side},
-    {"staged", always, suits_staged, reduce<ReductionWalk::staged>, has_many_rows},
+    {.name = "lone", .supports = has_lone_peaks, .run = copy_lone_peaks},
+    {.name = "across",
+     .supports = fits_across,
+     .suits = suits_across,
+     .run = reduce<ReductionWalk::across>,
+     .competes = has_rows_side_by_side},
+    {.name = "staged",
+     .suits = suits_staged,
+     .run = reduce<ReductionWalk::staged>,
+     .competes = has_many_rows},
 #ifdef __aarch64__
-    {"neon-amax", neon_amax::supports, neon_amax::suits, neon_amax::run},
+    {.name = "neon-amax",
+     .supports = neon_amax::supports,
+     .suits = neon_amax::suits,
+     .run = neon_amax::run},
 #endif
-    {"along", always, always, reduce<ReductionWalk::along>},
-    {"across-small", fits_across, never, reduce<ReductionWalk::across, small>,
-     has_rows_side_by_side},
-    {"along-small", always, never, reduce<ReductionWalk::along, small>},
-    {"along-large", always, never, reduce<ReductionWalk::along, large>},
-    {"across-cut", fits_across, never, reduce<ReductionWalk::across, usual, kTestPieces>, never},
-    {"staged-cut", always, never, reduce<ReductionWalk::staged, usual, kTestPieces>, never},
-    {"along-cut", always, never, reduce<ReductionWalk::along, usual, kTestPieces>, never},
+    {.name = "along", .run = reduce<ReductionWalk::along>},
+    {.name = "across-small",
+     .supports = fits_across,
+     .suits = never,
+     .run = reduce<ReductionWalk::across, small>,
+     .competes = has_rows_side_by_side},
+    {.name = "along-small", .suits = never, .run = reduce<ReductionWalk::along, small>},
+    {.name = "along-large", .suits = never, .run = reduce<ReductionWalk::along, large>},
+    {.name = "across-cut",
+     .supports = fits_across,
+     .suits = never,
+     .run = reduce<ReductionWalk::across, usual, kTestPieces>,
+     .competes = never},
+    {.name = "staged-cut",
+     .suits = never,
+     .run = reduce<ReductionWalk::staged, usual, kTestPieces>,
+     .competes = never},
+    {.name = "along-cut",
+     .suits = never,
+     .run = reduce<ReductionWalk::along, usual, kTestPieces>,
+     .competes = never},
 });
 
 template <bool IsAcross, TileSize Size = usual, int LeastPieces = 1>
@@ -77,7 +98,7 @@ void scan(const RunningExtremaProblem& problem, const Context& context) {
 /// A few short rows share cache lines that are still there for the next of them.
 bool suits_scan_across(const RunningExtremaProblem& problem) {
   const Rows& rows = problem.indices;
-  return rows.is_interleaved() && (rows.batches[0].size >= 8 || rows.length > 1024);
+  return rows.is_interleaved() && (rows.run_size() >= 8 || rows.length > 1024);
 }
 
 bool is_scan_interleaved(const RunningExtremaProblem& problem) {
@@ -85,18 +106,36 @@ bool is_scan_interleaved(const RunningExtremaProblem& problem) {
 }
 
 constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>({
-    {"across", always, suits_scan_across, scan<true>, is_scan_interleaved},
-    {"along", always, always, scan<false>},
-    {"across-small", always, never, scan<true, small>, is_scan_interleaved},
-    {"along-small", always, never, scan<false, small>},
-    {"along-large", always, never, scan<false, large>},
-    {"across-cut", always, never, scan<true, usual, kTestPieces>, never},
-    {"along-cut", always, never, scan<false, usual, kTestPieces>, never},
+    {.name = "across",
+     .suits = suits_scan_across,
+     .run = scan<true>,
+     .competes = is_scan_interleaved},
+    {.name = "along", .run = scan<false>},
+    {.name = "across-small",
+     .suits = never,
+     .run = scan<true, small>,
+     .competes = is_scan_interleaved},
+    {.name = "along-small", .suits = never, .run = scan<false, small>},
+    {.name = "along-large", .suits = never, .run = scan<false, large>},
+    {.name = "across-cut",
+     .suits = never,
+     .run = scan<true, usual, kTestPieces>,
+     .competes = never},
+    {.name = "along-cut",
+     .suits = never,
+     .run = scan<false, usual, kTestPieces>,
+     .competes = never},
 });
 
 }  // namespace
 
-Variants<ExtremaProblem> extrema_variants() { return kVariants; }
-Variants<RunningExtremaProblem> running_extrema_variants() { return kRunningVariants; }
+template <>
+Variants<ExtremaProblem> variants() {
+  return kVariants;
+}
+template <>
+Variants<RunningExtremaProblem> variants() {
+  return kRunningVariants;
+}
 
 }  // namespace gemcut::cpu

@@ -1,13 +1,10 @@
 #pragma once
 
 #include "core/variant.h"
-#include "cpu/reduce.h"
+#include "cpu/skeletons/reduce.h"
 #include "problems/extrema.h"
 
 namespace gemcut::cpu {
-
-Variants<ExtremaProblem> extrema_variants();
-Variants<RunningExtremaProblem> running_extrema_variants();
 
 /// For problems with indices.
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,

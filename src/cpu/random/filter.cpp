@@ -1,5 +1,5 @@
-// A race with few winners. The leaders so far set a bar, which most weights can be seen to miss
-// from one word and no logarithm. A row whose winners tie is run again with every key.
+// Keyed draws with few winners. The leaders so far set a bar, which most weights can be seen to
+// miss from one word and no logarithm. A row whose winners tie is run again with every key.
 
 #include <vector>
 
@@ -26,7 +26,7 @@ class Leaders {
       : problem_(problem),
         kernels_(kernels),
         reader_(problem, kernels),
-        wanted_(problem.samples() + (problem.topk != nullptr ? 1 : 0)) {}
+        wanted_(problem.draws() + (problem.topk != nullptr ? 1 : 0)) {}
 
   /// The best runners of positive weight, in order.
   std::span<const Runner> find(std::int64_t row, WordStream& stream) {
@@ -59,7 +59,7 @@ class Leaders {
     }
     for (const int i : std::span(passed).first(size)) {
       const auto exponential = static_cast<Real>(exponential_from(pairs + 2 * i));
-      const Real key = race_key(weights[i], exponential, problem_.key_dtype);
+      const Real key = exponential_key(weights[i], exponential, problem_.key_dtype);
       if (key > bar_) runners_.push_back({.key = key, .position = first + i});
     }
   }
@@ -80,7 +80,7 @@ class Leaders {
 };
 
 template <class Real>
-void race(const MultinomialProblem& problem, const Context& context) {
+void draw_rows(const MultinomialProblem& problem, const Context& context) {
   using Runner = typename Leaders<Real>::Runner;
   const RandomKernels& kernels = RandomKernels::of(isa_for(context));
   const Rows& indices = problem.indices;
@@ -91,24 +91,24 @@ void race(const MultinomialProblem& problem, const Context& context) {
     const std::span<const Runner> best = leaders.find(row, stream);
     const bool has_tie =
         problem.topk != nullptr && std::ranges::adjacent_find(best, {}, &Runner::key) != best.end();
-    if (has_tie || std::ssize(best) < problem.samples()) {
+    if (has_tie || std::ssize(best) < problem.draws()) {
       start.save(problem.state);
       MultinomialProblem alone = problem;
       alone.weights = only_row(problem.weights, row);
       alone.indices = only_row(indices, row);
-      sample_by_keys(alone, context);
+      draw_by_keys(alone, context);
       continue;
     }
     std::int64_t* const own = indices.elements<std::int64_t>() + indices.offset(row);
-    for (std::int64_t i = 0; i < problem.samples(); ++i) own[i * indices.step] = best[i].position;
+    for (std::int64_t i = 0; i < problem.draws(); ++i) own[i * indices.step] = best[i].position;
   }
   stream.save(problem.state);
 }
 
 }  // namespace
 
-void sample_by_filter(const MultinomialProblem& problem, const Context& context) {
-  with_real(problem.dtype, [&]<class Real>(Real) { race<Real>(problem, context); });
+void draw_by_filter(const MultinomialProblem& problem, const Context& context) {
+  with_real(problem.dtype, [&]<class Real>(Real) { draw_rows<Real>(problem, context); });
 }
 
 }  // namespace gemcut::cpu

@@ -1,4 +1,4 @@
-// Samples with replacement: each uniform number is looked up among its row's running sums.
+// Draws with replacement: each uniform number is looked up among its row's running sums.
 
 #include <algorithm>
 
@@ -39,9 +39,9 @@ void search_each(const MultinomialProblem& problem, const Sum* sums, const Sum* 
   const std::int64_t length = problem.weights.length;
   for (std::int64_t row = rows.begin; row < rows.end; ++row) {
     const std::span own(sums + row * length, length);
-    for (std::int64_t sample = 0; sample < indices.length; ++sample) {
-      const Sum uniform = uniforms[row * indices.length + sample];
-      indices.elements<std::int64_t>()[indices.offset(row) + sample * indices.step] =
+    for (std::int64_t draw = 0; draw < indices.length; ++draw) {
+      const Sum uniform = uniforms[row * indices.length + draw];
+      indices.elements<std::int64_t>()[indices.offset(row) + draw * indices.step] =
           std::ranges::partition_point(own, [&](Sum sum) { return sum / own.back() < uniform; }) -
           own.begin();
     }
@@ -65,7 +65,7 @@ void invert(const MultinomialProblem& problem, const Context& context) {
   const Workers workers(context);
   const std::int64_t rows = problem.weights.count;
   const std::int64_t length = problem.weights.length;
-  const std::int64_t draws = rows * problem.samples();
+  const std::int64_t draws = rows * problem.draws();
   const bool is_packed = problem.indices.is_packed();
   Sum* sums = nullptr;
   Sum* uniforms = nullptr;
@@ -82,8 +82,8 @@ void invert(const MultinomialProblem& problem, const Context& context) {
                  uniforms[first + i] = rounded_up<Sum>(uniform_from(pairs + 2 * i));
                }
              });
-  // For so few samples it pays to divide only the sums that their searches meet.
-  const bool has_few_samples = problem.samples() <= 4 + length / 256;
+  // For so few draws it pays to divide only the sums that their searches meet.
+  const bool has_few_draws = problem.draws() <= 4 + length / 256;
   const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
   adders.run([&](int worker) {
     WeightReader<Real> reader(problem, kernels);
@@ -91,29 +91,28 @@ void invert(const MultinomialProblem& problem, const Context& context) {
     for (std::int64_t row = share.begin; row < share.end; ++row) {
       const std::span own(sums + row * length, length);
       add_up(reader, row * length, own);
-      if (has_few_samples) continue;
+      if (has_few_draws) continue;
       for (const Sum total = own.back(); Sum& sum : own) sum /= total;
     }
-    if (has_few_samples) search_each(problem, sums, uniforms, share);
+    if (has_few_draws) search_each(problem, sums, uniforms, share);
   });
-  if (has_few_samples) return;
-  run_best_variant(sets_variants<SearchProblem>(),
-                   SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
+  if (has_few_draws) return;
+  run_best_variant(SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
                                  .width = sizeof(Sum),
                                  .rows = rows,
                                  .length = length,
-                                 .queries = problem.samples(),
+                                 .queries = problem.draws(),
                                  .boundaries = sums,
                                  .values = uniforms,
                                  .positions = positions},
                    context);
   if (is_packed) return;
-  copy_rows(Rows::packed(positions, 8, rows, problem.samples()), problem.indices, workers);
+  copy_rows(Rows::packed(positions, 8, rows, problem.draws()), problem.indices, workers);
 }
 
 }  // namespace
 
-void sample_by_inversion(const MultinomialProblem& problem, const Context& context) {
+void draw_by_inversion(const MultinomialProblem& problem, const Context& context) {
   if (!problem.sums_in_float64) return invert<float, float>(problem, context);
   with_real(problem.dtype, [&]<class Real>(Real) { invert<Real, double>(problem, context); });
 }

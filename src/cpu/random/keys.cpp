@@ -1,4 +1,4 @@
-// A race in which every key is worked out, and the select family finds the winners.
+// Keyed draws in which every key is worked out, and the select family finds the winners.
 
 #include <vector>
 
@@ -32,7 +32,8 @@ void make_keys(const MultinomialProblem& problem, const Context& context, Real* 
                const Real* const weights = reader.read(first, count);
                const Real zero_key = problem.zero_key;
                const auto finish = [&](auto dtype) {
-                 for (int i = 0; i < count; ++i) own[i] = race_key(weights[i], own[i], dtype);
+                 for (int i = 0; i < count; ++i)
+                   own[i] = exponential_key(weights[i], own[i], dtype);
                  for (int i = 0; i < count; ++i) own[i] = weights[i] == 0 ? zero_key : own[i];
                };
                if (size_of(problem.key_dtype) == 2) return finish(problem.key_dtype);
@@ -54,7 +55,7 @@ void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const R
     if (std::ranges::adjacent_find(own) == own.end()) continue;
     tied.push_back(row);
     // Its order depends on the losers too, so they must be as it would have made them.
-    if (problem.zero_key == 0 || own[problem.samples() - 1] <= 0) continue;
+    if (problem.zero_key == 0 || own[problem.draws() - 1] <= 0) continue;
     Real* const start = keys.elements<Real>() + keys.offset(row);
     for (std::int64_t i = 0; i < keys.length; ++i) {
       start[i * keys.step] = std::max(start[i * keys.step], Real{0});
@@ -68,11 +69,11 @@ void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const R
 }
 
 template <class Real>
-void race(const MultinomialProblem& problem, const Context& context) {
+void draw_rows(const MultinomialProblem& problem, const Context& context) {
   const Rows& indices = problem.indices;
-  const std::int64_t samples = problem.samples();
+  const std::int64_t draws = problem.draws();
   // The best loser shows whether the last winner ties.
-  const std::int64_t kept = std::min(samples + 1, problem.weights.length);
+  const std::int64_t kept = std::min(draws + 1, problem.weights.length);
   const bool hands_all_over = problem.zero_key == 0 && expects_ties(problem);
   const std::int64_t kept_in_all =
       problem.topk != nullptr && !hands_all_over ? indices.count * kept : 0;
@@ -88,15 +89,14 @@ void race(const MultinomialProblem& problem, const Context& context) {
   make_keys(problem, context, keys.elements<Real>());
   if (hands_all_over) return hand_over<Real>(problem, keys, indices);
   run_best_variant(
-      select_variants(),
       SelectProblem{.codec = KeyCodec::of(dtype_of<Real>(), true),
-                    .question = {.dtype = dtype_of<Real>(), .answers = best ? kept : samples},
+                    .question = {.dtype = dtype_of<Real>(), .answers = best ? kept : draws},
                     .keys = keys,
                     .values = best,
                     .indices = best ? positions : indices},
       context);
   if (!best) return;
-  positions.length = samples;
+  positions.length = draws;
   copy_rows(positions, indices, Workers(context));
   hand_over_ties<Real>(problem, keys, best);
 }
@@ -107,11 +107,11 @@ void race(const MultinomialProblem& problem, const Context& context) {
 bool expects_ties(const MultinomialProblem& problem) {
   const int fraction_bits =
       std::countr_zero<std::uint64_t>(KeyCodec::of(problem.key_dtype, false).max_magnitude);
-  return problem.topk != nullptr && 2 * (bit_width(problem.samples()) - 1) > fraction_bits + 4;
+  return problem.topk != nullptr && 2 * (bit_width(problem.draws()) - 1) > fraction_bits + 4;
 }
 
-void sample_by_keys(const MultinomialProblem& problem, const Context& context) {
-  with_real(problem.dtype, [&]<class Real>(Real) { race<Real>(problem, context); });
+void draw_by_keys(const MultinomialProblem& problem, const Context& context) {
+  with_real(problem.dtype, [&]<class Real>(Real) { draw_rows<Real>(problem, context); });
 }
 
 }  // namespace gemcut::cpu

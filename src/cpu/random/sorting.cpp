@@ -44,8 +44,7 @@ void permute_by_sorting(const PermutationProblem& problem, const Context& contex
                               : cutter.take<std::int64_t>(length);
   });
   make_keys(problem, workers, keys);
-  run_best_variant(sort_variants(),
-                   SortProblem{.codec = KeyCodec::of(DType::uint64, false),
+  run_best_variant(SortProblem{.codec = KeyCodec::of(DType::uint64, false),
                                .keys = Rows::packed(keys, 8, 1, length),
                                .sorted_keys = Rows::packed(sorted, 8, 1, length),
                                .sorted_payload = Rows::packed(order, 8, 1, length)},

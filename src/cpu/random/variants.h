@@ -5,9 +5,6 @@
 
 namespace gemcut::cpu {
 
-Variants<PermutationProblem> permutation_variants();
-Variants<MultinomialProblem> multinomial_variants();
-
 /// From a Mersenne twister.
 void permute_by_swaps(const PermutationProblem& problem, const Context& context);
 /// From Philox.
@@ -19,11 +16,11 @@ void check_weights(const MultinomialProblem& problem, const Context& context);
 /// Whether PyTorch's top-k will nearly always have to order a row's winners.
 bool expects_ties(const MultinomialProblem& problem);
 
-/// A race among packed weights, of which few can win.
-void sample_by_filter(const MultinomialProblem& problem, const Context& context);
-/// Any race.
-void sample_by_keys(const MultinomialProblem& problem, const Context& context);
+/// Keyed draws from packed weights, of which few can win.
+void draw_by_filter(const MultinomialProblem& problem, const Context& context);
+/// Any keyed draws.
+void draw_by_keys(const MultinomialProblem& problem, const Context& context);
 /// With replacement.
-void sample_by_inversion(const MultinomialProblem& problem, const Context& context);
+void draw_by_inversion(const MultinomialProblem& problem, const Context& context);
 
 }  // namespace gemcut::cpu

@@ -1,4 +1,4 @@
-// Weights as the numbers that a race computes with: double for float64, and otherwise float.
+// Weights as the numbers that keys are computed with: double for float64, and otherwise float.
 #pragma once
 
 #include <array>
@@ -40,7 +40,7 @@ class WeightReader {
 
 /// The key of a positive weight.
 template <class Real>
-Real race_key(Real weight, Real exponential, DType key_dtype) {
+Real exponential_key(Real weight, Real exponential, DType key_dtype) {
   if constexpr (sizeof(Real) == 4) {
     const auto rounded = [&](float number) {
       return float_from(key_dtype, bits_from(key_dtype, number));

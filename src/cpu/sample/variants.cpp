@@ -6,11 +6,14 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr auto kVariants = std::to_array<Variant<SampleProblem>>({
-    {"histogram", always, always, sample_by_histogram},
+    {.name = "histogram", .run = sample_by_histogram},
 });
 
 }  // namespace
 
-Variants<SampleProblem> sample_variants() { return kVariants; }
+template <>
+Variants<SampleProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cpu

@@ -5,8 +5,6 @@
 
 namespace gemcut::cpu {
 
-Variants<SampleProblem> sample_variants();
-
 /// Any problem, a row to a thread.
 void sample_by_histogram(const SampleProblem& problem, const Context& context);
 

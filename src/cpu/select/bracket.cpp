@@ -10,7 +10,7 @@
 namespace gemcut::cpu {
 namespace {
 
-/// Below this, sorting the candidates costs less than another sample and pass.
+/// Below this, sorting the candidates costs less than another subsample and pass.
 constexpr std::int64_t kFewCandidates = 1000;
 
 /// The elements of a row that are still in question, in the row's order.
@@ -57,25 +57,26 @@ class Task {
   [[nodiscard]] bool is_topk() const { return question_.kind == Question::Kind::leading; }
 
   Aim take_aim(const List<Bits>& list, const Target* window, const Workers& workers) {
-    // Balances the cost of the sample against that of the candidates.
+    // Balances the cost of the subsample against that of the candidates.
     const auto root = static_cast<int>(std::cbrt(static_cast<float>(list.size())));
-    const int samples = std::clamp(root * root / 2, 1, kMaxOrderedLength);
+    const int subsample_size = std::clamp(root * root / 2, 1, kMaxOrderedLength);
     const float deviations = list.size() < kSelectGrain ? 2 : 3;
-    Sampling sampling{.samples = samples, .deviations = deviations, .group = kCollectGroup};
-    const Strata strata(list.size(), samples, seed_ += samples);
-    const Buffer<Bits> sample(workers, samples);
+    Subsampling subsampling{
+        .subsample_size = subsample_size, .deviations = deviations, .group = kCollectGroup};
+    const Strata strata(list.size(), subsample_size, seed_ += subsample_size);
+    const Buffer<Bits> subsample(workers, subsample_size);
     workers.run([&](int worker) {
-      const Range share = workers.share(worker, samples);
+      const Range share = workers.share(worker, subsample_size);
       for (std::int64_t i = share.begin; i < share.end; ++i)
-        sample[i] = list.elements[strata.position(i)];
+        subsample[i] = list.elements[strata.position(i)];
     });
-    const Order order(sample.first(samples), problem_.codec, workers, context_);
-    const auto key_at = [&](int rank) { return problem_.codec.encode(sample[order[rank]]); };
+    const Order order(subsample.first(subsample_size), problem_.codec, workers, context_);
+    const auto key_at = [&](int rank) { return problem_.codec.encode(subsample[order[rank]]); };
     const Target aim =
-        window != nullptr ? *window : likely_window(problem_, answer_, samples, key_at);
-    const std::int64_t capacity = sampling.capacity(aim, list.size());
-    if (is_tight_) sampling.deviations = 0.3F;
-    return {.bracket = sampling.bracket<Key>(
+        window != nullptr ? *window : likely_window(problem_, answer_, subsample_size, key_at);
+    const std::int64_t capacity = subsampling.capacity(aim, list.size());
+    if (is_tight_) subsampling.deviations = 0.3F;
+    return {.bracket = subsampling.bracket<Key>(
                 aim, list.size(), key_at, [&](int rank) { return strata.position(order[rank]); }),
             .capacity = capacity};
   }
@@ -199,7 +200,7 @@ void select(const SelectProblem& problem, const Context& context, bool is_tight)
 }  // namespace
 
 bool fits_bracket(const SelectProblem& problem) {
-  return problem.keys.length < Sampling::kMaxLength;
+  return problem.keys.length < Subsampling::kMaxLength;
 }
 
 void select_by_bracket(const SelectProblem& problem, const Context& context) {

@@ -1,4 +1,4 @@
-// Top-k for a small k, in one read and with no sample. The row is cut into heats of consecutive
+// Top-k for a small k, in one read and with no subsample. The row is cut into heats of consecutive
 // elements. Only the k heats with the best winners can hold any of the best k elements, and finding
 // those heats is a smaller top-k. Ties go to the earlier heat, so the result is the stable one.
 
@@ -63,7 +63,7 @@ void find_leading(std::span<const Bits> elements, const KeyCodec& codec, std::in
 
 bool fits_tournament(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading &&
-         problem.keys.length < Sampling::kMaxLength &&
+         problem.keys.length < Subsampling::kMaxLength &&
          is_worth_heats(problem.keys.length, problem.question.answers);
 }
 

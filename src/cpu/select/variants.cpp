@@ -13,7 +13,7 @@ bool suits_pairs(const SelectProblem& problem) {
 }
 
 /// Ranking what passes costs the square of k.
-bool suits_sieve(const SelectProblem& problem) {
+bool suits_threshold(const SelectProblem& problem) {
   const std::int64_t k = problem.question.answers;
   return 8 * k <= problem.keys.length || (problem.keys.count < 8 && k <= 4);
 }
@@ -53,19 +53,39 @@ bool may_repay_brackets(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
-    {"pairs", fits_pairs, suits_pairs, select_by_pairs},
-    {"sieve", fits_sieve, suits_sieve, select_by_sieve},
-    {"network", fits_select_network, suits_network, select_by_network},
-    {"binning", fits_binning, suits_binning, select_by_binning},
-    {"tournament", fits_tournament, suits_tournament, select_by_tournament},
-    {"bracket", fits_bracket, suits_bracket, select_by_bracket, may_repay_brackets},
-    {"sort", always, always, tiled<select_by_sorting>},
-    {"sort-small", always, never, tiled<select_by_sorting, TileSize::small>},
-    {"tight-bracket", fits_bracket, never, select_by_tight_bracket, never},
+    {.name = "pairs", .supports = fits_pairs, .suits = suits_pairs, .run = select_by_pairs},
+    {.name = "threshold",
+     .supports = fits_threshold,
+     .suits = suits_threshold,
+     .run = select_by_threshold},
+    {.name = "network",
+     .supports = fits_select_network,
+     .suits = suits_network,
+     .run = select_by_network},
+    {.name = "binning", .supports = fits_binning, .suits = suits_binning, .run = select_by_binning},
+    {.name = "tournament",
+     .supports = fits_tournament,
+     .suits = suits_tournament,
+     .run = select_by_tournament},
+    {.name = "bracket",
+     .supports = fits_bracket,
+     .suits = suits_bracket,
+     .run = select_by_bracket,
+     .competes = may_repay_brackets},
+    {.name = "sort", .run = tiled<select_by_sorting>},
+    {.name = "sort-small", .suits = never, .run = tiled<select_by_sorting, TileSize::small>},
+    {.name = "tight-bracket",
+     .supports = fits_bracket,
+     .suits = never,
+     .run = select_by_tight_bracket,
+     .competes = never},
 });
 
 }  // namespace
 
-Variants<SelectProblem> select_variants() { return kVariants; }
+template <>
+Variants<SelectProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cpu

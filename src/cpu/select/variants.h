@@ -5,8 +5,6 @@
 
 namespace gemcut::cpu {
 
-Variants<SelectProblem> select_variants();
-
 /// Elements that make a thread worth waking for one pass over them: some 8 us.
 inline constexpr std::int64_t kSelectGrain = 32'768;
 /// The same for short rows, whose elements cost more.
@@ -24,14 +22,14 @@ inline bool fits_pairs(const SelectProblem& problem) {
 void select_by_pairs(const SelectProblem& problem, const Context& context);
 
 /// A top-k of a few elements, from contiguous rows that fit in the L1 cache.
-inline constexpr int kMaxSievedLength = 2048;
-inline constexpr int kMaxSievedAnswers = 32;
-inline bool fits_sieve(const SelectProblem& problem) {
+inline constexpr int kMaxThresholdLength = 2048;
+inline constexpr int kMaxThresholdAnswers = 32;
+inline bool fits_threshold(const SelectProblem& problem) {
   return problem.question.kind == Question::Kind::leading &&
-         problem.question.answers <= kMaxSievedAnswers && problem.keys.length <= kMaxSievedLength &&
-         problem.keys.step == 1;
+         problem.question.answers <= kMaxThresholdAnswers &&
+         problem.keys.length <= kMaxThresholdLength && problem.keys.step == 1;
 }
-void select_by_sieve(const SelectProblem& problem, const Context& context);
+void select_by_threshold(const SelectProblem& problem, const Context& context);
 
 /// A few ranks of rows that fit in the cache.
 bool fits_binning(const SelectProblem& problem);

@@ -19,9 +19,9 @@ constexpr std::size_t kLead = 32;
 
 /// Finds the range of keys and, for as long as that is narrow, notes them by their low bits while
 /// they are still in the L1 cache. Labels and small ids then need no second read.
-class Survey {
+class KeySummary {
  public:
-  Survey(const Elements& elements, std::int64_t count, const Workers& workers) {
+  KeySummary(const Elements& elements, std::int64_t count, const Workers& workers) {
     if (count < kLeastCount) {
       range_ = elements.measure(count, workers);
       return;
@@ -91,8 +91,8 @@ class BitmapUnique {
           bits_.cells = cutter.take<RankedBits::Cell>(bits_.cell_count());
         }) {}
 
-  void solve(const Survey& survey) {
-    survey.knows_keys() ? survey.mark(bits_) : mark();
+  void solve(const KeySummary& summary) {
+    summary.knows_keys() ? summary.mark(bits_) : mark();
     elements_.kernels.number(bits_);
     const Entries entries = problem_.make(bits_.total);
     if (entries.values != nullptr) write_values(entries.values);
@@ -217,14 +217,14 @@ class BitmapUnique {
 void unique_by_bitmap(const UniqueProblem& problem, const Context& context) {
   const Workers workers = Workers(context).at_most(problem.count / kPassGrain);
   const Elements elements = Elements::of(problem, context);
-  const Survey survey(elements, problem.count, workers);
-  const KeyRange range = survey.range();
+  const KeySummary summary(elements, problem.count, workers);
+  const KeyRange range = summary.range();
   const auto max_span =
       std::min<std::uint64_t>(kMaxKeysPerElement * problem.count + kAlwaysSmall, UINT32_MAX);
   if (range.span() > max_span || range.has_nan(problem.codec)) {
     return unique_by_sorting(problem, context);
   }
-  BitmapUnique(problem, elements, range, workers).solve(survey);
+  BitmapUnique(problem, elements, range, workers).solve(summary);
 }
 
 }  // namespace gemcut::cpu

@@ -141,7 +141,7 @@ void unique_by_runs(const UniqueProblem& problem, const Context& context) {
 }
 
 void unique_by_sorting(const UniqueProblem& problem, const Context& context) {
-  const SortedCopy sorted(sort_variants(), {.codec = problem.codec, .keys = problem.as_row()},
+  const SortedCopy sorted({.codec = problem.codec, .keys = problem.as_row()},
                           problem.needs_positions(), Workers(context).allocator(), context);
   write_runs(problem, sorted.elements(), sorted.order(), context);
 }

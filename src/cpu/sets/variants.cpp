@@ -6,10 +6,10 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
-    {"runs", is_consecutive, always, unique_by_runs},
-    {"bitmap", fits_bitmap, suits_bitmap, unique_by_bitmap},
-    {"sort", is_flat, always, unique_by_sorting},
-    {"words", has_slices, always, unique_by_words},
+    {.name = "runs", .supports = is_consecutive, .run = unique_by_runs},
+    {.name = "bitmap", .supports = fits_bitmap, .suits = suits_bitmap, .run = unique_by_bitmap},
+    {.name = "sort", .supports = is_flat, .run = unique_by_sorting},
+    {.name = "words", .supports = has_slices, .run = unique_by_words},
 });
 
 bool has_many_rows(const ModeProblem& problem) { return problem.keys.count >= 8; }
@@ -29,10 +29,16 @@ bool fits_counting(const ModeProblem& problem) { return problem.keys.length <= U
 bool suits_counting(const ModeProblem& problem) { return may_be_dense(problem.codec); }
 
 constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
-    {"pairs", fits_pairs, suits_pairs, mode_by_pairs},
-    {"network", fits_mode_network, suits_mode_network, mode_by_network},
-    {"counting", fits_counting, suits_counting, mode_by_counting},
-    {"sort", always, always, mode_by_sorting},
+    {.name = "pairs", .supports = fits_pairs, .suits = suits_pairs, .run = mode_by_pairs},
+    {.name = "network",
+     .supports = fits_mode_network,
+     .suits = suits_mode_network,
+     .run = mode_by_network},
+    {.name = "counting",
+     .supports = fits_counting,
+     .suits = suits_counting,
+     .run = mode_by_counting},
+    {.name = "sort", .run = mode_by_sorting},
 });
 
 bool has_boundaries(const SearchProblem& problem) { return problem.length > 0; }
@@ -45,24 +51,24 @@ bool suits_tree(const SearchProblem& problem) {
 }
 
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({
-    {"tree", has_boundaries, suits_tree, search_by_tree},
-    {"bisection", always, always, search_by_bisection},
+    {.name = "tree", .supports = has_boundaries, .suits = suits_tree, .run = search_by_tree},
+    {.name = "bisection", .run = search_by_bisection},
 });
 
 }  // namespace
 
 template <>
-Variants<UniqueProblem> sets_variants() {
+Variants<UniqueProblem> variants() {
   return kUniqueVariants;
 }
 
 template <>
-Variants<ModeProblem> sets_variants() {
+Variants<ModeProblem> variants() {
   return kModeVariants;
 }
 
 template <>
-Variants<SearchProblem> sets_variants() {
+Variants<SearchProblem> variants() {
   return kSearchVariants;
 }
 

@@ -5,15 +5,6 @@
 
 namespace gemcut::cpu {
 
-template <class Problem>
-Variants<Problem> sets_variants();
-template <>
-Variants<UniqueProblem> sets_variants();
-template <>
-Variants<ModeProblem> sets_variants();
-template <>
-Variants<SearchProblem> sets_variants();
-
 /// Elements that make a thread worth waking for a plain pass over them.
 inline constexpr std::int64_t kPassGrain = 1 << 15;
 

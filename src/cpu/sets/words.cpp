@@ -32,7 +32,6 @@ class PackedSlices {
     });
     if (packing_.is_exact) return solve_for_words();
     const SortedCopy sorted(
-        sort_variants(),
         {.codec = packing_.codec(), .keys = Rows::packed(words_, sizeof(Word), 1, problem_.count)},
         true, workers_.allocator(), context_);
     workers_.run([&](int worker) {
@@ -44,8 +43,7 @@ class PackedSlices {
 
  private:
   void solve_for_words() const {
-    const EntriesOfWords found(sets_variants<UniqueProblem>(), problem_, packing_, words_,
-                               workers_.allocator(), context_);
+    const EntriesOfWords found(problem_, packing_, words_, workers_.allocator(), context_);
     workers_.run([&, entries = found.entries(), length = problem_.length](int worker) {
       const auto [begin, end] = workers_.share(worker, found.total());
       for (std::int64_t i = begin; i < end; ++i) {

@@ -1,7 +1,7 @@
 // Moves a run of elements into buckets of consecutive keys, keeping the order within each.
 //
 // Keys are first counted in fine cells, their prefixes, and cells are then joined into buckets of
-// about the wanted size, so skewed data gets even buckets without a sample. Only a bucket of one
+// about the wanted size, so skewed data gets even buckets without a subsample. Only a bucket of one
 // cell can come out larger. Workers take consecutive shares, and own a place in every bucket.
 #pragma once
 

@@ -61,19 +61,19 @@ class Quicksort {
     return sides.left - keys.data();
   }
 
-  /// One sample from each of that many equal parts, at a place that no period in the keys follows.
-  static Key estimate(std::span<const Key> keys, double share, std::size_t samples) {
-    Key taken[kMaxPivotSamples];
-    samples = std::min(samples, keys.size());
-    const std::size_t part = keys.size() / samples;
+  /// One key from each of that many equal parts, at a place that no period in the keys follows.
+  static Key estimate(std::span<const Key> keys, double share, std::size_t subsample_size) {
+    Key taken[kMaxPivotSubsample];
+    subsample_size = std::min(subsample_size, keys.size());
+    const std::size_t part = keys.size() / subsample_size;
     const std::size_t reach = std::min<std::size_t>(part, UINT32_MAX);
     auto random = static_cast<std::uint32_t>(keys.size());
-    for (std::size_t i = 0; i < samples; ++i) {
+    for (std::size_t i = 0; i < subsample_size; ++i) {
       random = random * 1664525 + 1013904223;
       taken[i] = keys[i * part + (random * reach >> 32)];
     }
-    sort_by_network({taken, samples});
-    return taken[static_cast<std::size_t>(share * static_cast<double>(samples))];
+    sort_by_network({taken, subsample_size});
+    return taken[static_cast<std::size_t>(share * static_cast<double>(subsample_size))];
   }
 
  private:
@@ -85,7 +85,7 @@ class Quicksort {
   static constexpr std::size_t kGroup = kGroupVectors * kLanes;
   /// Beyond this, a network's further stages cost more than a partition.
   static constexpr std::size_t kMaxNetwork = sizeof(Key) == 4 ? 4096 : 1024;
-  static_assert(kMaxPivotSamples <= kMaxNetwork);
+  static_assert(kMaxPivotSubsample <= kMaxNetwork);
   /// Below this, no partition pays.
   static constexpr std::size_t kMinPartition = 64 * kLanes;
 

@@ -17,7 +17,7 @@ struct Comparator {
   std::uint16_t high;
 };
 
-inline constexpr std::size_t kMaxPivotSamples = 1024;
+inline constexpr std::size_t kMaxPivotSubsample = 1024;
 
 template <class Key>
 struct IntegerKernels {
@@ -26,8 +26,8 @@ struct IntegerKernels {
   void (*sort)(std::span<Key> keys);
   /// Moves the keys below `pivot` to the front, and returns their number.
   std::size_t (*partition)(std::span<Key> keys, Key pivot);
-  /// A key that about `share` of them are below, judged by `samples` of them.
-  Key (*estimate)(std::span<const Key> keys, double share, std::size_t samples);
+  /// A key that about `share` of them are below, judged by `subsample_size` of them.
+  Key (*estimate)(std::span<const Key> keys, double share, std::size_t subsample_size);
   /// Each comparator orders two groups of `kNetworkLanes` keys, lane by lane.
   void (*run_network)(std::span<const Comparator> network, Key* keys);
 };

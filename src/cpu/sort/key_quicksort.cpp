@@ -50,7 +50,7 @@ class TeamSorter {
     const std::int64_t lower_shares = shares / 2;
     const Key pivot = kernels_.estimate(
         part(range), static_cast<double>(lower_shares) / static_cast<double>(shares),
-        kMaxPivotSamples);
+        kMaxPivotSubsample);
     std::int64_t middle = partition(range, pivot);
     if (middle > range.begin) {
       divide({.begin = range.begin, .end = middle}, depth - 1);

@@ -33,8 +33,8 @@ class Tile {
     const Bits* const data = keys.elements<Bits>();
     const std::int64_t step = keys.step;
     const std::int64_t pitch = row_pitch_;
-    if (ColumnPitch == kMaxTileRows && rows_ == kMaxTileRows && keys.batches[0].stride == 1 &&
-        first_row_ % keys.batches[0].size + kMaxTileRows <= keys.batches[0].size) {
+    if (ColumnPitch == kMaxTileRows && rows_ == kMaxTileRows && keys.pitch() == 1 &&
+        first_row_ % keys.run_size() + kMaxTileRows <= keys.run_size()) {
       // The rows lie side by side already. There are too many columns for the processor to
       // prefetch.
       for (std::int64_t column = 0; column < length_; ++column) {

@@ -23,20 +23,39 @@ bool outnumbers_counts(const SortProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
-    {"key-network", fits_key_network, suits_key_network, sort_keys_by_network},
-    {"key-counting", fits_key_counting, suits_key_counting, sort_keys_by_counting},
-    {"key-quicksort", has_keys_alone, always, sort_keys_by_quicksort},
-    {"network", fits_network, suits_network, sort_by_network},
-    {"counting", fits_counting, suits_counting, sort_by_counting, outnumbers_counts},
-    {"quicksort", fits_quicksort, always, sort_by_quicksort},
-    {"partition", always, always, tiled<sort_by_partition>, has_long_rows},
-    {"partition-small", always, never, tiled<sort_by_partition, small>, has_long_rows},
-    {"partition-large", always, never, tiled<sort_by_partition, large>, has_long_rows},
-    {"wide-partition", always, never, sort_by_wide_partition, never},
+    {.name = "key-network",
+     .supports = fits_key_network,
+     .suits = suits_key_network,
+     .run = sort_keys_by_network},
+    {.name = "key-counting",
+     .supports = fits_key_counting,
+     .suits = suits_key_counting,
+     .run = sort_keys_by_counting},
+    {.name = "key-quicksort", .supports = has_keys_alone, .run = sort_keys_by_quicksort},
+    {.name = "network", .supports = fits_network, .suits = suits_network, .run = sort_by_network},
+    {.name = "counting",
+     .supports = fits_counting,
+     .suits = suits_counting,
+     .run = sort_by_counting,
+     .competes = outnumbers_counts},
+    {.name = "quicksort", .supports = fits_quicksort, .run = sort_by_quicksort},
+    {.name = "partition", .run = tiled<sort_by_partition>, .competes = has_long_rows},
+    {.name = "partition-small",
+     .suits = never,
+     .run = tiled<sort_by_partition, small>,
+     .competes = has_long_rows},
+    {.name = "partition-large",
+     .suits = never,
+     .run = tiled<sort_by_partition, large>,
+     .competes = has_long_rows},
+    {.name = "wide-partition", .suits = never, .run = sort_by_wide_partition, .competes = never},
 });
 
 }  // namespace
 
-Variants<SortProblem> sort_variants() { return kVariants; }
+template <>
+Variants<SortProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cpu

@@ -5,8 +5,6 @@
 
 namespace gemcut::cpu {
 
-Variants<SortProblem> sort_variants();
-
 /// Elements that make a thread worth waking: some 20 us of sorting.
 inline constexpr std::int64_t kSortGrain = 8192;
 

@@ -12,42 +12,26 @@
 
 namespace gemcut::cpu {
 
+using enum TriangleProblem::Operand;
+using Place = TriangleProblem::Place;
+
 inline Workers workers_for(const TriangleProblem& problem, const Context& context,
                            TileSize tile_size) {
   // Some 5 us of copying, counting what it costs to start a line.
   constexpr std::int64_t kGrainBytes = 64 << 10;
   constexpr std::int64_t kBytesPerLine = 64;
   return Workers(context).at_most(
-      (problem.count * problem.width + problem.line_count() * kBytesPerLine) /
+      (problem.count() * problem.width + problem.lines.count * kBytesPerLine) /
       scaled(kGrainBytes, tile_size));
 }
 
-/// Calls `visit(start, count)` for each run along the second axis in a range of lines, with no
-/// division after the first.
+/// Calls `visit(start, count)` for each run of evenly spaced lines in a range of them.
 template <class Visit>
 void for_each_run_of_lines(const TriangleProblem& problem, Range lines, const Visit& visit) {
-  std::array<std::int64_t, kMaxRank> indices;
-  Place start = problem.origin;
-  std::int64_t rest = lines.begin;
-  for (int axis = 1; axis < problem.rank; ++axis) {
-    indices[axis] = rest % problem.axes[axis].size;
-    rest /= problem.axes[axis].size;
-    start = start.moved(problem.axes[axis].step, indices[axis]);
-  }
-  const TriangleProblem::Axis fastest = problem.axes[1];
-  for (std::int64_t left = lines.size(), index = lines.begin % fastest.size; left > 0; index = 0) {
-    const std::int64_t run = std::min(left, fastest.size - index);
-    visit(start, run);
-    left -= run;
-    start = start.moved(fastest.step, -index);
-    for (int axis = 2; axis < problem.rank; ++axis) {
-      const auto& [size, step] = problem.axes[axis];
-      start = start.moved(step, 1);
-      if (++indices[axis] < size) break;
-      start = start.moved(step, -size);
-      indices[axis] = 0;
-    }
-  }
+  problem.lines.for_each_line(lines.begin, lines.size(),
+                              [&](std::int64_t /*done*/, const Place& start, std::int64_t count) {
+                                visit(problem.origin.moved(start, 1), count);
+                              });
 }
 
 /// Which of `length` columns are kept, if the first is at `depth`.

@@ -24,8 +24,8 @@ struct Lines {
   std::int64_t length;
 
   void write_one(Place start, std::int64_t own_length, Range kept) const {
-    write_line(input != nullptr ? input + start.input : nullptr, along.input, output + start.output,
-               along.output, kept, own_length);
+    write_line(input != nullptr ? input + start[kInput] : nullptr, along[kInput],
+               output + start[kOutput], along[kOutput], kept, own_length);
   }
 
   void write_each(Place line, std::int64_t count) const {
@@ -37,14 +37,15 @@ struct Lines {
     };
     if (length > kShortLine) {
       for (; count > 0; --count, line = line.moved(across, 1)) {
-        write_one(line, length, kept_columns(line.depth, along.depth, length));
+        write_one(line, length, kept_columns(line[kDepth], along[kDepth], length));
       }
     } else if (input != nullptr) {
-      for_each_element(
-          [&](Place place) { output[place.output] = place.depth >= 0 ? input[place.input] : T{}; });
+      for_each_element([&](Place place) {
+        output[place[kOutput]] = place[kDepth] >= 0 ? input[place[kInput]] : T{};
+      });
     } else {
       for_each_element([&](Place place) {
-        if (place.depth < 0) output[place.output] = T{};
+        if (place[kDepth] < 0) output[place[kOutput]] = T{};
       });
     }
   }
@@ -53,8 +54,8 @@ struct Lines {
   void write_alike(Place first, Range lines, bool are_kept) const {
     if (lines.size() == 0 || (are_kept && input == nullptr)) return;
     const Place start = first.moved(across, lines.begin);
-    if (across.output != length * along.output ||
-        (are_kept && across.input != length * along.input)) {
+    if (across[kOutput] != length * along[kOutput] ||
+        (are_kept && across[kInput] != length * along[kInput])) {
       return write_each(start, lines.size());
     }
     const std::int64_t joined = lines.size() * length;
@@ -64,11 +65,11 @@ struct Lines {
   void write(Place first, std::int64_t count) const {
     if (length > kMaxJoinedLength || count <= 2 * length) return write_each(first, count);
     const auto [shallowest, deepest] =
-        std::minmax({first.depth, first.moved(along, length - 1).depth});
-    const Range touched = kept_columns(deepest, across.depth, count);
-    const Range whole = kept_columns(shallowest, across.depth, count);
+        std::minmax({first[kDepth], first.moved(along, length - 1)[kDepth]});
+    const Range touched = kept_columns(deepest, across[kDepth], count);
+    const Range whole = kept_columns(shallowest, across[kDepth], count);
     // All three ranges start or end together.
-    const bool zeros_lead = across.depth > 0;
+    const bool zeros_lead = across[kDepth] > 0;
     const Range mixed =
         zeros_lead ? Range{touched.begin, whole.begin} : Range{whole.end, touched.end};
     write_alike(first, zeros_lead ? Range{0, touched.begin} : Range{touched.end, count}, false);
@@ -81,8 +82,8 @@ template <class T>
 void keep_part(const TriangleProblem& problem, Range lines, Range columns) {
   const Lines<T> part{.input = static_cast<const T*>(problem.input),
                       .output = static_cast<T*>(problem.output),
-                      .along = problem.axes[0].step,
-                      .across = problem.axes[1].step,
+                      .along = problem.line.step,
+                      .across = problem.lines.axes[0].step,
                       .length = columns.size()};
   for_each_run_of_lines(problem, lines, [part, columns](const Place& start, std::int64_t count) {
     part.write(start.moved(part.along, columns.begin), count);
@@ -93,11 +94,11 @@ void keep_part(const TriangleProblem& problem, Range lines, Range columns) {
 
 void keep_by_lines(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
   const Workers workers = workers_for(problem, context, tile_size);
-  const std::int64_t lines = problem.line_count();
-  const std::int64_t length = problem.line_length();
+  const std::int64_t lines = problem.lines.count;
+  const std::int64_t length = problem.line.size;
   // Lines differ in cost, so there are more parts than workers, unless evening that out would move
   // memory from cache to cache.
-  const bool is_cached = problem.count * problem.width <= kCachedBytes * workers.size();
+  const bool is_cached = problem.count() * problem.width <= kCachedBytes * workers.size();
   const std::int64_t parts =
       workers.size() * (is_cached || workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)));
   const std::int64_t part_lines = ceil_div(lines, parts);
@@ -108,7 +109,7 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const auto keep = [&](std::int64_t part) {
     const std::int64_t line = part / parts_along * part_lines;
     const std::int64_t column = part % parts_along * part_length;
-    with_element(problem, [&]<class T>(T) {
+    with_any_width(problem.width, [&]<class T>(T) {
       keep_part<T>(problem, {.begin = line, .end = std::min(line + part_lines, lines)},
                    {.begin = column, .end = std::min(column + part_length, length)});
     });

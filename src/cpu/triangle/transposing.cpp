@@ -20,14 +20,14 @@ void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t 
   constexpr std::int64_t kTileColumns = kTileBytes / TileLines / sizeof(T);
   const auto* const input = static_cast<const T*>(problem.input);
   auto* const output = static_cast<T*>(problem.output);
-  const Place along = problem.axes[0].step;
-  const Place across = problem.axes[1].step;
+  const Place along = problem.line.step;
+  const Place across = problem.lines.axes[0].step;
 
-  const std::int64_t deepest = std::max(start.depth, start.moved(across, count - 1).depth);
-  const Range needed = kept_columns(deepest, along.depth, length);
+  const std::int64_t deepest = std::max(start[kDepth], start.moved(across, count - 1)[kDepth]);
+  const Range needed = kept_columns(deepest, along[kDepth], length);
   const auto zero_all = [&](Range columns) {
     for (std::int64_t i = 0; i < count; ++i) {
-      zero_columns(output + start.moved(across, i).output, along.output, columns);
+      zero_columns(output + start.moved(across, i)[kOutput], along[kOutput], columns);
     }
   };
   zero_all({.begin = 0, .end = needed.begin});
@@ -38,18 +38,18 @@ void keep_band(const TriangleProblem& problem, const Place& start, std::int64_t 
     const std::int64_t columns = std::min(kTileColumns, needed.end - first);
     const Place corner = start.moved(along, first);
     for (std::int64_t column = 0; column < columns; ++column) {
-      const T* const from = input + corner.moved(along, column).input;
+      const T* const from = input + corner.moved(along, column)[kInput];
       T* const to = &tile[column * TileLines];
-      if (across.input == 1 && count == TileLines) {
+      if (across[kInput] == 1 && count == TileLines) {
         std::memcpy(to, from, TileLines * sizeof(T));
       } else {
-        for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * across.input];
+        for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * across[kInput]];
       }
     }
     for (std::int64_t i = 0; i < count; ++i) {
       const Place line = corner.moved(across, i);
-      write_line(&tile[i], TileLines, output + line.output, along.output,
-                 kept_columns(line.depth, along.depth, columns), columns);
+      write_line(&tile[i], TileLines, output + line[kOutput], along[kOutput],
+                 kept_columns(line[kDepth], along[kDepth], columns), columns);
     }
   }
 }
@@ -58,12 +58,12 @@ template <TileSize Size>
 void keep_bands(const TriangleProblem& problem, const Context& context) {
   constexpr int kTileLines = scaled(kUsualTileLines, Size);
   const TriangleProblem ordered = problem.with_lines_in_input_order();
-  const std::int64_t sheet_lines = ordered.axes[1].size;
+  const std::int64_t sheet_lines = ordered.lines.axes[0].size;
   const std::int64_t sheet_bands = ceil_div(sheet_lines, kTileLines);
   const Workers workers = workers_for(problem, context, Size);
-  const std::int64_t length = problem.line_length();
+  const std::int64_t length = problem.line.size;
   const std::int64_t cuts = ceil_div(length, kMaxBandLength);
-  Dealer bands(problem.line_count() / sheet_lines * sheet_bands * cuts, workers);
+  Dealer bands(problem.lines.count / sheet_lines * sheet_bands * cuts, workers);
   workers.run([&](int worker) {
     bands.drain(worker, [&](std::int64_t task) {
       const std::int64_t band = task / cuts;
@@ -72,9 +72,9 @@ void keep_bands(const TriangleProblem& problem, const Context& context) {
       const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
       for_each_run_of_lines(ordered, {.begin = line, .end = line + 1},
                             [&](const Place& start, std::int64_t /*count*/) {
-                              with_element(problem, [&]<class T>(T) {
+                              with_any_width(problem.width, [&]<class T>(T) {
                                 keep_band<T, kTileLines>(
-                                    ordered, start.moved(ordered.axes[0].step, column),
+                                    ordered, start.moved(ordered.line.step, column),
                                     std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet),
                                     std::min(kMaxBandLength, length - column));
                               });

@@ -6,6 +6,7 @@ namespace gemcut::cpu {
 namespace {
 
 using enum TileSize;
+using enum TriangleProblem::Operand;
 
 bool fits_transposing(const TriangleProblem& problem) { return problem.input != nullptr; }
 
@@ -13,28 +14,38 @@ bool fits_transposing(const TriangleProblem& problem) { return problem.input != 
 /// they lie a large power of two apart, and so fall in the same sets.
 bool suits_transposing(const TriangleProblem& problem) {
   const int closest = problem.closest_input_axis();
-  const bool shares_sets = problem.axes[0].step.input * problem.width % 128 == 0;
-  return closest != 0 && problem.line_length() > (shares_sets ? 32 : 1024) &&
-         problem.axes[closest].size >= 8;
+  const bool shares_sets = problem.line.step[kInput] * problem.width % 128 == 0;
+  return closest >= 0 && problem.line.size > (shares_sets ? 32 : 1024) &&
+         problem.lines.axes[closest].size >= 8;
 }
 
 bool suits_small_transposing(const TriangleProblem& problem) {
   return problem.width == 2 && suits_transposing(problem);
 }
 
-bool is_transposed(const TriangleProblem& problem) { return problem.closest_input_axis() != 0; }
+bool is_transposed(const TriangleProblem& problem) { return problem.is_transposed(); }
 
 constexpr auto kVariants = std::to_array<Variant<TriangleProblem>>({
-    {"transposing-small", fits_transposing, suits_small_transposing,
-     tiled<keep_by_transposing, small>, is_transposed},
-    {"transposing", fits_transposing, suits_transposing, tiled<keep_by_transposing>, is_transposed},
-    {"lines", always, always, tiled<keep_by_lines>},
-    {"lines-small", always, never, tiled<keep_by_lines, small>},
-    {"lines-large", always, never, tiled<keep_by_lines, large>},
+    {.name = "transposing-small",
+     .supports = fits_transposing,
+     .suits = suits_small_transposing,
+     .run = tiled<keep_by_transposing, small>,
+     .competes = is_transposed},
+    {.name = "transposing",
+     .supports = fits_transposing,
+     .suits = suits_transposing,
+     .run = tiled<keep_by_transposing>,
+     .competes = is_transposed},
+    {.name = "lines", .run = tiled<keep_by_lines>},
+    {.name = "lines-small", .suits = never, .run = tiled<keep_by_lines, small>},
+    {.name = "lines-large", .suits = never, .run = tiled<keep_by_lines, large>},
 });
 
 }  // namespace
 
-Variants<TriangleProblem> triangle_variants() { return kVariants; }
+template <>
+Variants<TriangleProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cpu

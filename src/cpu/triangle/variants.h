@@ -5,8 +5,6 @@
 
 namespace gemcut::cpu {
 
-Variants<TriangleProblem> triangle_variants();
-
 /// Any layout.
 void keep_by_lines(const TriangleProblem& problem, const Context& context, TileSize tile_size);
 

@@ -5,7 +5,7 @@
 
 #include "cuda/extrema/ranking.cuh"
 #include "cuda/extrema/variants.h"
-#include "cuda/reduce.cuh"
+#include "cuda/skeletons/reduce.cuh"
 
 namespace gemcut::cuda {
 namespace {

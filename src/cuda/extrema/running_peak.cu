@@ -2,7 +2,7 @@
 
 #include "cuda/extrema/ranking.cuh"
 #include "cuda/extrema/variants.h"
-#include "cuda/scan.cuh"
+#include "cuda/skeletons/scan.cuh"
 
 namespace gemcut::cuda {
 namespace {

@@ -34,7 +34,7 @@ bool fits_across(const ExtremaProblem& problem) {
 
 bool suits_across(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
-  return (rows.is_interleaved() && rows.batches[0].stride != 0) || problem.input.row_size() == 1;
+  return (rows.is_interleaved() && rows.pitch() != 0) || problem.input.row_size() == 1;
 }
 
 /// Short rows of narrow elements give a lane too little to repay its merging.
@@ -49,13 +49,27 @@ bool may_pay_across(const ExtremaProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
-    {"across", fits_across, suits_across, reduce<ReductionWalk::across>, may_pay_across},
-    {"staged", fits_staged, suits_staged, reduce<ReductionWalk::staged>},
-    {"along-large", always, suits_large_along, reduce<ReductionWalk::along, large>},
-    {"along", always, always, reduce<ReductionWalk::along>},
-    {"along-small", always, never, reduce<ReductionWalk::along, small>},
-    {"across-cut", fits_across, never, reduce<ReductionWalk::across, usual, kTestPieces>, never},
-    {"along-cut", always, never, reduce<ReductionWalk::along, usual, kTestPieces>, never},
+    {.name = "across",
+     .supports = fits_across,
+     .suits = suits_across,
+     .run = reduce<ReductionWalk::across>,
+     .competes = may_pay_across},
+    {.name = "staged",
+     .supports = fits_staged,
+     .suits = suits_staged,
+     .run = reduce<ReductionWalk::staged>},
+    {.name = "along-large", .suits = suits_large_along, .run = reduce<ReductionWalk::along, large>},
+    {.name = "along", .run = reduce<ReductionWalk::along>},
+    {.name = "along-small", .suits = never, .run = reduce<ReductionWalk::along, small>},
+    {.name = "across-cut",
+     .supports = fits_across,
+     .suits = never,
+     .run = reduce<ReductionWalk::across, usual, kTestPieces>,
+     .competes = never},
+    {.name = "along-cut",
+     .suits = never,
+     .run = reduce<ReductionWalk::along, usual, kTestPieces>,
+     .competes = never},
 });
 
 template <bool IsAcross, TileSize Size = usual, int LeastPieces = 1>
@@ -66,7 +80,7 @@ void scan(const RunningExtremaProblem& problem, const Context& context) {
 /// A thread to a row needs many rows, or short ones.
 bool suits_scan_across(const RunningExtremaProblem& problem) {
   const Rows& rows = problem.indices;
-  return rows.is_interleaved() && (rows.batches[0].size >= 4 || rows.length <= 8) &&
+  return rows.is_interleaved() && (rows.run_size() >= 4 || rows.length <= 8) &&
          (rows.count >= 32 || rows.length <= 1024);
 }
 
@@ -75,17 +89,32 @@ bool is_scan_interleaved(const RunningExtremaProblem& problem) {
 }
 
 constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>({
-    {"across", always, suits_scan_across, scan<true>, is_scan_interleaved},
-    {"along", always, always, scan<false>},
-    {"along-small", always, never, scan<false, small>},
-    {"along-large", always, never, scan<false, large>},
-    {"across-cut", always, never, scan<true, usual, kTestPieces>, never},
-    {"along-cut", always, never, scan<false, usual, kTestPieces>, never},
+    {.name = "across",
+     .suits = suits_scan_across,
+     .run = scan<true>,
+     .competes = is_scan_interleaved},
+    {.name = "along", .run = scan<false>},
+    {.name = "along-small", .suits = never, .run = scan<false, small>},
+    {.name = "along-large", .suits = never, .run = scan<false, large>},
+    {.name = "across-cut",
+     .suits = never,
+     .run = scan<true, usual, kTestPieces>,
+     .competes = never},
+    {.name = "along-cut",
+     .suits = never,
+     .run = scan<false, usual, kTestPieces>,
+     .competes = never},
 });
 
 }  // namespace
 
-Variants<ExtremaProblem> extrema_variants() { return kVariants; }
-Variants<RunningExtremaProblem> running_extrema_variants() { return kRunningVariants; }
+template <>
+Variants<ExtremaProblem> variants() {
+  return kVariants;
+}
+template <>
+Variants<RunningExtremaProblem> variants() {
+  return kRunningVariants;
+}
 
 }  // namespace gemcut::cuda

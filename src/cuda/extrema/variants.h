@@ -1,13 +1,10 @@
 #pragma once
 
 #include "core/variant.h"
-#include "cuda/reduction_walk.h"
+#include "cuda/skeletons/reduction_walk.h"
 #include "problems/extrema.h"
 
 namespace gemcut::cuda {
-
-Variants<ExtremaProblem> extrema_variants();
-Variants<RunningExtremaProblem> running_extrema_variants();
 
 /// For problems with indices.
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,

@@ -1,10 +1,7 @@
 #pragma once
 
+#include "cuda/assertion.cuh"
 #include "problems/random.h"
-
-// PyTorch's users expect this of bad weights in every build, so `assert` itself won't do.
-extern "C" __host__ __device__ void __assert_fail(const char*, const char*, unsigned,
-                                                  const char*) noexcept;
 
 namespace gemcut::cuda {
 
@@ -17,9 +14,9 @@ __device__ __forceinline__ bool is_weight(Real weight) {
 __device__ inline bool accepts_row(const MultinomialProblem& problem, double witness) {
   const bool is_valid = is_weight(witness) && witness > 0;
   if (!is_valid && problem.asserts) {
-    __assert_fail(witness == 0 ? "invalid multinomial distribution (sum of probabilities <= 0)"
-                               : "probability tensor contains either `inf`, `nan` or element < 0",
-                  "gemcut", 0, "multinomial");
+    fail_assertion("multinomial",
+                   witness == 0 ? "invalid multinomial distribution (sum of probabilities <= 0)"
+                                : "probability tensor contains either `inf`, `nan` or element < 0");
   }
   return is_valid;
 }

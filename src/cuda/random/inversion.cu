@@ -1,4 +1,4 @@
-// Samples with replacement. Weights are scaled to whole numbers, whose running sums are exact in
+// Draws with replacement. Weights are scaled to whole numbers, whose running sums are exact in
 // any order of addition: they never fall, and stand still over a weight of zero.
 
 #include <cub/device/device_scan.cuh>
@@ -61,21 +61,21 @@ __global__ void draw(const __grid_constant__ MultinomialProblem problem,
     const std::uint32_t element = fill.element(thread / fill.lanes, thread % fill.lanes, part);
     if (element >= fill.count) return;
     const std::int64_t row = (fill.first + element) / indices.length;
-    const std::int64_t sample = fill.first + element - row * indices.length;
+    const std::int64_t draw = fill.first + element - row * indices.length;
     const Sum* const own = sums + row * length;
     const Sum base = row == 0 ? 0 : own[-1];
     const Sum target = __umul64hi(Sum{block.words[2 * part]} << 32 | block.words[2 * part + 1],
                                   own[length - 1] - base);
     Bisection<std::int64_t> search{.start = 0, .left = length};
     while (search.left > 0) search.step(own[search.probe()] - base <= target);
-    indices.elements<std::int64_t>()[indices.offset(row) + sample * indices.step] =
+    indices.elements<std::int64_t>()[indices.offset(row) + draw * indices.step] =
         accepts_row(problem, peaks[row]) ? search.start : -1;
   }
 }
 
 }  // namespace
 
-void sample_by_inversion(const MultinomialProblem& problem, const Context& context) {
+void draw_by_inversion(const MultinomialProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const std::int64_t rows = problem.weights.count;
   const std::int64_t size = rows * problem.weights.length;

@@ -11,13 +11,13 @@ bool fits_tight_buckets(const PermutationProblem& problem) { return problem.leng
 bool fits_small_buckets(const PermutationProblem& problem) { return problem.length <= 300'000; }
 
 constexpr auto kPermutationVariants = std::to_array<Variant<PermutationProblem>>({
-    {"buckets", always, always, permute_by_buckets},
-    {"small-buckets", fits_small_buckets, always, permute_by_small_buckets},
-    {"tight-buckets", fits_tight_buckets, always, permute_by_tight_buckets},
+    {.name = "buckets", .run = permute_by_buckets},
+    {.name = "small-buckets", .supports = fits_small_buckets, .run = permute_by_small_buckets},
+    {.name = "tight-buckets", .supports = fits_tight_buckets, .run = permute_by_tight_buckets},
 });
 
 bool fits_one_pass(const MultinomialProblem& problem) {
-  return problem.is_race && problem.samples() == 1 && problem.dtype != DType::float64 &&
+  return problem.is_keyed && problem.draws() == 1 && problem.dtype != DType::float64 &&
          problem.weights.is_packed() && problem.weights.length <= INT32_MAX;
 }
 
@@ -28,14 +28,23 @@ bool suits_one_pass(const MultinomialProblem& problem) {
 }
 
 constexpr auto kMultinomialVariants = std::to_array<Variant<MultinomialProblem>>({
-    {"one-pass", fits_one_pass, suits_one_pass, sample_in_one_pass},
-    {"keys", is_race, always, sample_by_keys},
-    {"inversion", is_no_race, always, sample_by_inversion},
+    {.name = "one-pass",
+     .supports = fits_one_pass,
+     .suits = suits_one_pass,
+     .run = draw_in_one_pass},
+    {.name = "keys", .supports = is_keyed, .run = draw_by_keys},
+    {.name = "inversion", .supports = is_not_keyed, .run = draw_by_inversion},
 });
 
 }  // namespace
 
-Variants<PermutationProblem> permutation_variants() { return kPermutationVariants; }
-Variants<MultinomialProblem> multinomial_variants() { return kMultinomialVariants; }
+template <>
+Variants<PermutationProblem> variants() {
+  return kPermutationVariants;
+}
+template <>
+Variants<MultinomialProblem> variants() {
+  return kMultinomialVariants;
+}
 
 }  // namespace gemcut::cuda

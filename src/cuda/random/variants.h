@@ -5,9 +5,6 @@
 
 namespace gemcut::cuda {
 
-Variants<PermutationProblem> permutation_variants();
-Variants<MultinomialProblem> multinomial_variants();
-
 /// How many threads the GPU holds at once, in groups of a fill's lanes.
 std::int64_t resident_lanes(int device);
 
@@ -20,11 +17,11 @@ void permute_by_small_buckets(const PermutationProblem& problem, const Context& 
 /// The same with buckets that overflow, to test what chance almost never causes.
 void permute_by_tight_buckets(const PermutationProblem& problem, const Context& context);
 
-/// One sample from each of some packed rows, with keys of up to 32 bits.
-void sample_in_one_pass(const MultinomialProblem& problem, const Context& context);
-/// Any race.
-void sample_by_keys(const MultinomialProblem& problem, const Context& context);
+/// One draw from each of some packed rows, with keys of up to 32 bits.
+void draw_in_one_pass(const MultinomialProblem& problem, const Context& context);
+/// Any keyed draws.
+void draw_by_keys(const MultinomialProblem& problem, const Context& context);
 /// With replacement.
-void sample_by_inversion(const MultinomialProblem& problem, const Context& context);
+void draw_by_inversion(const MultinomialProblem& problem, const Context& context);
 
 }  // namespace gemcut::cuda

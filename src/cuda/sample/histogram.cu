@@ -34,7 +34,7 @@ class RowSampler {
         draw_(shared.draw) {}
 
   __device__ int sample(int length) {
-    const WordRange range = team_.merge(logits_.survey());
+    const WordRange range = team_.merge(logits_.measure_range());
     best_ = logit_in(range.first);
     if (draw_.takes_best(best_)) return first_best();
     lowest_ = fmaxf(logit_in(range.last), lowest_within(best_, draw_.reach));
@@ -239,7 +239,7 @@ void launch(SampleProblem problem, const Context& context, int team_blocks) {
     Rows strided =
         Rows::packed(const_cast<void*>(problem.logits), width, problem.rows, problem.length);
     strided.step = problem.step;
-    strided.batches[0].stride = problem.row_stride;
+    strided.set_pitch(problem.row_stride);
     copy_rows(strided, Rows::packed(copy, width, problem.rows, problem.length), queue);
     problem.logits = copy;
     problem.row_stride = problem.length;

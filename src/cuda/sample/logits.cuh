@@ -67,7 +67,7 @@ class Logits {
   }
 
   /// Must come first. Returns words with the highest and the lowest of this thread's logits.
-  __device__ WordRange survey() {
+  __device__ WordRange measure_range() {
     Lanes highest = Format::rounded_up(loose_index_ >= 0 ? loose_logit_ : -INFINITY);
     Lanes lowest = Format::rounded_up(loose_index_ >= 0 ? loose_logit_ : INFINITY);
     const auto include = [&](const Pack<Bits>& pack, int /*number*/) {

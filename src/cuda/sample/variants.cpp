@@ -6,12 +6,18 @@ namespace gemcut::cuda {
 namespace {
 
 constexpr auto kVariants = std::to_array<Variant<SampleProblem>>({
-    {"cluster", fits_sample_cluster, suits_sample_cluster, sample_by_cluster},
-    {"block", always, always, sample_by_block},
+    {.name = "cluster",
+     .supports = fits_sample_cluster,
+     .suits = suits_sample_cluster,
+     .run = sample_by_cluster},
+    {.name = "block", .run = sample_by_block},
 });
 
 }  // namespace
 
-Variants<SampleProblem> sample_variants() { return kVariants; }
+template <>
+Variants<SampleProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cuda

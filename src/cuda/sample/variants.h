@@ -5,8 +5,6 @@
 
 namespace gemcut::cuda {
 
-Variants<SampleProblem> sample_variants();
-
 /// A cluster of blocks to a row, where the GPU has them.
 bool fits_sample_cluster(const SampleProblem& problem);
 bool suits_sample_cluster(const SampleProblem& problem);

@@ -119,7 +119,9 @@ class Narrowing {
 
  private:
   [[nodiscard]] bool is_topk() const { return problem_.question.kind == Question::Kind::leading; }
-  static int threads_of(const Level& level) { return level.sampling.samples / kBracketSampleItems; }
+  static int threads_of(const Level& level) {
+    return level.subsampling.subsample_size / kBracketSubsampleItems;
+  }
 
   /// The window with the widest bracket that a list of `size` may need.
   [[nodiscard]] Target widest_window(std::int64_t size) const {
@@ -140,11 +142,12 @@ class Narrowing {
       std::int64_t capacity = 0;
       int threads = has_many_tasks ? kWarpSize : 4 * kWarpSize;
       for (;; threads *= 2) {
-        level.sampling = {threads * kBracketSampleItems, deviations_for(size, false), kMarkGroup};
-        capacity = level.sampling.capacity(widest_window(size), size);
+        level.subsampling = {threads * kBracketSubsampleItems, deviations_for(size, false),
+                             kMarkGroup};
+        capacity = level.subsampling.capacity(widest_window(size), size);
         if (threads == max_threads_ || (!sorts_candidates_ && capacity <= threads * items)) break;
       }
-      level.sampling.deviations = deviations_for(size, is_tight_);
+      level.subsampling.deviations = deviations_for(size, is_tight_);
       const bool finishes = !sorts_candidates_ && capacity <= threads * kBracketFinishItems;
       level.capacity =
           static_cast<std::uint32_t>(finishes ? threads * kBracketFinishItems : capacity);
@@ -188,9 +191,9 @@ class Narrowing {
 
   void launch(const Level& level) {
     const int threads = threads_of(level);
-    const std::size_t sample_bytes = Task<Bits>::shared_bytes(threads, false);
+    const std::size_t subsample_bytes = Task<Bits>::shared_bytes(threads, false);
     if (level.tiles != 0) {
-      queue_.launch<choose_bracket<Bits>>({tasks_, threads, sample_bytes}, problem_, level);
+      queue_.launch<choose_bracket<Bits>>({tasks_, threads, subsample_bytes}, problem_, level);
       queue_.launch<mark_list<Bits>>({tasks_ * level.tiles, kMarkThreads}, problem_, level);
     }
     if (is_finishing(level)) {
@@ -198,7 +201,7 @@ class Narrowing {
           spread_out({tasks_, threads, Task<Bits>::shared_bytes(threads, true)}, queue_.gpu()),
           problem_, level);
     } else {
-      queue_.launch<pass_on<Bits>>({tasks_ * level.passing_blocks(), threads, sample_bytes},
+      queue_.launch<pass_on<Bits>>({tasks_ * level.passing_blocks(), threads, subsample_bytes},
                                    problem_, level);
     }
   }
@@ -213,7 +216,6 @@ class Narrowing {
     queue_.launch<gather_candidates<Bits>>({tasks_ * blocks, kCopyThreads}, problem_, level,
                                            problem_.codec.last_element<Bits>(), elements, blocks);
     run_best_variant(
-        sort_variants(),
         SortProblem{problem_.device, problem_.codec, rows(elements), rows(level.next_positions),
                     rows(sorted_elements), rows(sorted_positions)},
         context_);
@@ -244,7 +246,7 @@ void select(const SelectProblem& problem, const Context& context, bool is_tight)
 }  // namespace
 
 bool fits_bracket(const SelectProblem& problem) {
-  return problem.keys.length > 1 && problem.keys.length < Sampling::kMaxLength;
+  return problem.keys.length > 1 && problem.keys.length < Subsampling::kMaxLength;
 }
 
 void select_by_bracket(const SelectProblem& problem, const Context& context) {

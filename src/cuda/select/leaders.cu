@@ -142,14 +142,11 @@ void launch_smallest(const SelectProblem& problem, Queue& queue) {
 
 bool fits_leaders(const SelectProblem& problem) {
   const Rows& keys = problem.keys;
-  const auto is_whole_packs = [&](std::int64_t elements) {
-    return elements * keys.width % kPackBytes == 0;
-  };
   return problem.question.kind == Question::Kind::leading && problem.question.answers <= kMaxBest &&
          keys.length <= kItems * kMaxLanes && (keys.width == 2 || keys.width == 4) &&
-         keys.step == 1 && bytes_past_pack(keys.data) == 0 && is_whole_packs(keys.length) &&
-         std::all_of(keys.batches, keys.batches + keys.batch_rank,
-                     [&](const Rows::Batch& batch) { return is_whole_packs(batch.stride); });
+         keys.step == 1 && bytes_past_pack(keys.data) == 0 &&
+         keys.length * keys.width % kPackBytes == 0 &&
+         keys.starts_at_multiples_of(kPackBytes / keys.width);
 }
 
 void select_leaders(const SelectProblem& problem, const Context& context) {

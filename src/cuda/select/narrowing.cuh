@@ -1,13 +1,14 @@
 // The kernels of selection by brackets (problems/bracket.h). A task is one window of one row, and
 // each level narrows its list of candidates:
 //
-//   choose_bracket   a block per task sorts a sample
+//   choose_bracket   a block per task sorts a subsample
 //   mark_list        the whole GPU reads the lists, and marks what is inside
 //   pass_on          the marks become the next level's list, or
 //   finish           a block per task sorts the marked elements and writes the answers.
 //
-// The last two first check the tally. After a miss, which is rare, one block samples and marks
-// again until it hits. With tasks enough to fill the GPU, `finish` does all of the work that way.
+// The last two first check the tally. After a miss, which is rare, one block draws a subsample and
+// marks again until it hits. With tasks enough to fill the GPU, `finish` does all of the work that
+// way.
 #pragma once
 
 #include "cuda/select/marks.cuh"
@@ -15,7 +16,7 @@
 
 namespace gemcut::cuda {
 
-inline constexpr int kBracketSampleItems = 8;
+inline constexpr int kBracketSubsampleItems = 8;
 inline constexpr int kBracketFinishItems = 16;
 inline constexpr int kMaxBracketThreads = 512;
 inline constexpr int kMarkThreads = 256;
@@ -35,7 +36,7 @@ struct Attempt {
 struct Level {
   std::int64_t first_answer;
   unsigned answers;  ///< Tasks per row.
-  Sampling sampling;
+  Subsampling subsampling;
   std::uint32_t seed;
   std::uint32_t room;        ///< Each task's, in `positions`.
   std::uint32_t capacity;    ///< The most that may be inside.
@@ -67,8 +68,8 @@ class Task {
   static std::size_t shared_bytes(int threads, bool finishes) {
     return finishes ? Team<kBracketFinishItems>::slots(threads) * sizeof(Word) +
                           threads * kBracketFinishItems * (sizeof(Bits) + sizeof(std::uint32_t))
-                    : Team<kBracketSampleItems>::slots(threads) * sizeof(Word) +
-                          threads * kBracketSampleItems * sizeof(Bits);
+                    : Team<kBracketSubsampleItems>::slots(threads) * sizeof(Word) +
+                          threads * kBracketSubsampleItems * sizeof(Bits);
   }
 
   __device__ Task(const SelectProblem& problem, const Level& level, unsigned index)
@@ -86,30 +87,32 @@ class Task {
   }
   __device__ std::uint8_t* marks() const { return level_.marks + index_ * level_.mark_bytes(); }
 
-  /// By a whole block, which must have a thread for every `kBracketSampleItems` samples.
+  /// By a whole block, which must have a thread for every `kBracketSubsampleItems` of the
+  /// subsample.
   __device__ Bracket<Key> choose(unsigned retry) const {
     if (list_.size <= level_.capacity) return {};
-    const Team<kBracketSampleItems> team{static_cast<int>(blockDim.x), thread_index(), words()};
-    Bits* const sample = reinterpret_cast<Bits*>(team.words_of(team.size()));
-    const int samples = level_.sampling.samples;
-    const Strata strata(list_.size, samples, level_.seed + (index_ + retry * 0x10001) * samples);
-    Bits own[kBracketSampleItems];
+    const Team<kBracketSubsampleItems> team{static_cast<int>(blockDim.x), thread_index(), words()};
+    Bits* const subsample = reinterpret_cast<Bits*>(team.words_of(team.size()));
+    const int subsample_size = level_.subsampling.subsample_size;
+    const Strata strata(list_.size, subsample_size,
+                        level_.seed + (index_ + retry * 0x10001) * subsample_size);
+    Bits own[kBracketSubsampleItems];
 #pragma unroll
-    for (int i = 0; i < kBracketSampleItems; ++i) {
+    for (int i = 0; i < kBracketSubsampleItems; ++i) {
       own[i] = *list_.address(list_.position(strata.position(team.first_place() + i * kWarpSize)));
     }
 #pragma unroll
-    for (int i = 0; i < kBracketSampleItems; ++i)
-      sample[team.first_place() + i * kWarpSize] = own[i];
-    const RowOrder order(team, sample, samples);
+    for (int i = 0; i < kBracketSubsampleItems; ++i)
+      subsample[team.first_place() + i * kWarpSize] = own[i];
+    const RowOrder order(team, subsample, subsample_size);
     order.find(problem_.codec);
 
     const auto key_at = [&](int rank) {
-      return problem_.codec.encode(sample[order.source_of(rank)]);
+      return problem_.codec.encode(subsample[order.source_of(rank)]);
     };
-    const Target window = is_first() ? likely_window(problem_, answer(), samples, key_at)
+    const Target window = is_first() ? likely_window(problem_, answer(), subsample_size, key_at)
                                      : level_.progress[index_].window;
-    return level_.sampling.template bracket<Key>(window, list_.size, key_at, [&](int rank) {
+    return level_.subsampling.template bracket<Key>(window, list_.size, key_at, [&](int rank) {
       return strata.position(order.source_of(rank));
     });
   }
@@ -132,7 +135,7 @@ class Task {
            (tally.inside <= level_.capacity && tally.counts().holds(window(tally)));
   }
 
-  /// The block samples and marks the whole list until it hits.
+  /// The block draws a subsample and marks the whole list until it hits.
   __device__ SharedTally try_alone() const {
     __shared__ SharedTally shared;
     for (unsigned retry = 1;; ++retry) {

@@ -32,16 +32,23 @@ bool fits_select_network(const SelectProblem& problem) {
 
 void select_by_network(const SelectProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const auto launch = [&]<class RowTeam>(RowTeam) {
+  const auto launch = [&]<class Bits, class RowTeam>(Bits, RowTeam) {
     const Rows& output = problem.values ? problem.values : problem.indices;
     const Walk store = output.is_interleaved() && output.length > 1 ? Walk::across : Walk::along;
     const Tiling tiling = plan_tiles<RowTeam>(problem.keys, store, queue.gpu());
-    with_width(problem.keys.width, [&]<class Bits>(Bits) {
-      queue.launch<select_in_tile<Bits, RowTeam>>(grid_for(problem.keys, tiling), problem, tiling);
-    });
+    queue.launch<select_in_tile<Bits, RowTeam>>(grid_for(problem.keys, tiling), problem, tiling);
   };
-  with_first_team_for<Team<6, 1>, Team<10, 1>, Team<16, 1>, Team<32, 1>, Team<16, 4>, Team<16, 8>,
-                      Team<32, 8>, Team<32, 16>, Team<32>>(problem.keys.length, launch);
+  with_width(problem.keys.width, [&]<class Bits>(Bits bits) {
+    const auto use = [&](auto team) { launch(bits, team); };
+    if constexpr (sizeof(Bits) == 1) {  // Too rare to earn a kernel for every length.
+      with_first_team_for<Team<16, 1>, Team<16, 4>, Team<32, 8>, Team<32>>(problem.keys.length,
+                                                                           use);
+    } else {
+      with_first_team_for<Team<6, 1>, Team<10, 1>, Team<16, 1>, Team<32, 1>, Team<16, 4>,
+                          Team<16, 8>, Team<32, 8>, Team<32, 16>, Team<32>>(problem.keys.length,
+                                                                            use);
+    }
+  });
 }
 
 }  // namespace gemcut::cuda

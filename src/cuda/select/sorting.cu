@@ -40,8 +40,7 @@ void select_by_sorting(const SelectProblem& problem, const Context& context) {
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     order = cutter.take<std::int64_t>(keys.count * keys.length);
   });
-  run_best_variant(sort_variants(),
-                   SortProblem{.device = problem.device,
+  run_best_variant(SortProblem{.device = problem.device,
                                .codec = problem.codec,
                                .keys = keys,
                                .sorted_payload = Rows::packed(order, 8, keys.count, keys.length)},

@@ -1,4 +1,4 @@
-// Top-k for a small k of long rows, in two launches and with no sample. The first reads the rows
+// Top-k for a small k of long rows, in two launches and with no subsample. The first reads the rows
 // and keeps the best key of each heat, a run of neighbours. Only the k heats with the best winners
 // can hold any of the best k elements, so the second, a block to a row, reads just those again.
 // Ties go to the earlier heat, so the result is the stable one.

@@ -27,7 +27,7 @@ bool suits_extraction(const SelectProblem& problem) {
 }
 
 /// A warp takes a row, so there must be rows enough to fill the GPU.
-bool suits_sieve(const SelectProblem& problem) {
+bool suits_threshold(const SelectProblem& problem) {
   const Rows& keys = problem.keys;
   const std::int64_t least_length = problem.question.answers <= 3 ? 256 : 128;
   return keys.length > least_length && keys.count >= (keys.length <= 16'384 ? 2048 : 4096);
@@ -58,7 +58,7 @@ bool suits_bracket(const SelectProblem& problem) {
 
 /// With more tasks than that, or shorter rows, one block does all of a bracket's work in one
 /// launch.
-bool suits_sifting(const SelectProblem& problem) {
+bool suits_radix_select(const SelectProblem& problem) {
   const Rows& keys = problem.keys;
   const std::int64_t answers = problem.question.answers;
   return answers <= 12 && keys.length > (keys.count * answers < 256 ? 1 << 15 : 1 << 17);
@@ -69,22 +69,53 @@ bool may_repay_brackets(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
-    {"middle", fits_middle, suits_middle, select_middle},
-    {"leaders", fits_leaders, suits_leaders, select_leaders},
-    {"sieve", fits_sieve, suits_sieve, select_by_sieve},
-    {"extraction", fits_extraction, suits_extraction, select_by_extraction},
-    {"binning", fits_binning, suits_binning, select_by_binning},
-    {"network", fits_select_network, suits_network, select_by_network},
-    {"tournament", fits_tournament, suits_tournament, select_by_tournament},
-    {"sifting", fits_sifting, suits_sifting, select_by_sifting, may_repay_brackets},
-    {"bracket", fits_bracket, suits_bracket, select_by_bracket, may_repay_brackets},
-    {"sort", always, always, select_by_sorting},
-    {"tight-sifting", fits_sifting, never, select_by_tight_sifting, never},
-    {"tight-bracket", fits_bracket, never, select_by_tight_bracket, never},
+    {.name = "middle", .supports = fits_middle, .suits = suits_middle, .run = select_middle},
+    {.name = "leaders", .supports = fits_leaders, .suits = suits_leaders, .run = select_leaders},
+    {.name = "threshold",
+     .supports = fits_threshold,
+     .suits = suits_threshold,
+     .run = select_by_threshold},
+    {.name = "extraction",
+     .supports = fits_extraction,
+     .suits = suits_extraction,
+     .run = select_by_extraction},
+    {.name = "binning", .supports = fits_binning, .suits = suits_binning, .run = select_by_binning},
+    {.name = "network",
+     .supports = fits_select_network,
+     .suits = suits_network,
+     .run = select_by_network},
+    {.name = "tournament",
+     .supports = fits_tournament,
+     .suits = suits_tournament,
+     .run = select_by_tournament},
+    {.name = "radix-select",
+     .supports = fits_radix_select,
+     .suits = suits_radix_select,
+     .run = select_by_radix,
+     .competes = may_repay_brackets},
+    {.name = "bracket",
+     .supports = fits_bracket,
+     .suits = suits_bracket,
+     .run = select_by_bracket,
+     .competes = may_repay_brackets},
+    {.name = "sort", .run = select_by_sorting},
+    {.name = "tight-radix-select",
+     .supports = fits_radix_select,
+     .suits = never,
+     .run = select_by_tight_radix,
+     .competes = never},
+    {.name = "tight-bracket",
+     .supports = fits_bracket,
+     .suits = never,
+     .run = select_by_tight_bracket,
+     .competes = never},
 });
 
 }  // namespace
 
-Variants<SelectProblem> select_variants() { return kVariants; }
+template <>
+Variants<SelectProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cuda

@@ -5,8 +5,6 @@
 
 namespace gemcut::cuda {
 
-Variants<SelectProblem> select_variants();
-
 /// The median of rows of up to 32 elements, of up to 32 bits.
 bool fits_middle(const SelectProblem& problem);
 void select_middle(const SelectProblem& problem, const Context& context);
@@ -20,8 +18,8 @@ bool fits_extraction(const SelectProblem& problem);
 void select_by_extraction(const SelectProblem& problem, const Context& context);
 
 /// A top-k of up to 32, from many rows of any length.
-bool fits_sieve(const SelectProblem& problem);
-void select_by_sieve(const SelectProblem& problem, const Context& context);
+bool fits_threshold(const SelectProblem& problem);
+void select_by_threshold(const SelectProblem& problem, const Context& context);
 
 /// Up to 16 answers other than a top-k, from contiguous rows of up to 16,384 elements, of 16 or 32
 /// bits.
@@ -38,10 +36,10 @@ bool suits_tournament(const SelectProblem& problem);
 void select_by_tournament(const SelectProblem& problem, const Context& context);
 
 /// Anything but a top-k, from 32-bit elements; best for a few answers from a few long rows.
-bool fits_sifting(const SelectProblem& problem);
-void select_by_sifting(const SelectProblem& problem, const Context& context);
+bool fits_radix_select(const SelectProblem& problem);
+void select_by_radix(const SelectProblem& problem, const Context& context);
 /// The same with margins that are too narrow on purpose, to test what chance almost never causes.
-void select_by_tight_sifting(const SelectProblem& problem, const Context& context);
+void select_by_tight_radix(const SelectProblem& problem, const Context& context);
 
 /// Any number of answers, from rows of under 2^32 elements; best for few of them.
 bool fits_bracket(const SelectProblem& problem);

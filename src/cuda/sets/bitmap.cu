@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cuda/sets/survey.cuh"
+#include "cuda/sets/key_bitmap.cuh"
 #include "cuda/sets/variants.h"
 #include "cuda/teams.cuh"
 
@@ -149,7 +149,7 @@ void write_entries(const UniqueProblem& problem, const Rotated& map, Queue& queu
 
 /// Returns the range of keys, unless it solved the problem.
 std::optional<KeyRange> try_bitmap(const UniqueProblem& problem, std::int64_t size, Queue& queue) {
-  SurveyedBits marked(size, queue);
+  KeyBitmap marked(size, queue);
   marked.mark_keys(problem);
   const KeyRange range = marked.finish().range();
   if (range.span() >= static_cast<std::uint64_t>(size) || range.has_nan(problem.codec))

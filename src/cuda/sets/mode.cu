@@ -182,8 +182,7 @@ void mode_by_hashing(const ModeProblem& problem, const Context& context) {
 void mode_by_sorting(const ModeProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const Rows& rows = problem.keys;
-  const SortedCopy sorted(sort_variants(),
-                          {.device = problem.device, .codec = problem.codec, .keys = rows}, true,
+  const SortedCopy sorted({.device = problem.device, .codec = problem.codec, .keys = rows}, true,
                           queue.allocator(), context);
   const auto pieces = static_cast<std::uint32_t>(ceil_div(rows.length, kPiece));
   Run* longest = nullptr;

@@ -3,7 +3,7 @@
 
 #include "cuda/sets/runs.cuh"
 
-#include "cuda/sets/survey.cuh"
+#include "cuda/sets/key_bitmap.cuh"
 #include "cuda/sets/variants.h"
 #include "cuda/sort/variants.h"
 #include "cuda/teams.cuh"
@@ -167,7 +167,7 @@ void gather_slices(const UniqueProblem& problem, const Entries& entries, std::in
 void write_runs(const UniqueProblem& problem, const void* sorted, const std::int64_t* order,
                 Queue& queue) {
   with_width(problem.width, [&]<class Bits>(Bits) {
-    SurveyedBits starts(problem.count, queue);
+    KeyBitmap starts(problem.count, queue);
     const Grid grid{ceil_div(problem.count, kThreads * kItems), kThreads};
     const auto* const elements = static_cast<const Bits*>(sorted);
     if (elements != nullptr) {
@@ -220,7 +220,7 @@ void unique_by_cub(const UniqueProblem& problem, const Context& context) {
 void unique_by_sorting(const UniqueProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
   const SortedCopy sorted(
-      sort_variants(), {.device = problem.device, .codec = problem.codec, .keys = problem.as_row()},
+      {.device = problem.device, .codec = problem.codec, .keys = problem.as_row()},
       problem.needs_positions(), queue.allocator(), context);
   write_runs(problem, sorted.elements(), sorted.order(), queue);
 }

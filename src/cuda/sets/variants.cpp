@@ -7,8 +7,8 @@
 namespace gemcut::cuda {
 namespace {
 
-/// A survey that finds too wide a range has cost as much as sorting a few elements does.
-bool is_worth_a_survey(const UniqueProblem& problem) {
+/// A first pass that finds too wide a range has cost as much as sorting a few elements does.
+bool repays_bitmap(const UniqueProblem& problem) {
   return suits_bitmap(problem) && (problem.width <= 2 || problem.count > 4096);
 }
 
@@ -16,16 +16,16 @@ bool is_worth_a_survey(const UniqueProblem& problem) {
 bool suits_cub(const UniqueProblem& problem) { return problem.count >= 4 * kLeastLengthForCub; }
 
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
-    {"runs", is_consecutive, always, unique_by_runs},
-    {"bitmap", fits_bitmap, is_worth_a_survey, unique_by_bitmap},
-    {"cub", fits_cub, suits_cub, unique_by_cub},
-    {"sort", is_flat, always, unique_by_sorting},
-    {"words", has_slices, always, unique_by_words},
+    {.name = "runs", .supports = is_consecutive, .run = unique_by_runs},
+    {.name = "bitmap", .supports = fits_bitmap, .suits = repays_bitmap, .run = unique_by_bitmap},
+    {.name = "cub", .supports = fits_cub, .suits = suits_cub, .run = unique_by_cub},
+    {.name = "sort", .supports = is_flat, .run = unique_by_sorting},
+    {.name = "words", .supports = has_slices, .run = unique_by_words},
 });
 
 constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
-    {"hashing", fits_hashing, always, mode_by_hashing},
-    {"sort", always, always, mode_by_sorting},
+    {.name = "hashing", .supports = fits_hashing, .run = mode_by_hashing},
+    {.name = "sort", .run = mode_by_sorting},
 });
 
 /// Each block copies the tree's top, and a deep tree is a pass over all boundaries.
@@ -36,28 +36,30 @@ bool suits_tree(const SearchProblem& problem) {
          problem.rows * problem.queries >= 1 << 20;
 }
 
+bool fits_deep_tree(const SearchProblem& problem) {
+  return problem.rows == 1 && fits_tree(problem);
+}
+
 constexpr auto kSearchVariants = std::to_array<Variant<SearchProblem>>({
-    {"tree", fits_tree, suits_tree, search_by_tree},
-    {"bisection", always, always, search_by_bisection},
-    {"deep-tree",
-     [](const SearchProblem& problem) { return problem.rows == 1 && fits_tree(problem); }, always,
-     search_by_deep_tree},
+    {.name = "tree", .supports = fits_tree, .suits = suits_tree, .run = search_by_tree},
+    {.name = "bisection", .run = search_by_bisection},
+    {.name = "deep-tree", .supports = fits_deep_tree, .run = search_by_deep_tree},
 });
 
 }  // namespace
 
 template <>
-Variants<UniqueProblem> sets_variants() {
+Variants<UniqueProblem> variants() {
   return kUniqueVariants;
 }
 
 template <>
-Variants<ModeProblem> sets_variants() {
+Variants<ModeProblem> variants() {
   return kModeVariants;
 }
 
 template <>
-Variants<SearchProblem> sets_variants() {
+Variants<SearchProblem> variants() {
   return kSearchVariants;
 }
 

@@ -5,15 +5,6 @@
 
 namespace gemcut::cuda {
 
-template <class Problem>
-Variants<Problem> sets_variants();
-template <>
-Variants<UniqueProblem> sets_variants();
-template <>
-Variants<ModeProblem> sets_variants();
-template <>
-Variants<SearchProblem> sets_variants();
-
 /// Consecutive entries.
 void unique_by_runs(const UniqueProblem& problem, const Context& context);
 /// Single elements in a small range. It sorts those that turn out not to be.

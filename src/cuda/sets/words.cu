@@ -4,8 +4,8 @@
 #include <cub/device/device_merge_sort.cuh>
 
 #include "cuda/call_cub.cuh"
+#include "cuda/sets/key_bitmap.cuh"
 #include "cuda/sets/runs.cuh"
-#include "cuda/sets/survey.cuh"
 #include "cuda/sets/variants.h"
 #include "problems/slices.h"
 
@@ -86,8 +86,7 @@ void unique_by_words(const UniqueProblem& problem, const Context& context) {
     queue.launch<make_words<Bits>>(grid, Slices<Bits>::of(problem), problem.count, packing, words);
   });
   if (packing.is_exact) {
-    const EntriesOfWords found(sets_variants<UniqueProblem>(), problem, packing, words,
-                               queue.allocator(), context);
+    const EntriesOfWords found(problem, packing, words, queue.allocator(), context);
     return gather_slices(problem, found.entries(), found.total(), queue);
   }
   merge_sort(problem, static_cast<Tagged*>(words), queue);

@@ -40,8 +40,9 @@ bool is_int32(const SortProblem& problem) {
 
 bool fits_cub(const SortProblem& problem) {
   const Rows& keys = problem.keys;
-  const bool has_pairs =
-      problem.payload && problem.payload.is_packed() && problem.sorted_payload.is_packed();
+  // Each pair of widths takes CUB five seconds to compile, so the rare ones are left to our sorts.
+  const bool has_pairs = problem.payload && keys.width >= 2 && problem.payload.width >= 4 &&
+                         problem.payload.is_packed() && problem.sorted_payload.is_packed();
   const bool has_keys_alone = !problem.payload && !problem.sorted_payload && keys.width == 4;
   return (has_pairs || has_keys_alone) && keys.count == 1 && keys.length <= UINT32_MAX &&
          (is_unsigned(problem) || is_int32(problem)) && keys.is_packed() &&
@@ -59,11 +60,13 @@ void sort_by_cub(const SortProblem& problem, const Context& context) {
     return is_int32(problem) ? sort_keys<std::int32_t>(problem, queue)
                              : sort_keys<std::uint32_t>(problem, queue);
   }
-  with_width(problem.payload.width, [&]<class Payload>(Payload) {
+  const auto sort_with = [&]<class Payload>(Payload) {
     if (is_int32(problem)) return sort_pairs<std::int32_t, Payload>(problem, queue);
-    with_width(problem.keys.width,
-               [&]<class Key>(Key) { sort_pairs<Key, Payload>(problem, queue); });
-  });
+    if (problem.keys.width == 2) return sort_pairs<std::uint16_t, Payload>(problem, queue);
+    if (problem.keys.width == 4) return sort_pairs<std::uint32_t, Payload>(problem, queue);
+    sort_pairs<std::uint64_t, Payload>(problem, queue);
+  };
+  problem.payload.width == 4 ? sort_with(std::uint32_t{}) : sort_with(std::uint64_t{});
 }
 
 }  // namespace gemcut::cuda

@@ -1,4 +1,4 @@
-// Sample sort for long rows of 32- and 64-bit keys. Each level cuts every segment into up to 256
+// Samplesort for long rows of 32- and 64-bit keys. Each level cuts every segment into up to 256
 // buckets, keeping the order of equal keys, until buckets fit in shared memory: one level up to a
 // million elements a row, two up to a hundred million. The cost doesn't grow with the key's bits.
 
@@ -43,8 +43,9 @@ Plan plan_for(std::int64_t length, int max_threads) {
 }
 
 template <class Bits>
-std::size_t sample_bytes(int threads) {
-  return Team<kSampleItems>::slots(threads) * sizeof(Word) + threads * kSampleItems * sizeof(Bits);
+std::size_t subsample_bytes(int threads) {
+  return Team<kSubsampleItems>::slots(threads) * sizeof(Word) +
+         threads * kSubsampleItems * sizeof(Bits);
 }
 
 template <class Bits, class Carry>
@@ -56,9 +57,9 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
       queue.gpu().has_shared(Finisher::shared_bytes(kFinishMaxThreads, has_payload))
           ? kFinishMaxThreads
           : kFinishMinThreads;
-  const int max_sample_threads = queue.gpu().has_shared(sample_bytes<Bits>(kMaxBlockThreads))
-                                     ? kMaxBlockThreads
-                                     : kMaxBlockThreads / 2;
+  const int max_subsample_threads = queue.gpu().has_shared(subsample_bytes<Bits>(kMaxBlockThreads))
+                                        ? kMaxBlockThreads
+                                        : kMaxBlockThreads / 2;
   Plan plan = plan_for(rows.length, max_finish_threads);
   if (is_coarse) plan.finish_threads = 2 * kWarpSize;
 
@@ -81,13 +82,14 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
       pass.target = relay.target(i);
       pass.tile_owners = cutter.take<std::int32_t>(i == 0 ? 0 : pass.tiles);
       pass.counts = cutter.take<Carry>(pass.tiles * kBuckets);
-      levels[i] = {.codec = rows.codec,
-                   .bucket_size = size,
-                   .max_samples = static_cast<int>(std::min<std::int64_t>(
-                       most_buckets * kSamplesPerBucket, max_sample_threads * kSampleItems)),
-                   .seed = seed,
-                   .splitters = cutter.take<typename Level::Splitter>(buckets),
-                   .bucket_bounds = cutter.take<std::int64_t>(buckets + 1)};
+      levels[i] = {
+          .codec = rows.codec,
+          .bucket_size = size,
+          .max_subsample_size = static_cast<int>(std::min<std::int64_t>(
+              most_buckets * kSubsamplePerBucket, max_subsample_threads * kSubsampleItems)),
+          .seed = seed,
+          .splitters = cutter.take<typename Level::Splitter>(buckets),
+          .bucket_bounds = cutter.take<std::int64_t>(buckets + 1)};
       tiles = std::max(tiles, pass.tiles);
       segments = {buckets, rows.length, rows.length, levels[i].bucket_bounds};
     }
@@ -96,9 +98,10 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
   });
 
   for (int i = 0; i < plan.levels; ++i) {
-    const int threads = round_up(ceil_div(levels[i].max_samples, kSampleItems), kWarpSize);
+    const int threads =
+        round_up(ceil_div(levels[i].max_subsample_size, kSubsampleItems), kWarpSize);
     queue.launch<choose_splitters<Bits>>(
-        {passes[i].segments.count, threads, sample_bytes<Bits>(threads)}, passes[i], levels[i]);
+        {passes[i].segments.count, threads, subsample_bytes<Bits>(threads)}, passes[i], levels[i]);
     distribute<Bits, Carry>(passes[i], levels[i], queue);
   }
   const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels),

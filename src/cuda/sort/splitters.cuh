@@ -1,4 +1,4 @@
-// Chooses bucket boundaries from a sample of each segment, and classifies elements by them.
+// Chooses bucket boundaries from a subsample of each segment, and classifies elements by them.
 //
 // A splitter is a key and a position, so a flood of equal keys is cut into even buckets like any
 // other input.
@@ -11,12 +11,12 @@
 namespace gemcut::cuda {
 
 /// Bucket sizes then vary by 18% (one over its root), and one in 10^5 is twice its share.
-inline constexpr int kSamplesPerBucket = 32;
-inline constexpr int kSampleItems = 8;
+inline constexpr int kSubsamplePerBucket = 32;
+inline constexpr int kSubsampleItems = 8;
 /// The position of a splitter whose key is rare enough for all its ties to go to one bucket.
 inline constexpr std::uint32_t kAfterAllTies = UINT32_MAX;
-/// A key that fills this many samples past a splitter is too common for that.
-inline constexpr int kCommonKeySamples = 4;
+/// A key that fills this many places of the subsample past a splitter is too common for that.
+inline constexpr int kCommonKeyRun = 4;
 
 template <class Bits>
 struct BySplitters {
@@ -46,7 +46,7 @@ struct BySplitters {
 
   KeyCodec codec;
   std::int64_t bucket_size;  ///< To aim for.
-  int max_samples;
+  int max_subsample_size;
   std::uint32_t seed;
   Splitter* splitters;          ///< Per bucket, the last that belongs in it.
   std::int64_t* bucket_bounds;  ///< The segments of the next level.
@@ -155,31 +155,31 @@ __global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
     }
   }
 
-  const int samples = min(children.count * kSamplesPerBucket, level.max_samples);
-  const Team<kSampleItems> team{.threads = Team<kSampleItems>::size_for(samples),
-                                .rank = thread_index(),
-                                .words = reinterpret_cast<Word*>(dynamic_shared_memory())};
+  const int subsample_size = min(children.count * kSubsamplePerBucket, level.max_subsample_size);
+  const Team<kSubsampleItems> team{.threads = Team<kSubsampleItems>::size_for(subsample_size),
+                                   .rank = thread_index(),
+                                   .words = reinterpret_cast<Word*>(dynamic_shared_memory())};
   if (children.count == 1 || team.rank >= team.size()) return;
-  Bits* const sample = reinterpret_cast<Bits*>(team.words_of(team.size()));
+  Bits* const subsample = reinterpret_cast<Bits*>(team.words_of(team.size()));
   const Bits* const keys =
       static_cast<const Bits*>(pass.source.keys) + pass.segments.key_offset(segment, begin);
-  const Strata strata(static_cast<std::uint32_t>(end - begin), samples,
-                      level.seed + blockIdx.x * level.max_samples);
+  const Strata strata(static_cast<std::uint32_t>(end - begin), subsample_size,
+                      level.seed + blockIdx.x * level.max_subsample_size);
 #pragma unroll
-  for (int item = 0; item < kSampleItems; ++item) {
+  for (int item = 0; item < kSubsampleItems; ++item) {
     const int i = team.first_place() + item * kWarpSize;
-    if (i < samples) copy_async(sample + i, keys + strata.position(i));
+    if (i < subsample_size) copy_async(subsample + i, keys + strata.position(i));
   }
   await_copies();  // No barrier: each thread goes on to read what it copied.
 
-  const RowOrder order(team, sample, samples);
+  const RowOrder order(team, subsample, subsample_size);
   order.find(level.codec);
   for (int i = team.rank; i < children.count - 1; i += team.size()) {
-    const int rank = (i + 1) * samples / children.count - 1;
+    const int rank = (i + 1) * subsample_size / children.count - 1;
     const int chosen = order.source_of(rank);
-    const auto key = level.codec.encode(sample[chosen]);
+    const auto key = level.codec.encode(subsample[chosen]);
     const bool is_common =
-        key == level.codec.encode(sample[order.source_of(rank + kCommonKeySamples)]);
+        key == level.codec.encode(subsample[order.source_of(rank + kCommonKeyRun)]);
     level.splitters[children.first + i] = {key,
                                            is_common ? strata.position(chosen) : kAfterAllTies};
   }

@@ -39,20 +39,48 @@ bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 10
 
 /// Large tiles are the usual ones wherever they win; their rows let small tests reach them.
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
-    {"cub", fits_cub, suits_cub, sort_by_cub},
-    {"network-32", fits_network<32>, suits_network_32, sort_by_network<32>},
-    {"network-16", fits_network<16>, suits_network, sort_by_network<16>},
-    {"partition", fits_partition, suits_partition, tiled<sort_by_partition>, has_long_rows},
-    {"radix", always, always, tiled<sort_by_radix>, has_long_rows},
-    {"partition-small", fits_partition, never, tiled<sort_by_partition, small>, has_long_rows},
-    {"partition-large", fits_partition, never, tiled<sort_by_partition, large>, never},
-    {"radix-small", always, never, tiled<sort_by_radix, small>, has_long_rows},
-    {"radix-large", always, never, tiled<sort_by_radix, large>, never},
-    {"coarse-partition", fits_partition, never, sort_by_coarse_partition, never},
+    {.name = "cub", .supports = fits_cub, .suits = suits_cub, .run = sort_by_cub},
+    {.name = "network-32",
+     .supports = fits_network_32,
+     .suits = suits_network_32,
+     .run = sort_by_network_32},
+    {.name = "network-16",
+     .supports = fits_network_16,
+     .suits = suits_network,
+     .run = sort_by_network_16},
+    {.name = "partition",
+     .supports = fits_partition,
+     .suits = suits_partition,
+     .run = tiled<sort_by_partition>,
+     .competes = has_long_rows},
+    {.name = "radix", .run = tiled<sort_by_radix>, .competes = has_long_rows},
+    {.name = "partition-small",
+     .supports = fits_partition,
+     .suits = never,
+     .run = tiled<sort_by_partition, small>,
+     .competes = has_long_rows},
+    {.name = "partition-large",
+     .supports = fits_partition,
+     .suits = never,
+     .run = tiled<sort_by_partition, large>,
+     .competes = never},
+    {.name = "radix-small",
+     .suits = never,
+     .run = tiled<sort_by_radix, small>,
+     .competes = has_long_rows},
+    {.name = "radix-large", .suits = never, .run = tiled<sort_by_radix, large>, .competes = never},
+    {.name = "coarse-partition",
+     .supports = fits_partition,
+     .suits = never,
+     .run = sort_by_coarse_partition,
+     .competes = never},
 });
 
 }  // namespace
 
-Variants<SortProblem> sort_variants() { return kVariants; }
+template <>
+Variants<SortProblem> variants() {
+  return kVariants;
+}
 
 }  // namespace gemcut::cuda

@@ -5,13 +5,11 @@
 
 namespace gemcut::cuda {
 
-Variants<SortProblem> sort_variants();
-
-/// Rows that fit on one multiprocessor, `Items` elements to a thread.
-template <int Items>
-bool fits_network(const SortProblem& problem);
-template <int Items>
-void sort_by_network(const SortProblem& problem, const Context& context);
+/// Rows that fit on one multiprocessor, with 16 or 32 elements to a thread.
+bool fits_network_16(const SortProblem& problem);
+void sort_by_network_16(const SortProblem& problem, const Context& context);
+bool fits_network_32(const SortProblem& problem);
+void sort_by_network_32(const SortProblem& problem, const Context& context);
 
 /// Long rows of 32- and 64-bit keys.
 bool fits_partition(const SortProblem& problem);

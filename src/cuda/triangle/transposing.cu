@@ -3,7 +3,7 @@
 
 #include "cuda/intrinsics.cuh"
 #include "cuda/queue.cuh"
-#include "cuda/triangle/locator.cuh"
+#include "cuda/triangle/lines.cuh"
 #include "cuda/triangle/variants.h"
 
 namespace gemcut::cuda {
@@ -20,9 +20,9 @@ struct Tile {
 };
 
 template <class T, class Index>
-__global__ __launch_bounds__(kThreads) void keep_tile(
-    const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index lines,
-    unsigned tiles_along) {
+__global__ __launch_bounds__(kThreads) void keep_tile(const __grid_constant__ Lines<Index> locator,
+                                                      const T* input, T* output, Index lines,
+                                                      unsigned tiles_along) {
   constexpr int kSide = Tile<T>::kSide;
   constexpr int kPasses = Tile<T>::kPasses;
   constexpr int kStride = kThreads / kSide;
@@ -39,14 +39,14 @@ __global__ __launch_bounds__(kThreads) void keep_tile(
 
   if (fast < tile_lines) {
     const auto start = locator.start_of(first_line + fast).moved(locator.step(), first_column);
-    if (slow == 0) line_targets[fast] = start.output;
+    if (slow == 0) line_targets[fast] = start[kOutput];
     T loaded[kPasses]{};
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const int column = slow + pass * kStride;
       if (column >= tile_columns) continue;
       const auto spot = start.moved(locator.step(), column);
-      if (spot.depth >= 0) loaded[pass] = input[spot.input];
+      if (spot[kDepth] >= 0) loaded[pass] = input[spot[kInput]];
     }
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
@@ -55,7 +55,7 @@ __global__ __launch_bounds__(kThreads) void keep_tile(
   }
   __syncthreads();
   if (fast >= tile_columns) return;
-  T* const column = output + fast * locator.step().output;
+  T* const column = output + fast * locator.step()[kOutput];
 #pragma unroll
   for (int pass = 0; pass < kPasses; ++pass) {
     const int line = slow + pass * kStride;
@@ -67,18 +67,17 @@ __global__ __launch_bounds__(kThreads) void keep_tile(
 
 void keep_by_transposing(const TriangleProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  with_element(problem, [&]<class T>(T) {
+  with_any_width(problem.width, [&]<class T>(T) {
     constexpr int kSide = Tile<T>::kSide;
-    const std::int64_t tiles_along = ceil_div(problem.line_length(), kSide);
-    const Grid grid{.blocks = tiles_along * ceil_div(problem.line_count(), kSide),
+    const std::int64_t tiles_along = ceil_div(problem.line.size, kSide);
+    const Grid grid{.blocks = tiles_along * ceil_div(problem.lines.count, kSide),
                     .threads = kThreads,
                     .shared_bytes = kSide * Tile<T>::kPitch * sizeof(T)};
-    with_locator(
-        problem.with_lines_in_input_order(), [&]<class Index>(const Locator<Index>& locator) {
-          queue.launch<keep_tile<T, Index>>(
-              grid, locator, static_cast<const T*>(problem.input), static_cast<T*>(problem.output),
-              static_cast<Index>(problem.line_count()), static_cast<unsigned>(tiles_along));
-        });
+    with_lines(problem.with_lines_in_input_order(), [&]<class Index>(const Lines<Index>& locator) {
+      queue.launch<keep_tile<T, Index>>(
+          grid, locator, static_cast<const T*>(problem.input), static_cast<T*>(problem.output),
+          static_cast<Index>(problem.lines.count), static_cast<unsigned>(tiles_along));
+    });
   });
 }
 

@@ -5,8 +5,6 @@
 
 namespace gemcut::cuda {
 
-Variants<TriangleProblem> triangle_variants();
-
 /// An output whose elements can be written 16 bytes at a time.
 bool fits_packs(const TriangleProblem& problem);
 void keep_by_packs(const TriangleProblem& problem, const Context& context, TileSize tile_size);

@@ -2,12 +2,11 @@
 // that is all zeros, and in place nothing is written for one that is all kept.
 
 #include <algorithm>
-#include <span>
 
 #include "cuda/intrinsics.cuh"
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
-#include "cuda/triangle/locator.cuh"
+#include "cuda/triangle/lines.cuh"
 #include "cuda/triangle/variants.h"
 
 namespace gemcut::cuda {
@@ -18,18 +17,19 @@ constexpr int kMaxThreads = 256;
 constexpr int kItems = 4;
 
 /// Whether, in one array, each group of a pack's worth of successive elements is an aligned pack.
-bool has_packs(const TriangleProblem& problem, const void* data, std::int64_t Place::* array) {
+bool has_packs(const TriangleProblem& problem, const void* data, int operand) {
   const int size = kPackBytes / problem.width;
   std::int64_t dense = 1;
   bool is_dense = true;
-  for (const auto& axis : std::span(problem.axes, problem.rank)) {
+  for (int i = -1; i < problem.lines.rank; ++i) {
+    const Loop<3>::Axis& axis = i < 0 ? problem.line : problem.lines.axes[i];
     if (axis.size == 1) continue;
-    if (is_dense && axis.step.*array == dense) {
+    if (is_dense && axis.step[operand] == dense) {
       dense *= axis.size;
       continue;
     }
     is_dense = false;
-    if (dense % size != 0 || axis.step.*array % size != 0) return false;
+    if (dense % size != 0 || axis.step[operand] % size != 0) return false;
   }
   return bytes_past_pack(data) == 0;
 }
@@ -61,16 +61,16 @@ __device__ void clear_unless(unsigned kept, Pack<T>& pack) {
 
 /// The results for `size` elements from `spot` on, of which `left` are in its line.
 template <class T, class Index>
-__device__ __forceinline__ Pack<T> gather(const Locator<Index>& locator, const T* input,
-                                          typename Locator<Index>::Spot spot, Index line,
-                                          Index left, int size) {
+__device__ __forceinline__ Pack<T> load_elements(const Lines<Index>& locator, const T* input,
+                                                 typename Lines<Index>::Spot spot, Index line,
+                                                 Index left, int size) {
   // One loop of loads and another of uses, or each load would wait for the one before.
   T loaded[kPackSize<T>]{};
   if (left >= kPackSize<T>) {
 #pragma unroll
     for (int i = 0; i < kPackSize<T>; ++i) {
       const auto next = spot.moved(locator.step(), i);
-      if (next.depth >= 0) loaded[i] = __ldg(input + next.input);
+      if (next[kDepth] >= 0) loaded[i] = __ldg(input + next[kInput]);
     }
   } else {
 #pragma unroll
@@ -79,7 +79,7 @@ __device__ __forceinline__ Pack<T> gather(const Locator<Index>& locator, const T
         spot = locator.start_of(++line);
         left = locator.line_length();
       }
-      if (i < size && spot.depth >= 0) loaded[i] = __ldg(input + spot.input);
+      if (i < size && spot[kDepth] >= 0) loaded[i] = __ldg(input + spot[kInput]);
       spot = spot.moved(locator.step(), 1);
     }
   }
@@ -121,7 +121,7 @@ enum class Source : std::uint8_t { none, packs, elements };
 
 template <class T, class Index, Source From>
 __global__ __launch_bounds__(kMaxThreads) void keep_packs(
-    const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
+    const __grid_constant__ Lines<Index> locator, const T* input, T* output, Index count) {
   constexpr int kSize = kPackSize<T>;
   constexpr unsigned kAll = (1U << kSize) - 1;
   const auto threads = static_cast<int>(blockDim.x);
@@ -139,20 +139,21 @@ __global__ __launch_bounds__(kMaxThreads) void keep_packs(
     Index line = number;
     const Index column = locator.take_column(line);
     const auto spot = locator.start_of(line).moved(locator.step(), column);
-    targets[item] = spot.output;
+    targets[item] = spot[kOutput];
 
     const Index left_in_line = locator.line_length() - column;
     if (From == Source::elements || (From == Source::packs && size < kSize)) {
       kept[item] = kAll;
-      packs[item] = gather(locator, input, spot, line, left_in_line, size);
+      packs[item] = load_elements(locator, input, spot, line, left_in_line, size);
     } else {
-      kept[item] = kept_along<kSize>(spot.depth, locator.step().depth);
+      kept[item] = kept_along<kSize>(spot[kDepth], locator.step()[kDepth]);
       for (Index i = left_in_line; i < size; i += locator.line_length()) {
         const unsigned next =
-            kept_along<kSize>(locator.start_of(++line).depth, locator.step().depth);
+            kept_along<kSize>(locator.start_of(++line)[kDepth], locator.step()[kDepth]);
         kept[item] = (kept[item] & ((1U << i) - 1)) | (next << i & kAll);
       }
-      if (From == Source::packs && kept[item] != 0) packs[item] = Pack<T>::load(input + spot.input);
+      if (From == Source::packs && kept[item] != 0)
+        packs[item] = Pack<T>::load(input + spot[kInput]);
     }
   }
 
@@ -173,7 +174,7 @@ __global__ __launch_bounds__(kMaxThreads) void keep_packs(
 
 template <class T, class Index>
 __global__ __launch_bounds__(kMaxThreads) void keep_elements(
-    const __grid_constant__ Locator<Index> locator, const T* input, T* output, Index count) {
+    const __grid_constant__ Lines<Index> locator, const T* input, T* output, Index count) {
   const auto threads = static_cast<int>(blockDim.x);
   await_previous_kernel();
   const Index first = static_cast<Index>(blockIdx.x) * kItems * threads + thread_index();
@@ -185,9 +186,9 @@ __global__ __launch_bounds__(kMaxThreads) void keep_elements(
     if (line >= count) break;
     const Index column = locator.take_column(line);
     const auto spot = locator.start_of(line).moved(locator.step(), column);
-    if (spot.depth >= 0 && input == nullptr) continue;
-    if (spot.depth >= 0) elements[item] = input[spot.input];
-    targets[item] = output + spot.output;
+    if (spot[kDepth] >= 0 && input == nullptr) continue;
+    if (spot[kDepth] >= 0) elements[item] = input[spot[kInput]];
+    targets[item] = output + spot[kOutput];
   }
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
@@ -198,25 +199,28 @@ __global__ __launch_bounds__(kMaxThreads) void keep_elements(
 }  // namespace
 
 bool fits_packs(const TriangleProblem& problem) {
-  return problem.width < kPackBytes && has_packs(problem, problem.output, &Place::output);
+  return problem.width < kPackBytes && has_packs(problem, problem.output, kOutput);
 }
 
 void keep_by_packs(const TriangleProblem& problem, const Context& context, TileSize tile_size) {
   Queue queue(problem.device.index, context);
   const int threads = std::min(scaled(kMaxThreads, tile_size), kMaxThreads);
-  const Grid grid{.blocks = ceil_div(problem.count * problem.width, threads * kItems * kPackBytes),
-                  .threads = threads};
+  const Grid grid{
+      .blocks = ceil_div(problem.count() * problem.width, threads * kItems * kPackBytes),
+      .threads = threads};
   with_width(problem.width, [&]<class T>(T) {
-    with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
+    with_lines(problem, [&]<class Index>(const Lines<Index>& locator) {
       const auto* const input = static_cast<const T*>(problem.input);
       auto* const output = static_cast<T*>(problem.output);
-      const auto count = static_cast<Index>(problem.count);
+      const auto count = static_cast<Index>(problem.count());
       if (input == nullptr) {
         queue.launch<keep_packs<T, Index, Source::none>>(grid, locator, input, output, count);
-      } else if (has_packs(problem, input, &Place::input)) {
+      } else if (has_packs(problem, input, kInput)) {
         queue.launch<keep_packs<T, Index, Source::packs>>(grid, locator, input, output, count);
-      } else {
+      } else if constexpr (sizeof(Index) == 4) {
         queue.launch<keep_packs<T, Index, Source::elements>>(grid, locator, input, output, count);
+      } else {  // Too rare for the time that a 64-bit kernel takes to compile.
+        keep_by_elements(problem, context);
       }
     });
   });
@@ -224,12 +228,13 @@ void keep_by_packs(const TriangleProblem& problem, const Context& context, TileS
 
 void keep_by_elements(const TriangleProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const Grid grid{.blocks = ceil_div(problem.count, kMaxThreads * kItems), .threads = kMaxThreads};
-  with_element(problem, [&]<class T>(T) {
-    with_locator(problem, [&]<class Index>(const Locator<Index>& locator) {
+  const Grid grid{.blocks = ceil_div(problem.count(), kMaxThreads * kItems),
+                  .threads = kMaxThreads};
+  with_any_width(problem.width, [&]<class T>(T) {
+    with_lines(problem, [&]<class Index>(const Lines<Index>& locator) {
       queue.launch<keep_elements<T, Index>>(grid, locator, static_cast<const T*>(problem.input),
                                             static_cast<T*>(problem.output),
-                                            static_cast<Index>(problem.count));
+                                            static_cast<Index>(problem.count()));
     });
   });
 }
