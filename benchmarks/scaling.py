@@ -14,9 +14,10 @@ TIMING = measure.Timing(batches=3, batch_seconds=0.01)
 LEAST_BYTES = 4 << 20
 
 
-def cost(race: races.Race, shape: tuple[int, ...], device: str) -> tuple[float, int]:
-    x = inputs.make(race.data, shape, getattr(torch, race.dtype), device)
-    ours = measure.Contender(calls.compile_call(race, device), [x], gemcut.enabled)
+def cost(race: races.Race, device: str, growth: tuple[int, int]) -> tuple[float, int]:
+    operands = inputs.operands(race, device, growth)
+    call = calls.compile_call(race, device, operands)
+    ours = measure.Contender(lambda each: call(*each.values()), [operands], gemcut.enabled)
     (seconds,) = measure.seconds_per_call([ours], device, TIMING)
     return seconds, max(measure.peak_bytes(ours, device), LEAST_BYTES)
 
@@ -28,14 +29,12 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     times, memories = [], []
-    for race in races.covered():
-        if race.family == "overhead":
+    for race in races.select((), ()):
+        if race.name.startswith(("tiny-", "sample-")):
             continue
-        shape = race.shape(options.device)
-        seconds, peak = cost(race, shape, options.device)
-        for dim in sorted({0, len(shape) - 1}):
-            larger = tuple(size * (FACTOR if i == dim else 1) for i, size in enumerate(shape))
-            more_seconds, more_peak = cost(race, larger, options.device)
+        seconds, peak = cost(race, options.device, (1, 1))
+        for larger in [(FACTOR, 1), (1, FACTOR)][: 2 if race.has_one_input else 1]:
+            more_seconds, more_peak = cost(race, options.device, larger)
             times.append(more_seconds / seconds)
             memories.append(more_peak / peak)
             print(f"{race.name} {larger}: time {times[-1]:.1f}x, memory {memories[-1]:.1f}x")

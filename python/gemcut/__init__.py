@@ -9,7 +9,7 @@ Modules whose names begin with an underscore are internal.
 import importlib as _importlib
 import typing as _typing
 
-from gemcut._arrays import (
+from gemcut._arrays.native import (
     argmax,
     argmin,
     argsort,
@@ -26,8 +26,8 @@ from gemcut._arrays import (
     unique_all,
     unique_values,
 )
-from gemcut._sample import sample
-from gemcut._switch import disable, enable, enabled, stats
+from gemcut._arrays.sample import sample
+from gemcut._switch.state import disable, enable, enabled, stats
 
 __all__ = [
     "argmax",

@@ -1,5 +1,5 @@
 import sys
 
-from gemcut._cli import main
+from gemcut._cli.main import main
 
 sys.exit(main())

@@ -24,6 +24,12 @@ def describe() -> dict[str, str]:
     return _facts_from("gemcut_describe")
 
 
+@functools.cache
+def families() -> frozenset[str]:
+    """Those that were built."""
+    return frozenset(ctypes.c_char_p.in_dll(load(), "gemcut_families").value.decode().split())  # type: ignore[union-attr]
+
+
 def cache_folder() -> Path:
     return Path(_facts_from("gemcut_locate")["cache folder"])
 

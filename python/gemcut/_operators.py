@@ -1,7 +1,13 @@
-"""The operator table, which drives `enable(only=...)`, `stats()` and `gemcut info`."""
+"""The operator table. It drives the hooks, `enable(only=...)`, `stats()` and `gemcut info`."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from gemcut import _core
+
+# Those of gemcut 0.1. The first `enable()` hooks them all, and the calls that stock's own kernels
+# make never reach them.
+FIRST_FAMILIES = ("sort", "select", "extrema", "triangle", "random", "sets")
 
 
 class Operator(NamedTuple):
@@ -18,7 +24,7 @@ _SELECTED = ("int8", "uint8", "int16", "int32", "int64", *_FLOATS)
 _COMPARED = ("bool", *_SELECTED)
 _ANY = (*_ORDERED, "float8", "complex32", "complex64", "complex128")
 
-OPERATORS = (
+_TABLE = (
     Operator("sort", "sort", ("sort.stable", "sort.values_stable"), _ORDERED),
     Operator("argsort", "sort", ("argsort", "argsort.stable", "argsort.stable_out"), _ORDERED),
     Operator("msort", "sort", ("msort", "msort.out"), _ORDERED),
@@ -56,8 +62,22 @@ OPERATORS = (
         Operator(name, "sets", (f"{name}.Tensor", f"{name}.Tensor_out"), _SELECTED)
         for name in ("searchsorted", "bucketize")
     ),
+    Operator("index", "index", ("index.Tensor", "index.Tensor_out"), _ANY),
+    Operator("index_select", "index", ("index_select", "index_select.out"), _ANY),
+    Operator("embedding", "index", ("embedding",), _ANY),
+    Operator("gather", "index", ("gather", "gather.out"), _ANY),
+    Operator("take", "index", ("take", "take.out"), _ANY),
+    Operator("take_along_dim", "index", ("take_along_dim", "take_along_dim.out"), _ANY),
+    Operator(
+        "repeat_interleave",
+        "index",
+        ("repeat_interleave.Tensor", "repeat_interleave.self_Tensor"),
+        _ANY,
+    ),
 )
 
+OPERATORS = tuple(each for each in _TABLE if each.family in _core.families())
+FAMILIES = tuple(dict.fromkeys(each.family for each in OPERATORS))
 NAMES = frozenset(operator.name for operator in OPERATORS)
 
 
@@ -67,7 +87,7 @@ def named(names: str | Iterable[str]) -> frozenset[str]:
     for name in [names] if isinstance(names, str) else names:
         matches = {each.name for each in OPERATORS if name in (each.name, each.family)}
         if not matches:
-            valid = ", ".join(sorted(NAMES | {each.family for each in OPERATORS}))
+            valid = ", ".join(sorted({*NAMES, *FAMILIES}))
             raise ValueError(f"gemcut has no operator or family {name!r}; it has {valid}")
         chosen |= matches
     return frozenset(chosen)

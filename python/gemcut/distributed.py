@@ -12,9 +12,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from gemcut import _arrays
+from gemcut._arrays import native
+from gemcut._arrays.shards import Part, Shards, Team
 from gemcut._results import TopkResult
-from gemcut._shards import Part, Shards, Team
 
 __all__ = ["quantile", "topk"]
 
@@ -39,7 +39,7 @@ def topk(
 
     def prepare() -> "tuple[TopkResult[Tensor, Tensor], int, object]":
         local = shards.local.movedim(shards.axis, -1)
-        best = _arrays.topk(local, min(operator.index(k), local.shape[-1]), largest=largest)
+        best = native.topk(local, min(operator.index(k), local.shape[-1]), largest=largest)
         return best, local.shape[-1], (local.shape[:-1], shards.axis, int(k), largest)
 
     best, layouts, length = shards.agree(prepare)
@@ -48,7 +48,7 @@ def topk(
     for team, parts in zip(shards.teams, layouts, strict=True):
         values, indices = _gather_candidates(best, k, team, parts)
         # The candidates of equal value are in the order of their indices, as ties must be.
-        values, picks = _arrays.topk(values, min(k, values.shape[-1]), largest=largest)
+        values, picks = native.topk(values, min(k, values.shape[-1]), largest=largest)
         best = TopkResult(values, indices.gather(-1, picks))
     return TopkResult(
         *(shards.complete(each.movedim(-1, shards.axis).contiguous()) for each in best)
@@ -106,7 +106,7 @@ def quantile(
         given = q.tolist() if isinstance(q, Tensor) else q
         # A call on one element raises what the call on the whole tensor would.
         probe = torch.zeros(1, dtype=local.dtype, requires_grad=local.requires_grad)
-        _arrays.quantile(probe, given, method=interpolation)  # type: ignore[call-overload]
+        native.quantile(probe, given, method=interpolation)  # type: ignore[call-overload]
         is_rounded = local.dtype == torch.float32
         fractions = torch.tensor(given, dtype=torch.float32 if is_rounded else torch.float64)
         common = (rows.shape[:-1], dim is None or shards.axis, fractions.tolist(), interpolation)
@@ -126,7 +126,7 @@ def quantile(
         for answer, (lower, upper, weight) in enumerate(spans):
             # The kernel's own arithmetic, on just these two.
             pair = elements[:, columns[lower] : columns[upper] + 1]
-            values[:, answer] = _arrays.quantile(pair, weight, axis=1, method=interpolation)  # type: ignore[call-overload]
+            values[:, answer] = native.quantile(pair, weight, axis=1, method=interpolation)  # type: ignore[call-overload]
 
     if dim is None:
         return values.view(fractions.shape + (1,) * (local.dim() if keepdim else 0))
@@ -159,9 +159,9 @@ def _elements_at(ranks: list[int], matrix: Tensor, length: int, teams: Sequence[
         windows = starts[:, :1].contiguous() if unsettled == bits else starts
         message = starts.new_zeros(windows.numel() * (1 << (unsettled - shift)) + rows)
         shape = (*windows.shape, -1)
-        _arrays._count_keys(matrix, windows, shift, message[rows:].view(shape))
+        native._count_keys(matrix, windows, shift, message[rows:].view(shape))
         if unsettled == bits and matrix.numel() > 0:
-            message[:rows] = matrix.gather(1, _arrays.argmax(matrix, axis=1, keepdims=True))[
+            message[:rows] = matrix.gather(1, native.argmax(matrix, axis=1, keepdims=True))[
                 :, 0
             ].isnan()
         message = message.int() if length < 1 << 31 else message

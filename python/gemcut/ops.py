@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gemcut import _arrays
+from gemcut._arrays import native
 
 __all__: list[str] = []
 
@@ -33,7 +33,7 @@ def _kernel(
     row_top_p: Tensor | None = None,
     row_min_p: Tensor | None = None,
 ) -> Tensor:
-    return _arrays._sample(
+    return native._sample(
         logits,
         uniforms,
         temperature if row_temperature is None else row_temperature,

@@ -34,6 +34,15 @@ CALLS = {
     "mode": lambda x: x.mode(),
     "searchsorted": lambda x: torch.searchsorted(edges_for(x), x.detach().contiguous()),
     "bucketize": lambda x: torch.bucketize(x.detach().contiguous(), edges_for(x), right=True),
+    "index": lambda x: x[:, places_in(x)],
+    "index_select": lambda x: x.index_select(-1, places_in(x)),
+    "embedding": lambda x: torch.nn.functional.embedding(places_in(x), x.mT),
+    "gather": lambda x: x.gather(-1, places_in(x).expand(x.shape)),
+    "take": lambda x: x.take(places_in(x)),
+    "take_along_dim": lambda x: x.take_along_dim(places_in(x)[None], -1),
+    "repeat_interleave": lambda x: x.repeat_interleave(
+        torch.full_like(places_in(x), 2), -1, output_size=2 * x.shape[-1]
+    ),
 }
 RANDOM = {"randperm", "multinomial"}
 SIZED_BY_DATA = {"unique", "unique_consecutive"}
@@ -48,6 +57,11 @@ def distinct(shape, device, dtype=torch.float32):
 
 def edges_for(x):
     return torch.arange(0, 200, 7, dtype=x.dtype, device=x.device)
+
+
+def places_in(x):
+    """No place is named twice, so that gradients are added in no particular order."""
+    return torch.arange(x.shape[-1] - 1, -1, -1, device=x.device)
 
 
 def results_of(operator, x):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import gemcut
-from gemcut import _build
+from gemcut._switch import build
 from support import run_python
 
 TRY_TO_ENABLE = """
@@ -23,7 +23,7 @@ assert gemcut.stats()["argsort"] == {"calls": 0, "fallbacks": {}}
 @pytest.fixture(autouse=True)
 def adapter():
     with gemcut.enabled():
-        return _build.adapter_path()
+        return build.adapter_path()
 
 
 def test_import_and_stats_do_not_import_torch():
@@ -53,8 +53,17 @@ def test_an_unusable_cache_folder_names_the_setting(tmp_path):
     assert "GEMCUT_CACHE_DIR" in done.stdout, done.stderr
 
 
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_an_adapter_that_was_cut_short_is_built_again(tmp_path, adapter, share):
+    (tmp_path / adapter.name).write_bytes(
+        adapter.read_bytes()[: int(share * adapter.stat().st_size)]
+    )
+    done = run_python("-c", TRY_TO_ENABLE, GEMCUT_CACHE_DIR=tmp_path, CXX="false")
+    assert "could not compile gemcut's adapter" in done.stdout, done.stderr
+
+
 def test_a_damaged_adapter_says_what_to_delete(tmp_path, adapter):
-    (tmp_path / adapter.name).write_text("not a library")
+    (tmp_path / adapter.name).write_bytes(b"not a library" + adapter.read_bytes())
     done = run_python("-c", TRY_TO_ENABLE, GEMCUT_CACHE_DIR=tmp_path)
     assert f"delete {tmp_path / adapter.name}" in done.stdout, done.stderr
 
@@ -67,7 +76,7 @@ def test_a_misspelt_instruction_set_lists_the_valid_ones():
 def test_processes_that_start_together_compile_once(tmp_path, adapter, monkeypatch):
     compiler = tmp_path / "compiler.py"
     compiler.write_text(
-        f"import shutil, sys, time\ntime.sleep(2)\nshutil.copy({str(adapter)!r}, sys.argv[-1][2:])"
+        f"import shutil, sys, time\ntime.sleep(1)\nshutil.copy({str(adapter)!r}, sys.argv[-1][2:])"
     )
     monkeypatch.setenv("CXX", f"{sys.executable} {compiler}")
     monkeypatch.setenv("GEMCUT_CACHE_DIR", str(tmp_path / "a cache; $with 'odd' name"))
@@ -80,7 +89,7 @@ def test_processes_that_start_together_compile_once(tmp_path, adapter, monkeypat
 
 def test_another_torch_build_gets_another_adapter(adapter, monkeypatch):
     monkeypatch.setattr("torch.version.git_version", "0" * 40)
-    assert _build.adapter_path() != adapter
+    assert build.adapter_path() != adapter
 
 
 def test_the_users_own_override_warns_as_it_would_without_gemcut():
@@ -95,14 +104,20 @@ library.impl("cos", torch.sin, "CPU")
     assert "aten::sort" not in with_gemcut
 
 
-def test_a_vanished_override_beneath_ours_gives_advice():
+def test_atens_own_kernel_takes_the_place_of_an_override_that_is_removed():
+    """PyTorch's router for top-k is one, and is removed whenever it is toggled."""
     code = """
 import torch, gemcut
 library = torch.library.Library("aten", "IMPL")
 library.impl("sort.stable", lambda x, **_: (x, x), "CPU")
 gemcut.enable()
 gemcut.disable()
+x = torch.tensor([2, 1])
+print(x.sort().values.tolist())
 library._destroy()
-torch.ones(2).sort()
+print(x.sort().values.tolist())
+gemcut.enable(check=True)
+print(x.sort().values.tolist(), gemcut.stats()["sort"]["calls"])
 """
-    assert "Call gemcut.enable() before that library" in run_python("-c", code).stderr
+    done = run_python("-W", "error:gemcut", "-c", code)
+    assert done.stdout.splitlines() == ["[2, 1]", "[1, 2]", "[1, 2] 1"], done.stderr

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import gemcut
-from gemcut import _arrays
+from gemcut._arrays import native
 from libraries import library_named
 from support import run_python
 
@@ -196,12 +196,12 @@ def test_the_stubs_have_each_functions_parameters():
         names = [each.arg for each in arguments.posonlyargs + arguments.args + arguments.kwonlyargs]
         return names, [ast.unparse(each) for each in defaults if each is not None]
 
-    stubs = ast.parse(Path(gemcut.__file__).with_name("_arrays.pyi").read_text()).body
+    stubs = ast.parse(Path(native.__file__).with_name("native.pyi").read_text()).body
     stubbed = {each.name: each for each in reversed(stubs) if isinstance(each, ast.FunctionDef)}
-    public = [name for name in dir(_arrays) if not name.startswith("_")]
+    public = [name for name in dir(native) if not name.startswith("_")]
     assert set(public) <= set(gemcut.__all__)
     for name in public:
-        signature = getattr(_arrays, name).__doc__.splitlines()[0]
+        signature = getattr(native, name).__doc__.splitlines()[0]
         assert parameters(ast.parse(f"def {signature}: ...").body[0]) == parameters(stubbed[name])
 
 

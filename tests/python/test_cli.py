@@ -9,7 +9,7 @@ import torch
 
 from gemcut import _operators
 from gemcut._bench import calls, inputs, races
-from gemcut._cli import main
+from gemcut._cli.main import main
 from support import ours, run_python
 
 SAVED_V1 = Path(__file__).with_name("data") / "bench-v1.json"

@@ -12,6 +12,7 @@ from support import counting
 
 # PyTorch has none for randperm, and those of triu and tril serve their in-place forms.
 OPERATORS = sorted(_operators.NAMES - {"randperm"})
+INFO_NAMES = {"index": "__getitem__", "embedding": "nn.functional.embedding"}
 OPEN_TIES = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 
@@ -23,7 +24,8 @@ def infos_for(operator):
     return [
         info
         for info in op_db
-        if info.name == operator.rstrip("_") and info.variant_test_name != "binary"
+        if info.name == INFO_NAMES.get(operator, operator.rstrip("_"))
+        and info.variant_test_name != "binary"
     ]
 
 
@@ -100,7 +102,10 @@ def test_samples(device, operator):
 
 @pytest.mark.parametrize(
     "operator",
-    ["amax", "amin", "aminmax", "bucketize", "kthvalue", "median", "multinomial", "tril", "triu"],
+    [
+        *("amax", "amin", "aminmax", "bucketize", "gather", "index_select", "kthvalue"),
+        *("median", "multinomial", "take", "tril", "triu"),
+    ],
 )
 def test_error_inputs(device, operator):
     (info,) = infos_for(operator)

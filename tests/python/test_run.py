@@ -11,8 +11,9 @@ import pytest
 import torch
 
 import gemcut
-from gemcut import _journal, _report, _settings
-from gemcut._cli import main
+from gemcut._cli.main import main
+from gemcut._report import journal, tables
+from gemcut._switch import settings as _settings
 from support import counting, run_python
 
 
@@ -199,13 +200,13 @@ def test_a_misspelt_or_mistyped_keyword_is_refused():
 
 
 def test_shapes_that_never_repeat_are_lumped_together(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(_journal, "_MOST_KINDS", 8)
-    writer = _journal.Writer(tmp_path)
+    monkeypatch.setattr(journal, "_MOST_KINDS", 8)
+    writer = journal.Writer(tmp_path)
     for length in range(20):
-        writer.add(_journal.Call("sort", "calls", "x", "cpu", f"[/{length}]", "", 1, None), 10**9)
-    tallies = _journal.read(tmp_path)
-    _report.show_calls(tallies)
-    _report.show_differences(tallies)
+        writer.add(journal.Call("sort", "calls", "x", "cpu", f"[/{length}]", "", 1, None), 10**9)
+    tallies = journal.read(tmp_path)
+    tables.show_calls(tallies)
+    tables.show_differences(tallies)
     report = capsys.readouterr().err
     assert row("sort", "20", "20.0 s", "none").search(report)
     assert row("12", "12.0 s", "others on cpu", "x").search(report)

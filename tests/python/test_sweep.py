@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from gemcut import _cli, _operators
+from gemcut import _operators
 from gemcut._bench.sweep import cases, results, runner
+from gemcut._cli import main
 
 SAVED = Path(__file__).parent / "data" / "sweep-v1.json"
 FAMILIES = list(dict.fromkeys(operator.family for operator in _operators.OPERATORS))
@@ -33,7 +34,7 @@ def _is_large(case):
 
 def test_a_wrong_result_is_named_and_fails_the_command(monkeypatch, capsys):
     monkeypatch.setattr("gemcut._bench.families.sort.reference", lambda *_, **__: torch.zeros(1))
-    assert _cli.main(["bench", "--sweep", "1", "--family", "sort", "--device", "cpu"]) == 1
+    assert main.main(["bench", "--sweep", "1", "--family", "sort", "--device", "cpu"]) == 1
     printed = capsys.readouterr()
     assert "differs from stock: " in printed.out
     assert "1 of the sweep's cases failed" in printed.err
@@ -42,9 +43,9 @@ def test_a_wrong_result_is_named_and_fails_the_command(monkeypatch, capsys):
 def test_a_sweep_is_saved_and_drawn(tmp_path, capsys):
     saved, chart = tmp_path / "sweep.json", tmp_path / "sweep.svg"
     options = ["--family", "sets", "select", "--device", "cpu", "--seed", "4"]
-    assert _cli.main(["bench", "--sweep", "4", *options, "--json", str(saved)]) == 0
+    assert main.main(["bench", "--sweep", "4", *options, "--json", str(saved)]) == 0
     printed = capsys.readouterr().out
-    assert _cli.main(["bench", "--sweep", "--load", str(saved), "--chart", str(chart)]) == 0
+    assert main.main(["bench", "--sweep", "--load", str(saved), "--chart", str(chart)]) == 0
     assert capsys.readouterr().out == printed
     assert "row length" in chart.read_text()
 
@@ -64,5 +65,5 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     ],
 )
 def test_bad_options_get_a_clear_error(options, complaint, capsys):
-    assert _cli.main(["bench", "--sweep", *options]) == 1
+    assert main.main(["bench", "--sweep", *options]) == 1
     assert complaint in capsys.readouterr().err

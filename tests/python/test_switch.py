@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import gemcut
-from gemcut import _adapter, _operators
-from support import counting
+from gemcut import _operators
+from support import counting, run_python
 
 SORTS = {"sort", "argsort", "msort"}
 
@@ -90,9 +90,39 @@ def test_stats_is_a_snapshot_of_calls_and_fallbacks():
     }
 
 
-def test_the_operator_table_matches_the_adapter():
+def test_every_overload_of_the_operator_table_is_hooked():
     gemcut.enable()
-    assert {operator for operator, _, _ in _adapter.counts()} == _operators.NAMES
     for operator in _operators.OPERATORS:
         for overload in operator.overloads:
-            assert "gemcut/torch/hook.h" in torch._C._dispatch_dump(f"aten::{overload}")
+            assert "registered by gemcut" in torch._C._dispatch_dump(f"aten::{overload}")
+
+
+def test_later_families_are_hooked_only_once_they_are_switched_on():
+    code = """
+import torch, gemcut
+def hooked():
+    dumps = {name: torch._C._dispatch_dump("aten::" + name) for name in ("mode", "gather", "take")}
+    print([name for name in dumps if "gemcut" in dumps[name]])
+gemcut.enable(only=["sort"])
+hooked()
+gemcut.enable(only=["gather"])
+hooked()
+"""
+    done = run_python("-c", code)
+    assert done.stdout.splitlines() == ["['mode']", "['mode', 'gather']"], done.stderr
+
+
+def test_only_later_families_serve_the_calls_that_stocks_kernels_make():
+    x, index = torch.randn(5, 3), torch.tensor([4, 0])
+    with gemcut.enabled(exclude=["embedding", "unique"]), counting() as counted:
+        torch.nn.functional.embedding(index, x)
+        x.unique()
+    assert counted == {("index_select", "calls"): 1}
+
+
+def test_neither_our_own_work_nor_check_modes_run_of_stock_reaches_a_hook():
+    x = torch.randn(5, 3, requires_grad=True)
+    with gemcut.enabled(check=True), counting() as counted:
+        x.quantile(0.3, 0)  # We gather its neighbours.
+        torch.nn.functional.embedding(torch.tensor([4, 0]), x)  # Stock's calls index_select.
+    assert counted == {("quantile", "calls"): 1, ("embedding", "calls"): 1}

@@ -1,5 +1,6 @@
 """gemcut tune, autotuning and the tuning file. The tuner reads that once, hence the processes."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 
 import gemcut
-from gemcut import _build, _core, _recording
+from gemcut import _core
 from gemcut._bench import races
-from gemcut._cli import main
+from gemcut._cli.main import main
+from gemcut._report import recording
+from gemcut._switch import build
 from gemcut._tune import grid
 from support import run_python
 
@@ -21,7 +24,7 @@ DATA = Path(__file__).with_name("data")
 def tuning_file(tmp_path, monkeypatch):
     """In a cache folder that has only the adapter."""
     with gemcut.enabled():
-        adapter = _build.adapter_path()
+        adapter = build.adapter_path()
     (tmp_path / adapter.name).symlink_to(adapter)
     monkeypatch.setenv("GEMCUT_CACHE_DIR", str(tmp_path))
     return tmp_path / "tuning.tsv"
@@ -49,7 +52,7 @@ x.aminmax(), x.cummin(1), x.bool().mT.tril(), x.clone().triu_(), x[:0].argsort()
 """)
     assert run_python("-m", "gemcut", "run", "--record", shapes, program).returncode == 0
     assert not tuning_file.exists()
-    assert len(_recording.load(shapes)) == 8
+    assert len(recording.load(shapes)) == 8
 
     done = tune("--shapes", shapes)
     assert re.search(rf"{device}\s+select\s+3\s+\d\s+\d+\.\d\dx", done.stdout), done.stderr
@@ -62,7 +65,7 @@ x.aminmax(), x.cummin(1), x.bool().mT.tril(), x.clone().triu_(), x[:0].argsort()
 def test_variants_compete_in_every_class_of_the_grid(device, tuning_file):
     code = """
 import sys
-from gemcut._cli import main
+from gemcut._cli.main import main
 from gemcut._tune import grid
 grid._LENGTHS, grid._BATCH_ELEMENTS = (6, 200, 25_000), {"cpu": 50_000, "cuda": 50_000}
 sys.exit(main(sys.argv[1:]))
@@ -76,7 +79,12 @@ sys.exit(main(sys.argv[1:]))
 
 @pytest.mark.parametrize("kind", ["cpu", "cuda"])
 def test_the_grid_holds_no_race(kind):
-    raced = {(race.dtype, race.shape(kind)) for race in races.covered()}
+    raced = set()
+    for race in races.select((), ()):
+        if race.has_one_input:
+            _, dtype, *shapes = ast.literal_eval(race.inputs.removeprefix("x=data"))
+            raced.add((dtype, tuple(shapes[kind == "cuda"])))
+    assert raced
     assert not raced & {(call.input.dtype, tuple(call.input.sizes)) for call in grid.calls(kind)}
 
 

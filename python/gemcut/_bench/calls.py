@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -11,16 +11,19 @@ from gemcut._bench import families
 from gemcut._bench.races import Race
 
 
-def compile_call(race: Race, device: str) -> Callable[[torch.Tensor], Any]:
-    return _evaluate(race.call, device, torch=torch)
+def compile_call(race: Race, device: str, names: Iterable[str] = "x") -> Callable[..., Any]:
+    """A function of the inputs of these names."""
+    return _evaluate(race.call, device, names, torch=torch, F=torch.nn.functional)
 
 
-def _evaluate(text: str, device: str, **names: object) -> Callable[[torch.Tensor], Any]:
+def _evaluate(
+    text: str, device: str, parameters: Iterable[str], **names: object
+) -> Callable[..., Any]:
     """The text comes from the package's own table."""
     names["q"] = torch.tensor([0.05, 0.25, 0.5, 0.75, 0.95], device=device)
     if "edges" in text:
         names["edges"] = _edges(device)
-    call: Callable[[torch.Tensor], Any] = eval(f"lambda x: {text}", names)
+    call: Callable[..., Any] = eval(f"lambda {', '.join(parameters)}: {text}", names)
     return call
 
 
@@ -40,19 +43,25 @@ class Call:
         name, _, arguments = race.call.partition("(")
         text = f"record(x, {arguments}" if name.startswith("x.") else f"record({arguments}"
         call: Call = _evaluate(
-            text, x.device.type, record=lambda *args, **kwargs: Call(race.operator, args, kwargs)
+            text,
+            x.device.type,
+            "x",
+            record=lambda *args, **kwargs: Call(race.operator, args, kwargs),
         )(x)
         return call
 
+    def bound(self) -> Callable[[], Any]:
+        name = "__getitem__" if self.operator == "index" else self.operator
+        function = getattr(torch.Tensor if name.endswith("_") else torch, name)
+        return functools.partial(function, *self.args, **self.kwargs)
+
     def reference(self) -> Any:
         """Stock's result, with ties in our order. Gemcut must be off."""
-        return self._ask("reference")
-
-    def is_answered_by(self, result: Any) -> bool:
-        """Bit for bit. Gemcut must be off."""
-        expected = tensors_in(self.reference())
-        actual = tensors_in(result)
-        return len(actual) == len(expected) and all(map(_has_same_bits, actual, expected))
+        return (
+            self._ask("reference")
+            if hasattr(families.of(self.operator), "reference")
+            else self.bound()()
+        )
 
     def with_arrays(self, library: Any) -> families.ArrayCall | None:
         call: families.ArrayCall | None = self._ask("with_arrays", library)
@@ -70,6 +79,11 @@ class Call:
 
 def tensors_in(result: Any) -> tuple[torch.Tensor, ...]:
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+
+def have_same_bits(actual: Any, expected: Any) -> bool:
+    mine, stocks = tensors_in(actual), tensors_in(expected)
+    return len(mine) == len(stocks) and all(map(_has_same_bits, mine, stocks))
 
 
 def _has_same_bits(actual: torch.Tensor, expected: torch.Tensor) -> bool:

@@ -5,9 +5,11 @@ import importlib.util
 from collections.abc import Iterator
 
 import gemcut
-from gemcut import _build, _options, _terminal
 from gemcut._bench import races, results, table
 from gemcut._bench.results import Run
+from gemcut._cli import options as _options
+from gemcut._cli import terminal as _terminal
+from gemcut._switch import build
 
 
 def run(options: argparse.Namespace) -> None:
@@ -72,13 +74,13 @@ def _devices(options: argparse.Namespace, needs_adapter: bool = True) -> list[st
     """Also gets PyTorch ready."""
     if options.threads is not None and options.threads < 1:
         raise ValueError("--threads must be at least 1")
-    torch = _build.import_torch()
+    torch = build.import_torch()
     devices = _options.devices_for(options.device)
     if options.threads:
         torch.set_num_threads(options.threads)
     gemcut.set_num_threads(torch.get_num_threads())
     if needs_adapter:
-        _build.ensure_adapter()
+        build.ensure_adapter()
     return devices
 
 

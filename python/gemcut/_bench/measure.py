@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+import gemcut
 from gemcut import _core
 
 _COPY_BYTES = {"cpu": 256 << 20, "cuda": 1 << 30}
@@ -26,6 +27,10 @@ class Contender:
     inputs: Sequence[Any]
     setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     pool: Any = None  # CuPy's, if the call's memory comes from it.
+
+    @classmethod
+    def of_calls(cls, calls: Sequence[Callable[[], Any]]) -> "Contender":
+        return cls(lambda call: call(), calls)
 
 
 @dataclasses.dataclass
@@ -80,6 +85,17 @@ def _time_batch(contender: Contender, size: int, device: str) -> float:
 def _synchronize(device: str) -> None:
     if device == "cuda":
         torch.cuda.synchronize()
+
+
+def calls_taken() -> int:
+    return sum(each["calls"] for each in gemcut.stats().values())
+
+
+def keep_freed_memory() -> None:
+    """From now on, results reuse pages that are already mapped, so page faults aren't timed."""
+    trim_threshold, most_mappings = -1, -4  # From glibc's malloc.h.
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def hardware(device: str) -> str:

@@ -7,31 +7,31 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gemcut import _operators
+from gemcut import _core
 
 # The sort goals assume AVX-512.
 _SORT_GOAL_WITHOUT_AVX512 = 0.75
+# Their races time the cost of a call, for operators of any family.
+_TINY_FAMILIES = ("overhead", "hot")
 
 
 @dataclasses.dataclass(frozen=True)
 class Race:
     name: str
     family: str
-    call: str  # A Python expression in `torch`, the input `x`, fractions `q` and sorted `edges`.
-    dtype: str
-    data: str
-    cpu_shape: str
-    cuda_shape: str
+    inputs: str  # Python statements that make the tensors, `x` first; see inputs.py.
+    call: str  # A Python expression in those, `torch`, `F`, fractions `q` and sorted `edges`.
     cpu_goal: str
     cuda_goal: str
 
     @property
     def operator(self) -> str:
+        """Only for races with one input."""
         return re.split(r"[.(]", self.call)[1]
 
-    def shape(self, device: str) -> tuple[int, ...]:
-        text = self.cpu_shape if device == "cpu" else self.cuda_shape
-        return tuple(int(size) for size in text.split("x"))
+    @property
+    def has_one_input(self) -> bool:
+        return self.inputs.startswith("x=data(")
 
     def goal(self, device: str, instruction_set: str, stock_seconds: float) -> float:
         """As a speed-up, though the table may give it as a time."""
@@ -43,18 +43,15 @@ class Race:
         return float(self.cpu_goal) * (_SORT_GOAL_WITHOUT_AVX512 if is_lowered else 1)
 
 
-def covered() -> list[Race]:
-    """The races of PyTorch's operators that gemcut has."""
-    return [race for race in _table() if race.operator in _operators.NAMES]
-
-
 def _table() -> list[Race]:
     with Path(__file__).with_name("races.tsv").open(encoding="utf-8", newline="") as table:
-        return [Race(**row) for row in csv.DictReader(table, delimiter="\t")]
+        return [
+            Race(**row) for row in csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)
+        ]
 
 
 def select(families: Sequence[str], names: Sequence[str]) -> list[Race]:
-    races = covered() + [race for race in _table() if race.family == "sample"]
+    races = [race for race in _table() if race.family in (*_core.families(), *_TINY_FAMILIES)]
     for field, patterns in (("family", families), ("name", names)):
         known = list(dict.fromkeys(getattr(race, field) for race in races))
         wanted = set() if patterns else set(known)

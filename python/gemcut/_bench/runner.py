@@ -1,5 +1,6 @@
 """Runs races on one device."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import torch
@@ -7,7 +8,8 @@ import torch
 import gemcut
 from gemcut import _core
 from gemcut._bench import arrays, inputs, measure, peers, sampling
-from gemcut._bench.calls import Call, compile_call
+from gemcut._bench.calls import Call, compile_call, have_same_bits, tensors_in
+from gemcut._bench.inputs import Operands
 from gemcut._bench.races import Race
 from gemcut._bench.results import Result, Run
 
@@ -36,38 +38,45 @@ def run_races(
         )
         for race in races:
             announce(race)
-            rotation = inputs.rotation(race.data, race.shape(device), race.dtype, device)
             if not on_arrays:
-                run.results.append(_run_race(race, rotation, run, instruction_set, rivals))
-            elif race.family != "sample":
-                run.results += [_run_heat(heat, race, run) for heat in arrays.heats(race, rotation)]
+                run.results.append(_run_race(race, run, instruction_set, rivals))
+            elif race.has_one_input and race.family != "sample":
+                xs = [each["x"] for each in inputs.rotation(race, device)]
+                run.results += [_run_heat(heat, xs[0], run) for heat in arrays.heats(race, xs)]
     if not run.results:
         raise ValueError("none of these races has a spelling for arrays")
     return run
 
 
-def _run_race(
-    race: Race, rotation: list[torch.Tensor], run: Run, instruction_set: str, rivals: Sequence[str]
-) -> Result:
+def _run_race(race: Race, run: Run, instruction_set: str, rivals: Sequence[str]) -> Result:
+    if not race.has_one_input:  # Their goals were set so, and they come last.
+        measure.keep_freed_memory()
+    rotation = inputs.rotation(race, run.device)
+    first = next(iter(rotation[0].values()))
     if race.family == "sample":
-        ours, stock, moved_bytes = sampling.contenders(race, rotation)
+        ours, stock, moved_bytes = sampling.contenders(race, [each["x"] for each in rotation])
         rivals = []
     else:
-        moved_bytes = _check(race, rotation[0])
-        stock = measure.Contender(compile_call(race, run.device), rotation)
-        ours = measure.Contender(stock.call, rotation, gemcut.enabled)
-    result = _run_heat(measure.Heat(race.name, race.family, 1, ours, stock, moved_bytes), race, run)
+        call = compile_call(race, run.device, rotation[0])
+        moved_bytes = _check(race, call, rotation[0])
+        stock = measure.Contender.of_calls(
+            [functools.partial(call, *each.values()) for each in rotation]
+        )
+        ours = measure.Contender(stock.call, stock.inputs, gemcut.enabled)
+    result = _run_heat(
+        measure.Heat(race.name, race.family, 1, ours, stock, moved_bytes), first, run
+    )
     result.goal = race.goal(run.device, instruction_set, result.stock_seconds)
     result.peers = {peer: peers.seconds_per_call(peer, race, rotation) for peer in rivals}
     return result
 
 
-def _run_heat(heat: measure.Heat, race: Race, run: Run) -> Result:
+def _run_heat(heat: measure.Heat, first_input: torch.Tensor, run: Run) -> Result:
     seconds, stock_seconds = measure.seconds_per_call([heat.ours, heat.rival], run.device)
     return Result(
         name=heat.name,
         family=heat.family,
-        shape=list(race.shape(run.device)),
+        shape=list(first_input.shape),
         goal=heat.goal,
         seconds=seconds,
         stock_seconds=stock_seconds,
@@ -78,15 +87,20 @@ def _run_heat(heat: measure.Heat, race: Race, run: Run) -> Result:
     )
 
 
-def _check(race: Race, x: torch.Tensor) -> int:
+def _check(race: Race, call: Callable[..., object], operands: Operands) -> int:
     """Makes sure that our kernel runs and is right. Returns the bytes that it must move."""
-    calls_before = gemcut.stats()[race.operator]["calls"]
+    first, *others = operands.values()
     # The reference then makes the same draws.
-    with inputs.forked_generators(x.device.type), gemcut.enabled():
-        result = compile_call(race, x.device.type)(x.clone())  # The call may work in place.
-    if gemcut.stats()[race.operator]["calls"] == calls_before:
+    with inputs.forked_generators(first.device.type), gemcut.enabled():
+        own = first.clone()  # The call may work in place.
+        calls_before = measure.calls_taken()
+        result = call(own, *others)
+    if measure.calls_taken() == calls_before:
         raise RuntimeError(f"{race.name}: gemcut left the call to stock; see gemcut info")
-    call = Call.of(race, x)
-    if not call.is_answered_by(result):
+    single = Call.of(race, first) if race.has_one_input else None
+    if not have_same_bits(result, single.reference() if single else call(first.clone(), *others)):
         raise RuntimeError(f"{race.name}: gemcut's result differs from stock's")
-    return call.necessary_bytes(x, result)
+    if single:
+        return single.necessary_bytes(first, result)
+    tensors = [*operands.values(), *tensors_in(result)]
+    return sum(each.untyped_storage().nbytes() for each in tensors)

@@ -5,9 +5,9 @@ import sys
 from rich.console import Console
 from rich.table import Table
 
-from gemcut import _terminal
 from gemcut._bench.results import Run
-from gemcut._terminal import duration
+from gemcut._cli import terminal as _terminal
+from gemcut._cli.terminal import duration
 
 
 def show(run: Run) -> None:

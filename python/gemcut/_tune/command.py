@@ -6,12 +6,18 @@ import sys
 from collections.abc import Iterator
 
 import gemcut
-from gemcut import _build, _core, _options, _recording, _settings, _terminal, _tuner
-from gemcut._recording import CallForm
-from gemcut._tune import grid
-from gemcut._tuner import Contest
+from gemcut import _core, _operators
+from gemcut._cli import options as _options
+from gemcut._cli import terminal as _terminal
+from gemcut._report import recording
+from gemcut._report.recording import CallForm
+from gemcut._switch import build
+from gemcut._switch import settings as _settings
+from gemcut._tune import grid, tuner
+from gemcut._tune.tuner import Contest
 
-_TUNED_FAMILIES = ("sort", "select", "extrema", "triangle")
+# The others always use their built-in choice.
+_TUNED_FAMILIES = [each for each in _operators.FAMILIES if each not in ("random", "sets")]
 _MOST_GAINS_SHOWN = 10
 
 Results = dict[tuple[str, str], list[Contest]]  # By device and family.
@@ -20,10 +26,10 @@ Results = dict[tuple[str, str], list[Contest]]  # By device and family.
 def run(options: argparse.Namespace) -> None:
     calls = _choose_calls(options)
     results: Results = {}
-    torch = _build.import_torch()
+    torch = build.import_torch()
     threads = torch.get_num_threads()
     with gemcut.enabled(only=_TUNED_FAMILIES, exclude=(), check=False, strict=False, autotune=True):
-        _tuner.set_autotuning(_tuner.Autotuning.ALL_CLASSES)
+        tuner.set_autotuning(tuner.Autotuning.ALL_CLASSES)
         try:
             for call in _with_progress(calls):
                 torch.set_num_threads(options.threads or call.threads or threads)
@@ -31,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
                     results.setdefault((_device_of(call), call.operator.family), []).append(contest)
         finally:
             torch.set_num_threads(threads)
-            _tuner.set_autotuning(_tuner.Autotuning.UNKNOWN_CLASSES)
+            tuner.set_autotuning(tuner.Autotuning.UNKNOWN_CLASSES)
     if not results:
         raise RuntimeError("none of the calls ran on gemcut's kernels; see gemcut info")
     _show(results, options.verbose)
@@ -40,9 +46,9 @@ def run(options: argparse.Namespace) -> None:
 def _choose_calls(options: argparse.Namespace) -> list[CallForm]:
     only, exclude = _settings.split(*options.only or ()), _settings.split(*options.exclude or ())
     operators = _settings.resolve(only, exclude).operators
-    if options.threads is not None and not 1 <= options.threads <= _recording.MOST_THREADS:
-        raise ValueError(f"--threads must be from 1 to {_recording.MOST_THREADS}")
-    recorded = _recording.load(options.shapes) if options.shapes else None
+    if options.threads is not None and not 1 <= options.threads <= recording.MOST_THREADS:
+        raise ValueError(f"--threads must be from 1 to {recording.MOST_THREADS}")
+    recorded = recording.load(options.shapes) if options.shapes else None
     devices = _options.devices_for(options.device)
     calls = [c for device in devices for c in grid.calls(device)] if recorded is None else recorded
     chosen = [
@@ -79,7 +85,7 @@ def _tune(call: CallForm) -> list[Contest]:
     except (RuntimeError, ValueError, IndexError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         print(f"gemcut: skipped {call.overload} of {call.input}: {cause}", file=sys.stderr)
-    contests = _tuner.take_contests()
+    contests = tuner.take_contests()
     if not all(contest.is_saved for contest in contests):
         raise RuntimeError("stopped, since no choice can be saved; the warning above says why")
     return contests

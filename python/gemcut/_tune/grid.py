@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gemcut._recording import CallForm, TensorForm
+from gemcut._report.recording import CallForm, TensorForm
 
 _LENGTHS = (
     *(6, 12, 24, 48, 100, 200, 400, 750, 1500, 3000, 6000, 12_000),
@@ -22,6 +22,7 @@ def calls(device: str) -> Iterator[CallForm]:
             yield _call("argsort", TensorForm.contiguous("int64", [count, length], device), dim=1)
         if rows > 1:
             yield from _along(TensorForm.contiguous("float32", [length, rows], device), dim=0)
+        yield from _lookups(length, max(rows, 1), device)
         if length * length <= 4 * _BATCH_ELEMENTS[device]:
             yield from _triangles(length, max(rows // length, 1), device)
 
@@ -45,6 +46,14 @@ def _triangles(side: int, count: int, device: str) -> Iterator[CallForm]:
         yield _call("triu", x)
         yield _call("triu", x._replace(strides=[side * side, 1, side]))
         yield _call("tril_", x)
+
+
+def _lookups(length: int, rows: int, device: str) -> Iterator[CallForm]:
+    x = TensorForm.contiguous("float32", [rows, length], device)
+    for dim in (0, 1):
+        indices = TensorForm.contiguous("int64", [x.sizes[dim]], device)
+        yield _call("index_select", x, dim=dim, index=indices)
+    yield _call("gather", x, dim=1, index=x._replace(dtype="int64"))
 
 
 def _call(overload: str, x: TensorForm, **arguments: Any) -> CallForm:

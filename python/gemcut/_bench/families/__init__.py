@@ -1,12 +1,13 @@
-"""What the benchmark knows of each family: its right answers, and how other libraries spell it.
+"""What the benchmark knows of each family: its random calls, its right answers, and its peers.
 
-A family's module has two functions, which get an operator's name and a race's arguments:
+A family's module has `complete(case, drawer)`, which draws the arguments of a sweep's case. Where
+those are tensors, `arguments(case, x)` makes them.
 
-- `reference(operator, *args, **kwargs)`: the right result, from stock PyTorch.
+The first families have more functions, which get an operator's name and a call's arguments:
+
+- `reference(operator, *args, **kwargs)`: the right result, where stock leaves ties open.
 - `with_arrays(library, operator, *args, **kwargs)`: an `ArrayCall` for NumPy or CuPy, or None.
-
-It may also have `necessary_bytes(operator, *args, **kwargs)`, where that is not the size of the
-input and the results.
+- `necessary_bytes(operator, *args, **kwargs)`, where that is not the size of the input and results.
 """
 
 import dataclasses

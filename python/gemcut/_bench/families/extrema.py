@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import Case, Drawer
 
 
 def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -22,3 +23,7 @@ def with_arrays(
         run=lambda array: getattr(array, method)(axis=dim),
         is_right=lambda answer: torch.equal(answer, expected),
     )
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    drawer.with_dim(case, may_be_whole=not case.operator.startswith("cum"))

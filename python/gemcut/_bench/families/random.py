@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import Case, Drawer
 
 
 def reference(operator: str, *args: Any, **kwargs: Any) -> Any:
@@ -22,3 +23,16 @@ def with_arrays(library: Any, operator: str, n: Any, *args: Any, **kwargs: Any) 
 
 def necessary_bytes(operator: str, first: Any, *args: Any, **kwargs: Any) -> int:
     return int(8 * first if operator == "randperm" else first.nbytes)
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    case.dim = len(case.shape) - 1
+    if case.operator == "randperm":
+        case.dtype = "int64" if drawer.flip(0.8) else "int32"
+        case.data, case.layout = "uniform", "contiguous"
+        return
+    case.shape[-1] = min(case.length, 1 << 24)
+    samples = 1 if drawer.flip() else drawer.up_to(case.length)
+    case.args = [samples, drawer.device == "cpu" and drawer.flip(0.3)]
+    # With zeros or tiny weights in float16, stock is wrong on the CPU.
+    case.data = "weights" if case.dtype == "float16" or drawer.flip() else "probabilities"

@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import Case, Drawer
 
 
 def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -40,3 +41,19 @@ def with_arrays(
         # Its median is a mean, and it rounds ranks in its own way.
         is_right=lambda values: torch.allclose(values.to(x.dtype), expected, atol=1e-3),
     )
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    drawer.with_dim(case, may_be_whole=case.operator not in ("topk", "kthvalue"))
+    if case.operator == "topk":
+        case.args = [drawer.up_to(case.length)]
+        case.kwargs |= {"largest": drawer.flip(0.7), "sorted": drawer.flip(0.8)}
+    elif case.operator == "kthvalue":
+        case.args = [drawer.source.randint(1, case.length)]
+    elif "quantile" in case.operator:
+        fractions = [round(drawer.source.random(), 3) for _ in range(drawer.up_to(12))]
+        case.args = [fractions if drawer.flip(0.4) else fractions[0]]
+        # Stock takes no others, and before 2.14 no longer rows.
+        case.dtype = "float64" if case.dtype == "float64" else "float32"
+        while case.length > 1 << 24:
+            case.shape[case.shape.index(max(case.shape))] //= 2

@@ -4,6 +4,10 @@ import torch
 
 from gemcut._bench.calls import tensors_in
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import MAX_ELEMENTS, Case, Drawer
+
+# Stock's time for unique slices grows with their number far more than with their length.
+_MAX_SLOW_ROWS = {"cpu": 50_000, "cuda": 1 << 22}
 
 
 def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -31,3 +35,19 @@ def with_arrays(
         return result[0] if isinstance(result, tuple) else result
 
     return ArrayCall(run=run, is_right=lambda answer: torch.equal(answer, expected))
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    if case.operator == "mode":
+        case.kwargs["dim"] = case.dim
+    elif case.operator.startswith("unique"):
+        case.kwargs = {"return_inverse": drawer.flip(), "return_counts": drawer.flip()}
+        if drawer.flip(0.3) and case.length <= _MAX_SLOW_ROWS[drawer.device]:
+            case.kwargs["dim"] = case.dim
+        else:
+            case.dim = None
+    else:
+        is_batched = case.operator == "searchsorted" and len(case.shape) > 1 and drawer.flip()
+        case.dim = len(case.shape) - 1 if is_batched else None
+        case.args = [drawer.up_to(max(1, MAX_ELEMENTS[drawer.device] // case.rows))]
+        case.kwargs = {"right": drawer.flip(), "out_int32": drawer.flip(0.2)}

@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import Case, Drawer
 
 
 def reference(
@@ -21,3 +22,10 @@ def with_arrays(
         run=lambda array: array.argsort(axis=dim),
         is_right=lambda indices: torch.equal(x.gather(dim, indices), x.sort(dim).values),
     )
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    if case.operator == "msort":
+        case.dim = 0
+    else:
+        case.kwargs = {"dim": case.dim, "descending": drawer.flip(), "stable": drawer.flip()}

@@ -3,6 +3,7 @@ from typing import Any
 import torch
 
 from gemcut._bench.families import ArrayCall
+from gemcut._bench.sweep.cases import Case, Drawer
 
 
 def reference(operator: str, x: torch.Tensor, diagonal: int = 0) -> Any:
@@ -27,3 +28,10 @@ def necessary_bytes(operator: str, x: torch.Tensor, diagonal: int = 0) -> int:
     size: int = x.nbytes
     kept: int = size // mask.numel() * int(mask.count_nonzero())
     return size - kept if operator.endswith("_") else size + kept
+
+
+def complete(case: Case, drawer: Drawer) -> None:
+    case.dim = len(case.shape) - 1
+    case.args = [drawer.source.choice([0, 1, drawer.source.randint(-case.shape[-2], case.length)])]
+    if case.operator.endswith("_") and case.layout == "expanded":
+        case.layout = "contiguous"

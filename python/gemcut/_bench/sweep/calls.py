@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gemcut._bench import inputs
+from gemcut._bench import families, inputs
 from gemcut._bench.calls import Call
 from gemcut._bench.sweep.cases import Case
 
@@ -18,6 +18,8 @@ def call_for(case: Case, device: str) -> Call:
         if case.operator == "randperm":
             return Call(case.operator, (case.length,), {"dtype": dtype, "device": device})
         x = _laid_out(_values(case, case.shape, device), case)
+        if hasattr(family := families.of(case.operator), "arguments"):
+            return Call(case.operator, family.arguments(case, x), case.kwargs)
         args: tuple[Any, ...] = (x, *case.args)
         if case.operator in ("searchsorted", "bucketize"):
             shape = [*([] if case.dim is None else case.shape[:-1]), *case.args]

@@ -3,9 +3,11 @@
 import argparse
 
 import gemcut
-from gemcut import _build, _operators, _terminal
+from gemcut import _operators
 from gemcut._bench.sweep import cases
 from gemcut._bench.sweep.results import Sweep
+from gemcut._cli import terminal as _terminal
+from gemcut._switch import build
 
 
 def families_for(options: argparse.Namespace) -> list[str]:
@@ -31,7 +33,7 @@ def sweep_on(device: str, families: list[str], options: argparse.Namespace) -> S
         device=device,
         hardware=measure.hardware(device),
         gemcut_version=gemcut.__version__,
-        torch_version=str(_build.import_torch().__version__),
+        torch_version=str(build.import_torch().__version__),
         seed=options.seed,
         outcomes=outcomes,
     )

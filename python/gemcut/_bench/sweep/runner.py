@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 
@@ -29,13 +28,9 @@ def run_cases(cases: Sequence[Case], device: str, announce: Callable[[int], None
 
 def _run_case(case: Case, device: str) -> Outcome:
     call = call_for(case, device)
-    function = getattr(torch.Tensor if case.operator.endswith("_") else torch, case.operator)
-
-    def run(call: Call) -> Any:
-        return function(*call.args, **call.kwargs)
-
-    fault = _check(call, run, device)
-    contenders = [measure.Contender(run, [call], gemcut.enabled), measure.Contender(run, [call])]
+    fault = _check(call, device)
+    stock = measure.Contender.of_calls([call.bound()])
+    contenders = [measure.Contender(stock.call, stock.inputs, gemcut.enabled), stock]
     outcome = Outcome(case, fault, *measure.seconds_per_call(contenders, device, _TIMING))
     for _ in range(_TRIES - 1):
         if outcome.speed_up < SLOW:
@@ -44,14 +39,14 @@ def _run_case(case: Case, device: str) -> Outcome:
     return outcome
 
 
-def _check(call: Call, run: Callable[[Call], Any], device: str) -> str:
+def _check(call: Call, device: str) -> str:
     """What is wrong with our result, or nothing."""
     with inputs.forked_generators(device):
         expected = tensors_in(call.reference())
-    calls_before = gemcut.stats()[call.operator]["calls"]
+    calls_before = measure.calls_taken()
     with gemcut.enabled():
-        actual = tensors_in(run(call))
-    if gemcut.stats()[call.operator]["calls"] == calls_before:
+        actual = tensors_in(call.bound()())
+    if measure.calls_taken() == calls_before:
         return "left to stock"
     try:
         torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)

@@ -4,7 +4,7 @@ import statistics
 
 from gemcut._bench import table
 from gemcut._bench.sweep.results import SLOW, Sweep
-from gemcut._terminal import duration
+from gemcut._cli.terminal import duration
 
 
 def show(sweep: Sweep) -> None:

@@ -1,0 +1,191 @@
+// Puts a plan of ours in front of one ATen overload, with stock's kernel behind it.
+//
+// Hooks are never removed, because the dispatcher's table can't be changed safely while other
+// threads call through it. An operator's switch decides instead.
+//
+// Every user compiles this, so the templates here depend on a signature alone, and do no more than
+// pass arguments and results on.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+#include "job.h"
+#include "operator.h"
+#include "stock.h"
+
+namespace gemcut::torch_adapter {
+
+/// One overload at one dispatch key.
+struct Hook {
+  Operator& owner;
+  const c10::OperatorHandle* handle;
+  Stock stock;
+  bool is_composite;
+  /// For a composite: the operators among its parts that do its work.
+  std::vector<std::string> parts;
+
+  /// Leaves the results in the job. `call_stock` calls a function of the overload's signature.
+  void run(Job& job, c10::function_ref<Verdict()> plan,
+           c10::function_ref<void(AnyFunction)> call_stock) const;
+};
+
+template <class Plan>
+struct Leading;
+
+/// Calls a plan with as many of the arguments as it takes.
+template <class... Inputs>
+struct Leading<Verdict(Job&, Inputs...)> {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the plan decides.
+  static Verdict call(Verdict (*plan)(Job&, Inputs...), Job& job, Inputs... inputs,
+                      const auto&...) {
+    return plan(job, inputs...);
+  }
+};
+
+template <class Schema, class Plan>
+class Kernel;
+
+template <class Result, class... Arguments, class Plan>
+class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
+ public:
+  Kernel(const Hook& hook, AnyFunction plan) : hook_(hook), plan_(reinterpret_cast<Plan*>(plan)) {}
+
+  static c10::KernelFunction make(const Hook& hook, AnyFunction plan) {
+    return c10::KernelFunction::makeFromUnboxedFunctor<false, Kernel>(
+        std::make_unique<Kernel>(hook, plan));
+  }
+
+  static const char* mangled_arguments() {
+    return typeid(at::GemcutArguments<Arguments...>).name();
+  }
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the schema decides.
+  Result operator()(c10::DispatchKeySet keys, Arguments... arguments) {
+    const auto box = [&] {
+      c10::Stack stack(sizeof...(Arguments));
+      c10::IValue* next = stack.data();
+      ((*next++ = c10::IValue(arguments)), ...);
+      return stack;
+    };
+    Job job(hook_, keys, box);
+    job.is_in_place_ =
+        std::is_same_v<std::tuple_element_t<0, std::tuple<Arguments...>>, at::Tensor&>;
+    if constexpr (kHasTargets) (note<Arguments>(job, arguments), ...);
+    hook_.run(
+        job, [&] { return Leading<Plan>::call(plan_, job, arguments...); },
+        [&](AnyFunction stock) {
+          const auto typed = reinterpret_cast<Result (*)(Arguments...)>(stock);
+          if constexpr (kHasTargets) {
+            typed(arguments...);
+          } else {
+            keep(job, typed(arguments...));
+          }
+        });
+    if constexpr (std::is_same_v<Result, at::Tensor> || std::is_same_v<Result, at::Tensor&>) {
+      return result(job, 0);
+    } else if constexpr (!std::is_void_v<Result>) {
+      return [&]<std::size_t... Numbers>(std::index_sequence<Numbers...>) {
+        return Result(result(job, Numbers)...);
+      }(std::make_index_sequence<std::tuple_size_v<Result>>());
+    }
+  }
+
+ private:
+  static constexpr bool kHasTargets = (std::is_same_v<Arguments, at::Tensor&> || ...);
+
+  template <class Argument>
+  static void note(Job& job, std::remove_reference_t<Argument>& argument) {
+    using Bare = std::remove_cvref_t<Argument>;
+    if constexpr (std::is_same_v<Argument, at::Tensor&>) {
+      job.targets_.push_back(&argument);
+    } else if constexpr (std::is_same_v<Bare, at::Tensor>) {
+      if (argument.defined()) job.inputs_.push_back(&argument);
+    } else if constexpr (std::is_same_v<Bare, std::optional<at::Tensor>>) {
+      if (argument) note<const at::Tensor&>(job, *argument);
+    } else if constexpr (std::is_same_v<Bare, c10::List<std::optional<at::Tensor>>>) {
+      for (auto each = argument.begin(); each != argument.end(); ++each) {
+        const c10::IValue& value = (*each).get();
+        if (value.isTensor()) note<const at::Tensor&>(job, value.toTensor());
+      }
+    } else if constexpr (std::is_same_v<Bare, at::TensorList> ||
+                         std::is_same_v<Bare, at::ITensorListRef>) {
+      for (const at::Tensor& each : argument) note<const at::Tensor&>(job, each);
+    }
+  }
+
+  static void keep(Job& job, at::Tensor&& result) { job.give(std::move(result)); }
+  template <class... Tensors>
+  static void keep(Job& job, std::tuple<Tensors...>&& results) {
+    std::apply([&](Tensors&... each) { (job.give(std::move(each)), ...); }, results);
+  }
+
+  static decltype(auto) result(Job& job, std::size_t number) {
+    if constexpr (kHasTargets) {
+      return *job.targets_[number];
+    } else {
+      return std::move(job.results_[number]);
+    }
+  }
+
+  const Hook& hook_;
+  Plan* plan_;
+};
+
+/// The plans for a family's overloads. The operator table says which operator each belongs to.
+class Bindings {
+ public:
+  /// At the CPU and CUDA keys. The plan gets the overloads' first arguments.
+  template <class... Overloads, class Plan>
+  void on_devices(Plan* plan) {
+    (add<Overloads>(plan, false, {}), ...);
+  }
+
+  /// A composite's plan is a short cut for plain tensors. Where it declines for their `layout`,
+  /// stock takes the operator apart, so autograd and subclasses see what they always did.
+  template <class... Overloads, class Plan>
+  void as_composite(Plan* plan, std::initializer_list<const char*> parts) {
+    (add<Overloads>(plan, true, parts), ...);
+  }
+
+  /// Registers the hooks of an overload such as "sort.stable".
+  void hook(const std::string& overload, Operator& owner) const;
+
+ private:
+  struct Binding {
+    c10::KernelFunction (*make_kernel)(const Hook&, AnyFunction);
+    AnyFunction plan;
+    const char* mangled_arguments;
+    bool is_composite;
+  };
+
+  template <class Overload, class Plan>
+  void add(Plan* plan, bool is_composite, std::initializer_list<const char*> parts) {
+    using Own = Kernel<typename Overload::schema, Plan>;
+    add(Overload::name, Overload::overload_name,
+        {Own::make, reinterpret_cast<AnyFunction>(plan), Own::mangled_arguments(), is_composite},
+        parts);
+  }
+
+  void add(const char* name, const char* overload, const Binding& binding,
+           std::initializer_list<const char*> parts);
+
+  std::map<std::string, std::pair<Binding, std::vector<std::string>>> bindings_;
+};
+
+/// The plan of a composite that stock always takes apart.
+inline Verdict take_apart(Job& /*job*/) { return Verdict::layout; }
+
+namespace ops = at::_ops;
+
+}  // namespace gemcut::torch_adapter
+
+/// Begins the function in which a family adds its plans. Python finds it by the family's name.
+#define GEMCUT_BIND(family, bindings) \
+  extern "C" GEMCUT_API void gemcut_bind_##family(gemcut::torch_adapter::Bindings&(bindings))

@@ -1,0 +1,106 @@
+#include "job.h"
+
+#include <ATen/native/Resize.h>
+
+#include "gemcut/detail/layout.h"
+#include "hook.h"
+#include "loans.h"
+#include "tensors.h"
+#include "watch.h"
+
+namespace gemcut::torch_adapter {
+namespace {
+
+/// A quick first test, which spares most calls the making of views.
+bool storages_meet(const at::Tensor& first, const at::Tensor& second) {
+  const auto starts_before_end = [](const c10::Storage& one, const c10::Storage& other) {
+    return reinterpret_cast<std::uintptr_t>(one.data()) <
+           reinterpret_cast<std::uintptr_t>(other.data()) + other.nbytes();
+  };
+  return starts_before_end(first.storage(), second.storage()) &&
+         starts_before_end(second.storage(), first.storage());
+}
+
+/// Resizing may spread the target over its whole storage, or move that.
+bool collide(const at::Tensor& target, bool is_resized, const at::Tensor& other) {
+  if (is_resized) return target.is_alias_of(other);
+  return storages_meet(target, other) && detail::may_overlap(input_view(target), input_view(other));
+}
+
+}  // namespace
+
+Verdict Job::judge_targets(at::Device device, std::initializer_list<Form> forms) const {
+  for (std::size_t i = 0; const Form& form : forms) {
+    const at::Tensor& target = *targets_[i++];
+    if (hook_.is_composite && (!is_plain(target) || needs_gradient(target))) return Verdict::layout;
+    if (target.scalar_type() != form.dtype || target.device() != device) return Verdict::arguments;
+    if (const Verdict verdict = judge_memory(target); verdict != Verdict::ours) return verdict;
+  }
+  for (std::size_t i = 0; const Form& form : forms) {
+    const at::Tensor& target = *targets_[i];
+    const bool is_resized = target.sizes() != form.sizes;
+    bool overlaps =
+        !is_resized && !target.is_contiguous() && detail::may_overlap_itself(input_view(target));
+    for (const at::Tensor* const input : inputs_) overlaps |= collide(target, is_resized, *input);
+    for (std::size_t other = 0; other < targets_.size(); ++other) {
+      overlaps |= other != i && collide(target, is_resized, *targets_[other]);
+    }
+    if (overlaps) return Verdict::overlap;
+    ++i;
+  }
+  return Verdict::ours;
+}
+
+void Job::prepare_results(at::Device device, std::initializer_list<Form> forms) {
+  for (std::size_t i = 0; const auto& [sizes, dtype, strides, warns_of_resizing] : forms) {
+    if (!has_targets()) {
+      give(strides.empty() ? new_contiguous(sizes, dtype, device)
+                           : new_tensor(sizes, strides, dtype, device));
+      continue;
+    }
+    const at::Tensor& target = *targets_[i++];
+    // A composite runs above the layer that tells autograd of the change.
+    if (hook_.is_composite) target.unsafeGetTensorImpl()->bump_version();
+    if (target.sizes() == sizes) continue;
+    if (warns_of_resizing) {
+      at::native::resize_output(target, sizes);
+    } else {
+      target.resize_(sizes);
+    }
+    if (!strides.empty()) target.as_strided_(sizes, strides);
+    prefer_huge_pages(target);
+  }
+}
+
+Verdict Job::take(at::Device device, std::initializer_list<Form> forms, Work work) {
+  if (has_targets()) {
+    const Verdict verdict = judge_targets(device, forms);
+    if (verdict != Verdict::ours) return verdict;
+  }
+  if (ties != Ties::fixed && (is_for_stock_ || settings.is_strict)) return Verdict::strict;
+  const auto run = [&] {
+    try {
+      prepare_results(device, forms);
+      work(Loans(device).context());
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::out_of_range) throw;
+      results_.clear();
+      return Verdict::arguments;
+    }
+    return Verdict::ours;
+  };
+  Verdict verdict = Verdict::ours;
+  try {
+    verdict = is_watched()
+                  ? watch_ours({*owner_, Verdict::ours, ties, *hook_.handle, keys_, box_()}, run,
+                               results_)
+                  : run();
+  } catch (...) {
+    owner_->count(Verdict::ours);
+    throw;
+  }
+  if (verdict == Verdict::ours) owner_->count(verdict);
+  return verdict;
+}
+
+}  // namespace gemcut::torch_adapter

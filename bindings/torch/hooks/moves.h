@@ -1,0 +1,75 @@
+// Tensors whose elements are only moved, and the indices that say where.
+#pragma once
+
+#include "tensors.h"
+
+namespace gemcut::torch_adapter {
+
+/// Makes the views of one call. A 0-dim tensor is given one dimension unless `least_rank` is 0, and
+/// elements of 16 bytes are two in one more at the end.
+class Moves {
+ public:
+  /// With `rewrites_bools`, any true becomes 1. Stock does so only where a CPU loads them as such.
+  Moves(const at::Tensor& moved, bool rewrites_bools)
+      : dtype_(rewrites_bools && moved.is_cpu() && moved.scalar_type() == at::kBool
+                   ? DType::boolean
+                   : bits_for(moved)),
+        parts_(moved.element_size() > 8 ? 2 : 1) {}
+
+  [[nodiscard]] View input(const at::Tensor& tensor) const {
+    return view(tensor.const_data_ptr(), dtype_, tensor, parts_, 1);
+  }
+  [[nodiscard]] View output(const at::Tensor& tensor, int least_rank = 1) const {
+    return view(tensor.mutable_data_ptr(), dtype_, tensor, parts_, least_rank);
+  }
+  /// For indices that have the moved tensor's rank.
+  [[nodiscard]] View beside(const at::Tensor& indices) const {
+    return view(indices.const_data_ptr(), dtype_for(indices.scalar_type()).value(), indices, 1, 1);
+  }
+
+ private:
+  template <class Pointer>
+  View view(Pointer data, DType dtype, const at::Tensor& tensor, int parts, int least_rank) const {
+    if (parts_ == 1 && tensor.dim() >= least_rank) {
+      return {data, dtype, dims_for(tensor.sizes()), dims_for(tensor.strides()),
+              device_for(tensor)};
+    }
+    at::DimVector sizes(tensor.dim() >= least_rank ? tensor.sizes() : at::IntArrayRef(kOne));
+    at::DimVector strides(tensor.dim() >= least_rank ? tensor.strides() : at::IntArrayRef(kOne));
+    if (parts_ > 1) {
+      for (std::int64_t& stride : strides) stride *= parts;
+      sizes.push_back(parts);
+      strides.push_back(1);
+    }
+    return {data, dtype, dims_for(sizes), dims_for(strides), device_for(tensor)};
+  }
+
+  static constexpr std::int64_t kOne = 1;
+
+  DType dtype_;
+  int parts_;
+};
+
+/// A tensor of up to one dimension, broadcast to `length`.
+inline View row_of(const at::Tensor& tensor, std::int64_t length) {
+  return {tensor.const_data_ptr(),
+          dtype_for(tensor.scalar_type()).value(),
+          {length},
+          {tensor.numel() > 1 ? tensor.strides()[0] : 0},
+          device_for(tensor)};
+}
+
+inline bool is_index_dtype(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kLong || tensor.scalar_type() == at::kInt;
+}
+
+/// For a call that moves `input` to a result of `rank` dimensions.
+inline Verdict judge_move(const at::Tensor& input, const at::Tensor& indices, std::int64_t rank) {
+  GEMCUT_REQUIRE(judge_movable(input));
+  if (!is_index_dtype(indices)) return Verdict::dtype;
+  if (indices.device() != input.device()) return Verdict::arguments;
+  if (rank + (input.element_size() > 8 ? 1 : 0) > kMaxRank) return Verdict::dimensions;
+  return judge_memory(indices);
+}
+
+}  // namespace gemcut::torch_adapter

@@ -1,0 +1,92 @@
+// The switch and the counters of each operator, and the state that all hooks share.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace gemcut::torch_adapter {
+
+/// What became of a call: we ran it, or the reason for leaving it to stock.
+enum class Verdict : std::uint8_t {
+  ours,
+  dtype,
+  device,
+  dimensions,
+  layout,
+  arguments,
+  overlap,
+  capture,
+  strict
+};
+
+/// As `gemcut.stats()` spells them.
+inline constexpr std::array kVerdictNames{"calls",     "dtype",   "device",  "dimensions", "layout",
+                                          "arguments", "overlap", "capture", "strict"};
+
+/// What stock leaves open in a call's results. Strict mode takes only calls where that is nothing.
+enum class Ties : std::uint8_t {
+  fixed,
+  bits,                 ///< Which of two zeros, or of several NaNs, stands in a result.
+  nan_entries,          ///< Also which NaN among unique values the inverse names.
+  positions,            ///< Also which of equal elements the last result names, along `dim`.
+  unordered_positions,  ///< Also the results' order.
+  most_frequent,        ///< Positions, and on a GPU also which of equally frequent values it is.
+};
+
+struct Settings {
+  std::atomic<bool> is_strict = false;
+  std::atomic<bool> checks = false;
+  std::atomic<bool> times = false;  ///< Whether observed calls wait for the GPU.
+  std::atomic<bool> is_observed = false;
+};
+
+inline Settings settings;
+
+/// Made from a row of the operator table, python/gemcut/_operators.py.
+struct Operator {
+  std::string name;
+  /// Whether it also takes the calls that stock's kernels make.
+  bool serves_stock;
+  std::atomic<bool> is_on = false;
+  std::array<std::atomic<std::uint64_t>, kVerdictNames.size()> counts{};
+
+  void count(Verdict verdict) {
+    counts[static_cast<int>(verdict)].fetch_add(1, std::memory_order_relaxed);
+  }
+};
+
+/// Sets a variable until the end of the scope.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+/// Whose code is calling operators.
+enum class Caller : std::uint8_t {
+  program,
+  stock,   ///< One of its kernels. We take only what no tie can change, and count no fallbacks.
+  gemcut,  ///< A plan, or check mode's run of stock. All goes to stock, uncounted.
+};
+
+struct Hook;
+
+struct ThreadState {
+  Caller caller = Caller::program;
+  /// The composite that stock is taking apart. Its parts obey its switch, and count for it.
+  const Hook* composite = nullptr;
+};
+
+inline constinit thread_local ThreadState this_thread;
+
+}  // namespace gemcut::torch_adapter

@@ -1,0 +1,1 @@
+"""The array functions, and `sample` and `distributed`, which stand on them."""

@@ -1,0 +1,1 @@
+"""The `gemcut` command, and what its subcommands share."""

@@ -1,0 +1,1 @@
+"""The log, and what a program ends with: reports, checks and recordings."""

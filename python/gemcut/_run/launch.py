@@ -1,0 +1,58 @@
+"""`gemcut run`: becomes the program, so that its exit status and its signals need no passing on.
+
+Settings travel in the environment, and so reach every Python process that the program starts.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from gemcut._report import recording, summary
+from gemcut._switch import settings as _settings
+
+_STARTUP = Path(__file__).with_name("startup")
+
+
+def launch(options: argparse.Namespace) -> None:
+    command = _command(options)
+    _export_settings(options)
+    os.environ.pop(summary.JOURNAL_VARIABLE, None)
+    if summary.is_wanted():
+        os.environ["_GEMCUT_FIRST_PROCESS"] = str(os.getpid())
+    paths = str(_STARTUP), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    os.execv(command[0], command)
+
+
+def _command(options: argparse.Namespace) -> list[str]:
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        options.parser.error("name a script, a command, or a module after -m")
+    if options.is_module:
+        return [sys.executable, "-m", *program]
+    name = program[0]
+    executable = shutil.which(name)  # Such as torchrun, or ./launch.sh.
+    is_other_program = executable == name and not name.endswith(".py")
+    if os.path.exists(name) and not is_other_program:
+        return [sys.executable, "--", *program]
+    if executable is None:
+        raise ValueError(f"there is no script or command {name!r}")
+    return [executable, *program[1:]]
+
+
+def _export_settings(options: argparse.Namespace) -> None:
+    """Also refuses bad ones, before the program has begun."""
+    for setting in ("only", "exclude"):
+        if lists := getattr(options, setting):
+            if not _settings.split(*lists):
+                raise ValueError(f"--{setting} needs a name")
+            os.environ[_settings.variable(setting)] = ",".join(lists)
+    for setting in ("report", "check", "strict", "autotune"):
+        if getattr(options, setting):
+            os.environ[_settings.variable(setting)] = "1"
+    if record := options.record or _settings.record_file():
+        recording.check_target(record)
+        os.environ[_settings.variable("record")] = str(record.absolute())
+    _settings.resolve()

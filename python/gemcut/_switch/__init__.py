@@ -1,0 +1,1 @@
+"""`enable` and `disable`, their settings, and the adapter that they drive."""
