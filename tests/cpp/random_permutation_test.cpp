@@ -44,7 +44,7 @@ struct Expected {
   bool has_ties = false;
 };
 
-/// The rule in docs/random.md.
+/// The rule in docs/families/random.md.
 Expected expected_for(std::int64_t n, Philox state) {
   const auto size = static_cast<double>(n);
   const int bits =

@@ -1,4 +1,4 @@
-"""Includes point one way, as docs/architecture.md says."""
+"""Includes point one way, as docs/internals/architecture.md says."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ MAY_INCLUDE = {
     "src/cpu": {"gemcut", "core", "problems", "cpu"},
     "src/cuda": {"gemcut", "core", "problems", "cuda"},
     "src/ops": {"gemcut", "core", "problems", "cpu", "cuda", "ops"},
-    "bindings": {"gemcut"},
+    "bindings": {"gemcut", "hooks"},
 }
 FRAMEWORKS = {"ATen", "c10", "torch", "nanobind", "Python.h"}
 
