@@ -4,9 +4,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
-# For example -DGEMCUT_CUDA=OFF, or -DCMAKE_CUDA_ARCHITECTURES=90-real for one kind of GPU.
+# See docs/internals/development.md. For example, -DGEMCUT_CUDA=ON builds CUDA without a GPU.
 CMAKE_ARGS ?=
 export CMAKE_ARGS
+FAMILY ?= sort
 # GoogleTest filters, for the tests that take minutes under sanitizers or emulation.
 SANITIZED_TESTS ?= -*Million*:*.ManyRows*:*SeveralLevels*
 ARM_TESTS ?= -*.Seeded*:*Large*:*.Long*:*Million*:*.ManyRows*:*EachPowerOfTwo*:*SeveralLevels*:*.EveryForm*
@@ -16,10 +17,24 @@ python := $(VENV)/bin/python
 tools := 'scikit-build-core>=0.11' 'nanobind>=2.10' cmake ninja
 need = command -v $(1) >/dev/null || { echo "gemcut needs $(2), and '$(1)' is not on PATH." >&2; exit 1; }
 
-.PHONY: demo test test-core test-sanitized test-python test-arm test-gpu coverage bench-cpp install install-tests lint
+# Progress shows only with --verbose. The compilers don't share make's count of jobs.
+package = MAKEFLAGS= CMAKE_ARGS="-DCMAKE_INSTALL_MESSAGE=NEVER $(1) $(CMAKE_ARGS)" \
+  $(python) -m pip install --verbose --no-build-isolation -Cbuild-dir=$(BUILD)/package
 
-demo: install
-	$(python) -m gemcut bench --name sort-flat-1m 'sort-vocab-[16]*' sort-rows-1024 tiny-sort
+.PHONY: demo demo-torch demo-package test test-core test-family test-sanitized test-python test-arm \
+  test-gpu coverage bench-cpp install install-tests lint
+
+demo: $(VENV)/.gemcut-tools
+	$(MAKE) --no-print-directory --jobs=2 demo-torch demo-package
+	$(python) -m gemcut bench --no-peers --name sort-rows-1024 topk-experts max-columns triu-mask \
+	  randperm-1m unique-labels sample-1-peaked index-rows-3
+	$(python) benchmarks/side_by_side.py examples/rank_clicks.py
+
+demo-torch:
+	$(python) -m pip install --no-compile 'torch>=2.10'
+
+demo-package:
+	$(call package,-DGEMCUT_CUDA=NATIVE -DGEMCUT_NATIVE_ISA=ON -DGEMCUT_TESTS=OFF) .
 
 test: test-core test-sanitized test-python
 
@@ -30,20 +45,25 @@ $(python):
 
 $(VENV)/.gemcut-tools: Makefile | $(python)
 	@$(call need,$(or $(firstword $(CXX)),c++),a C++20 compiler (Debian: g++))
-	$(python) -m pip install --quiet $(tools)
+	$(python) -m pip install $(tools)
 	touch $@
 
-package = $(python) -m pip install --no-build-isolation -Cbuild-dir=$(BUILD)/package
-
 install: $(VENV)/.gemcut-tools
-	$(package) '.[torch]'
+	$(call package,-DGEMCUT_CUDA=AUTO -DGEMCUT_NATIVE_ISA=OFF -DGEMCUT_TESTS=OFF) '.[torch]'
 
 # The C++ tests are built beside the package, so that the kernels are compiled once.
 install-tests: $(VENV)/.gemcut-tools
-	$(package) -Ccmake.define.GEMCUT_TESTS=ON '.[test]'
+	$(call package,-DGEMCUT_CUDA=NATIVE -DGEMCUT_NATIVE_ISA=OFF -DGEMCUT_TESTS=ON) '.[test]'
 
 test-core: install-tests
 	tests/run-in-shards $(BUILD)/package/tests/cpp/gemcut_tests
+
+# For work on a kernel: builds and tests one family, without its longest cases.
+test-family: $(VENV)/.gemcut-tools
+	cmake -S . -B $(BUILD)/$(FAMILY) -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_FAMILIES=$(FAMILY) \
+	  -DGEMCUT_CUDA=NATIVE $(CMAKE_ARGS)
+	cmake --build $(BUILD)/$(FAMILY)
+	tests/run-in-shards $(BUILD)/$(FAMILY)/tests/cpp/gemcut_tests --gtest_filter='$(SANITIZED_TESTS)'
 
 test-sanitized: $(VENV)/.gemcut-tools
 	cmake -S . -B $(BUILD)/sanitized -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_SANITIZE=ON -DGEMCUT_CUDA=OFF

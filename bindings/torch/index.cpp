@@ -72,6 +72,10 @@ Verdict plan_embedding(Job& job, const at::Tensor& weight, const at::Tensor& ind
 
 Verdict take_elements(Job& job, const at::Tensor& input, int axis, const at::Tensor& indices,
                       at::IntArrayRef sizes, IndexWrap wrap) {
+  // On some of its paths, stock takes these through float32 and loses a NaN's payload.
+  if (input.is_cpu() && input.is_floating_point() && input.element_size() == 2) {
+    job.ties = Ties::bits;
+  }
   return job.take(input.device(), {{sizes, input.scalar_type()}}, [&](const Context& context) {
     const Moves moves(input, true);
     gather(moves.input(input), axis, moves.beside(indices), moves.output(job.result()),

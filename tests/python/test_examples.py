@@ -65,6 +65,7 @@ def test_the_cpp_example_builds_against_the_installed_package(tmp_path):
     ("program", "operator", "needs"),
     [
         ("median_filter", "median", "matplotlib"),
+        ("rank_clicks", "index", "torch"),
         *(
             pytest.param(*each, marks=pytest.mark.huge)
             for each in [

@@ -1,6 +1,7 @@
 """The index family under PyTorch: against NumPy for values, and against stock for all else."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -47,8 +48,11 @@ def assert_like_stock(operator, call):
     expected = call()
     with ours(operator):
         actual = call()
-    assert_same_bits(actual, expected)
     assert_same_strides(actual, expected)
+    if operator in ("gather", "take_along_dim") and actual.dtype in (torch.half, torch.bfloat16):
+        # Stock may lose a NaN's payload.
+        actual, expected = (each.where(~each.isnan(), math.nan) for each in (actual, expected))
+    assert_same_bits(actual, expected)
 
 
 @st.composite
@@ -193,15 +197,17 @@ OUT_FORMS = {
 
 
 @pytest.mark.parametrize("operator", OUT_FORMS)
-def test_out_keeps_its_strides_and_gaps_or_is_resized(device, operator):
+def test_out_keeps_its_strides_and_gaps_or_is_resized(device, operator, capfd):
     x, index = torch.randn(4, 5, device=device), torch.tensor([4, 0, 4], device=device)
     call = OUT_FORMS[operator]
     expected = call(x, index, x.new_empty(0))
     canvas = x.new_zeros(3, 8)
-    with ours(operator):
+    with ours(operator), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
         call(x, index, canvas[:, ::2].T)
-        with pytest.warns(UserWarning, match="resized"):
-            resized = call(x, index, x.new_empty(2))
+        resized = call(x, index, x.new_empty(2))
+    # Under torch.ops, PyTorch prints its warnings itself.
+    assert "resized" in "".join(str(each.message) for each in warned) + capfd.readouterr().err
     assert canvas._version == 1
     assert canvas[:, ::2].T.equal(expected)
     assert not canvas[:, 1::2].any()
@@ -295,6 +301,8 @@ def test_gradients_are_stocks(device, operator):
 def test_pending_conjugations_and_negations_are_applied(device, operator):
     z = torch.randn(5, 6, device=device, dtype=torch.complex64).conj()
     index = torch.tensor([-3, 0, 0, -2, -1], device=device)._neg_view()
+    if operator == "repeat_interleave":  # Stock takes the counts' signs as they are stored.
+        index = index.resolve_neg()
     for x in (z, z.imag):
         expected = FORMS[operator][0](x, index)
         with gemcut.enabled():
