@@ -37,9 +37,9 @@ CALLS = {
     "index": lambda x: x[:, places_in(x)],
     "index_select": lambda x: x.index_select(-1, places_in(x)),
     "embedding": lambda x: torch.nn.functional.embedding(places_in(x), x.mT),
-    "gather": lambda x: x.gather(-1, places_in(x).expand(x.shape)),
+    "gather": lambda x: x.gather(-1, places_in(x).repeat(len(x), 1)),
     "take": lambda x: x.take(places_in(x)),
-    "take_along_dim": lambda x: x.take_along_dim(places_in(x)[None], -1),
+    "take_along_dim": lambda x: x.take_along_dim(places_in(x).repeat(1, 1), -1),
     "repeat_interleave": lambda x: x.repeat_interleave(
         torch.full_like(places_in(x), 2), -1, output_size=2 * x.shape[-1]
     ),

@@ -196,6 +196,8 @@ def test_strict_repeats_stock_bit_for_bit(device, operator):
         if device == "cpu" or operator not in ("kthvalue", "median"):  # Stock's threads race there.
             assert_same_bits(own, stocks)
     is_open = operator in OPEN_FOR_ANY_DTYPE | OPEN_FOR_FLOATS
+    if operator.endswith("quantile"):  # Stock takes it apart, and its gathers have no ties.
+        counted.pop(("gather", "calls"))
     assert counted == {(operator, "strict" if is_open else "calls"): 1}
 
 

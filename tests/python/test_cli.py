@@ -5,12 +5,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import torch
 
 from gemcut import _operators
-from gemcut._bench import calls, inputs, races
+from gemcut._bench import calls, inputs, races, runner
 from gemcut._cli.main import main
-from support import ours, run_python
+from support import counting, run_python
 
 SAVED_V1 = Path(__file__).with_name("data") / "bench-v1.json"
 
@@ -60,12 +59,14 @@ def test_bench_refuses_to_time_a_wrong_result(monkeypatch, capsys):
     assert "differs from stock's" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("race", races.covered(), ids=lambda race: race.name)
+@pytest.mark.parametrize(
+    "race", [each for each in races.select([], []) if each.family != "sample"], ids=lambda r: r.name
+)
 def test_every_race_runs_on_our_kernel_and_is_right(device, race):
-    x = inputs.make(race.data, race.shape(device), getattr(torch, race.dtype), device)
-    with inputs.forked_generators(device), ours(race.operator):
-        result = calls.compile_call(race, device)(x.clone())
-    assert calls.Call.of(race, x).is_answered_by(result)
+    operands = inputs.operands(race, device)
+    with counting() as counted:
+        assert runner.check(race, calls.compile_call(race, device, operands), operands) > 0
+    assert {verdict for _, verdict in counted} == {"calls"}
 
 
 def test_results_of_version_1_open_whole(tmp_path, capsys):

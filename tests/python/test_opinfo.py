@@ -33,7 +33,9 @@ def attempt(operator, info, sample):
     try:
         if operator.endswith("_"):
             return info.inplace_variant(sample.input.clone(), *sample.args, **sample.kwargs)
-        return info(sample.input, *sample.args, **sample.kwargs)
+        # With max_norm, embedding changes its weights.
+        x = sample.input.clone() if "max_norm" in sample.kwargs else sample.input
+        return info(x, *sample.args, **sample.kwargs)
     except Exception as error:
         return error
 

@@ -115,6 +115,8 @@ for name, results in zip(names, expected):
         print(file=process.stdin, flush=True)
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
     classes = [shape_class for _, _, shape_class, _ in choices_in(tuning_file)]
+    assert any(each.startswith("gather") for each in classes)
+    classes = [each for each in classes if not each.startswith("gather")]
     shorter = [each for each in classes if re.search(r"length<=(128|512)|rows<=256", each)]
     assert 2 * len(shorter) == len(classes) > 20, classes
 
@@ -174,7 +176,7 @@ def test_a_newer_file_costs_a_program_one_warning_and_stops_tune(tuning_file):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("shapes 1", "shapes 2", "later gemcut"),
+        ("shapes 1", "shapes 3", "later gemcut"),
         ("gemcut-shapes", "other", "not a file that gemcut run --record wrote"),
         ("topk(", "os.system(", "line 3: can't read the call: gemcut has no overload 'os.system'"),
         ("k=5", "k=exit()", "line 3"),

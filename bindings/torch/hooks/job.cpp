@@ -39,8 +39,7 @@ Verdict Job::judge_targets(at::Device device, std::initializer_list<Form> forms)
   for (std::size_t i = 0; const Form& form : forms) {
     const at::Tensor& target = *targets_[i];
     const bool is_resized = target.sizes() != form.sizes;
-    bool overlaps =
-        !is_resized && !target.is_contiguous() && detail::may_overlap_itself(input_view(target));
+    bool overlaps = !target.is_contiguous() && detail::may_overlap_itself(input_view(target));
     for (const at::Tensor* const input : inputs_) overlaps |= collide(target, is_resized, *input);
     for (std::size_t other = 0; other < targets_.size(); ++other) {
       overlaps |= other != i && collide(target, is_resized, *targets_[other]);

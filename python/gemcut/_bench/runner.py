@@ -58,7 +58,7 @@ def _run_race(race: Race, run: Run, instruction_set: str, rivals: Sequence[str])
         rivals = []
     else:
         call = compile_call(race, run.device, rotation[0])
-        moved_bytes = _check(race, call, rotation[0])
+        moved_bytes = check(race, call, rotation[0])
         stock = measure.Contender.of_calls(
             [functools.partial(call, *each.values()) for each in rotation]
         )
@@ -87,7 +87,7 @@ def _run_heat(heat: measure.Heat, first_input: torch.Tensor, run: Run) -> Result
     )
 
 
-def _check(race: Race, call: Callable[..., object], operands: Operands) -> int:
+def check(race: Race, call: Callable[..., object], operands: Operands) -> int:
     """Makes sure that our kernel runs and is right. Returns the bytes that it must move."""
     first, *others = operands.values()
     # The reference then makes the same draws.

@@ -132,8 +132,9 @@ def _build(path: Path) -> None:
 
 
 def _run_compiler(*arguments: str | Path) -> None:
+    """Imports nothing: under `gemcut run`, the thread that waits for it is importing PyTorch."""
     command = [*shlex.split(os.environ.get("CXX") or "c++"), *map(str, arguments)]
-    failure = f"could not compile gemcut's adapter for PyTorch {import_torch().__version__}"
+    failure = f"could not compile gemcut's adapter for PyTorch {sys.modules['torch'].__version__}"
     advice = "It needs a C++20 compiler, as `c++` on PATH or named by CXX."
     try:
         done = subprocess.run(

@@ -25,6 +25,12 @@ inline std::int64_t items_per_tile(const GatherProblem& problem, const Workers& 
   return std::min(most, ceil_div(problem.loop.count, 4 * std::int64_t{workers.size()}));
 }
 
+/// A prefetch never faults, so its index needs no check.
+inline void prefetch_unchecked(const std::byte* table, std::uint64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): adding to the pointer might overflow.
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(table) + offset));
+}
+
 /// Fetches the start of an item. The processor then sees for itself that the rest is wanted.
 inline void prefetch_item(const std::byte* item, std::int64_t bytes) {
   constexpr std::int64_t kLine = 64;

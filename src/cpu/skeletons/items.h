@@ -10,6 +10,7 @@ namespace gemcut::cpu {
 template <std::size_t Bytes>
 struct CopyExactly {
   static constexpr bool kIsWide = false;
+  static constexpr std::int64_t kBytes = Bytes;
 
   void operator()(std::byte* to, const std::byte* from) const { std::memcpy(to, from, Bytes); }
 };
@@ -57,7 +58,9 @@ void with_copy_of(std::int64_t bytes, bool is_boolean, const Use& use) {
   if (bytes == 3) return use(CopyExactly<3>{});
   if (bytes == 4) return use(CopyExactly<4>{});
   if (bytes == 8) return use(CopyExactly<8>{});
+  if (bytes == 12) return use(CopyExactly<12>{});
   if (bytes == 16) return use(CopyExactly<16>{});
+  if (bytes == 32) return use(CopyExactly<32>{});
   if (bytes < 8) return use(CopyBothEnds<4>{bytes});
   if (bytes < 16) return use(CopyBothEnds<8>{bytes});
   if (bytes <= 32) return use(CopyBothEnds<16>{bytes});
