@@ -1,6 +1,6 @@
 // Repeats elements. A block takes a stretch of the output, so that no count is too large for an
 // even split. It finds the tiles of counts that reach into the stretch and sums each up in shared
-// memory, where every thread then searches for the element that its place belongs to.
+// memory, where a thread then searches for the elements that a few neighbouring places belong to.
 
 #include "cuda/assertion.cuh"
 #include "cuda/block_sums.cuh"
@@ -67,6 +67,21 @@ __device__ __forceinline__ std::int64_t tile_of(const Counts& counts, std::int64
   return first;
 }
 
+/// Neighbouring places, which mostly belong to one element or the next, and are stored at once.
+template <class Bits>
+struct alignas(kItems * sizeof(Bits)) Group {
+  Bits of[kItems];
+};
+
+__device__ __forceinline__ int owner_of(int place, const int* ends) {
+  int owner = 0;
+#pragma unroll
+  for (int step = Counts::kTile / 2; step > 0; step /= 2) {
+    if (ends[owner + step - 1] <= place) owner += step;
+  }
+  return owner;
+}
+
 template <class Bits>
 __global__ __launch_bounds__(kThreads) void repeat_stretch(
     const __grid_constant__ RepeatProblem problem, int stretch) {
@@ -102,14 +117,29 @@ __global__ __launch_bounds__(kThreads) void repeat_stretch(
 
     const int end = ends[Counts::kTile - 1];
     const auto last = static_cast<int>(min(counts.size - first, std::int64_t{Counts::kTile}) - 1);
-#pragma unroll 2
-    for (int place = done + thread_index(); place < end; place += kThreads) {
-      int owner = 0;
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(output) % sizeof(Group<Bits>) == 0;
+    for (int place = (done / kItems + thread_index()) * kItems; place < end;
+         place += kItems * kThreads) {
+      Group<Bits> group;
+      int owner = owner_of(place, ends);
 #pragma unroll
-      for (int step = Counts::kTile / 2; step > 0; step /= 2) {
-        if (ends[owner + step - 1] <= place) owner += step;
+      for (int item = 0; item < kItems; ++item) {
+        const int own = min(place + item, end - 1);
+        // A long run of counts of zero is searched, not walked.
+        for (int steps = 0; item > 0 && owner < last && ends[owner] <= own; ++steps) {
+          owner = steps < 4 ? owner + 1 : owner_of(own, ends);
+          if (steps == 4) break;
+        }
+        group.of[item] = problem.element<Bits>(first + min(owner, last));
       }
-      output[place] = problem.element<Bits>(first + min(owner, last));
+      if (is_aligned && place >= done && place + kItems <= end) {
+        *reinterpret_cast<Group<Bits>*>(output + place) = group;
+        continue;
+      }
+#pragma unroll
+      for (int item = 0; item < kItems; ++item) {
+        if (place + item >= done && place + item < end) output[place + item] = group.of[item];
+      }
     }
     done = max(done, end);
   }

@@ -1,8 +1,10 @@
 // A thread to a unit of the output, in the output's order, so stores are coalesced and so are loads
 // within an item. A thread reads the indices of several units before it uses any, and then their
 // data, to keep many loads in flight. With planes, one lookup serves several lines.
+// Where the L2 cache is the limit, planes are first interleaved, so that one load serves them too.
 // Indices and output stream past the L2 cache, which is left to the input.
 
+#include "core/scratch.h"
 #include "cuda/index/variants.h"
 #include "cuda/intrinsics.cuh"
 #include "cuda/queue.cuh"
@@ -19,6 +21,8 @@ using AnyLoop = Loop<GatherProblem::kOperands>;
 constexpr int kThreads = 256;
 constexpr int kItems = 4;
 constexpr int kPlanes = 4;
+/// They stay in the L2 cache.
+constexpr std::int64_t kMaxBundledBytes = 16 << 20;
 
 /// The problem, with offsets that count units.
 struct InUnits {
@@ -151,9 +155,32 @@ struct Planes {
   unsigned blocks_each;  ///< For each group of planes.
 };
 
-template <class Unit, int Lookups>
+/// The same element of neighbouring planes.
+template <class Unit>
+struct alignas(kPlanes * sizeof(Unit)) Bundle {
+  Unit of[kPlanes];
+};
+
+template <class Unit>
+__global__ __launch_bounds__(kThreads) void interleave(Planes planes, int length, const Unit* input,
+                                                       Bundle<Unit>* bundles) {
+  await_previous_kernel();
+  const int place = static_cast<int>(blockIdx.x % planes.blocks_each) * kThreads + thread_index();
+  const auto group = static_cast<int>(blockIdx.x / planes.blocks_each);
+  if (place >= length) return;
+  Bundle<Unit> bundle;
+#pragma unroll
+  for (int i = 0; i < kPlanes; ++i) {
+    bundle.of[i] =
+        __ldcs(input + (place + min(group * kPlanes + i, planes.count - 1) * planes.input_step));
+  }
+  bundles[group * length + place] = bundle;
+}
+
+/// `Source` is `Unit`, or its bundle. The input's step is then from group to group.
+template <class Unit, int Lookups, class Source>
 __global__ __launch_bounds__(kThreads) void gather_planes(
-    const __grid_constant__ Walk<Lookups, int> walk, Planes planes, const Unit* input,
+    const __grid_constant__ Walk<Lookups, int> walk, Planes planes, const Source* input,
     Unit* output) {
   await_previous_kernel();
   const int number = static_cast<int>(blockIdx.x % planes.blocks_each) * kThreads + thread_index();
@@ -162,17 +189,22 @@ __global__ __launch_bounds__(kThreads) void gather_planes(
   int source[1];
   int target[1];
   walk.locate(number, source, target);
-  Unit units[kPlanes];
+  Bundle<Unit> units;
+  if constexpr (std::is_same_v<Source, Unit>) {
 #pragma unroll
-  for (int i = 0; i < kPlanes; ++i) {
-    const int plane = first_plane + i;
-    if (plane < planes.count) units[i] = __ldg(input + (source[0] + plane * planes.input_step));
+    for (int i = 0; i < kPlanes; ++i) {
+      const int plane = first_plane + i;
+      if (plane < planes.count)
+        units.of[i] = __ldg(input + (source[0] + plane * planes.input_step));
+    }
+  } else {
+    units = input[source[0] + first_plane / kPlanes * planes.input_step];
   }
 #pragma unroll
   for (int i = 0; i < kPlanes; ++i) {
     const int plane = first_plane + i;
     if (plane < planes.count)
-      walk.store(output + (target[0] + plane * planes.output_step), units[i]);
+      walk.store(output + (target[0] + plane * planes.output_step), units.of[i]);
   }
 }
 
@@ -187,20 +219,51 @@ void launch_units(const GatherProblem& problem, const InUnits& units, const Cont
   });
 }
 
-template <int Lookups>
-void launch_planes(const GatherProblem& problem, const InUnits& units, const Context& context) {
-  Queue queue(problem.device.index, context);
-  const Planes planes{.count = static_cast<int>(units.planes.size),
-                      .input_step = static_cast<int>(units.planes.step[kInput]),
-                      .output_step = static_cast<int>(units.planes.step[kOutput]),
-                      .blocks_each = static_cast<unsigned>(ceil_div(units.loop.count, kThreads))};
-  const Grid grid{.blocks = std::int64_t{planes.blocks_each} * ceil_div(planes.count, kPlanes),
-                  .threads = kThreads};
-  with_unit(units.unit_bytes, [&]<class Unit>(Unit) {
-    queue.launch<gather_planes<Unit, Lookups>>(grid, Walk<Lookups, int>(problem, units), planes,
-                                               static_cast<const Unit*>(problem.input),
-                                               static_cast<Unit*>(problem.output));
+Planes planes_of(const InUnits& units) {
+  return {.count = static_cast<int>(units.planes.size),
+          .input_step = static_cast<int>(units.planes.step[kInput]),
+          .output_step = static_cast<int>(units.planes.step[kOutput]),
+          .blocks_each = static_cast<unsigned>(ceil_div(units.loop.count, kThreads))};
+}
+
+Grid grid_for(const Planes& planes) {
+  return {.blocks = std::int64_t{planes.blocks_each} * ceil_div(planes.count, kPlanes),
+          .threads = kThreads};
+}
+
+template <class Unit, class Source>
+void launch_planes(const GatherProblem& problem, const InUnits& units, const Planes& planes,
+                   const Source* input, Unit* output, Queue& queue) {
+  const auto launch = [&]<int Lookups>(const Walk<Lookups, int>& walk) {
+    queue.launch<gather_planes<Unit, Lookups, Source>>(grid_for(planes), walk, planes, input,
+                                                       output);
+  };
+  if (problem.lookup_count == 1) return launch(Walk<1, int>(problem, units));
+  launch(Walk<2, int>(problem, units));
+}
+
+template <class Unit>
+void interleave_and_gather(const GatherProblem& problem, const InUnits& units, Queue& queue) {
+  const Planes all = planes_of(units);
+  const auto length = static_cast<int>(problem.table_bytes() / sizeof(Unit));
+  const auto groups = static_cast<int>(std::min<std::int64_t>(
+      ceil_div(all.count, kPlanes), kMaxBundledBytes / (kPlanes * problem.table_bytes())));
+  Bundle<Unit>* bundles = nullptr;
+  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
+    bundles = cutter.take<Bundle<Unit>>(groups * length);
   });
+  for (int first = 0; first < all.count; first += groups * kPlanes) {
+    Planes to = all;
+    to.count = std::min(all.count - first, groups * kPlanes);
+    Planes from = to;
+    from.blocks_each = ceil_div(length, kThreads);
+    to.input_step = length;
+    queue.launch<interleave<Unit>>(grid_for(from), from, length,
+                                   static_cast<const Unit*>(problem.input) + first * all.input_step,
+                                   bundles);
+    launch_planes(problem, units, to, bundles,
+                  static_cast<Unit*>(problem.output) + first * all.output_step, queue);
+  }
 }
 
 }  // namespace
@@ -230,8 +293,29 @@ bool fits_planes(const GatherProblem& problem) {
 
 void gather_by_planes(const GatherProblem& problem, const Context& context) {
   const InUnits units(problem, problem.shared_axis());
-  if (problem.lookup_count == 1) return launch_planes<1>(problem, units, context);
-  launch_planes<2>(problem, units, context);
+  Queue queue(problem.device.index, context);
+  with_unit(units.unit_bytes, [&]<class Unit>(Unit) {
+    launch_planes(problem, units, planes_of(units), static_cast<const Unit*>(problem.input),
+                  static_cast<Unit*>(problem.output), queue);
+  });
+}
+
+bool fits_interleaving(const GatherProblem& problem) {
+  if (problem.item_bytes > 4 || kPlanes * problem.table_bytes() > kMaxBundledBytes ||
+      !fits_planes(problem))
+    return false;
+  const InUnits units(problem, problem.shared_axis());
+  return units.unit_bytes == problem.item_bytes && units.loop.reach(kInput).extent() == 1 &&
+         std::none_of(problem.lookups, problem.lookups + problem.lookup_count,
+                      [](const Lookup& lookup) { return lookup.stride < 0; });
+}
+
+void gather_by_interleaving(const GatherProblem& problem, const Context& context) {
+  const InUnits units(problem, problem.shared_axis());
+  Queue queue(problem.device.index, context);
+  with_width(units.unit_bytes, [&]<class Unit>(Unit) {
+    if constexpr (sizeof(Unit) <= 4) interleave_and_gather<Unit>(problem, units, queue);
+  });
 }
 
 }  // namespace gemcut::cuda

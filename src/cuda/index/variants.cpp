@@ -15,6 +15,18 @@ bool suits_staged_rows(const GatherProblem& problem) {
          problem.loop.axes[1].size >= 128;
 }
 
+std::int64_t items_in_plane(const GatherProblem& problem) {
+  return problem.loop.count / problem.loop.axes[problem.shared_axis()].size;
+}
+
+/// A plane must be too large for the L1 cache, and its copy be repaid by what is taken from it.
+bool suits_interleaving(const GatherProblem& problem) {
+  const int axis = problem.shared_axis();
+  return axis > 0 && problem.loop.axes[axis].size >= 3 && problem.table_bytes() >= 128 << 10 &&
+         problem.loop.count >= 16 * kFillsGpu &&
+         items_in_plane(problem) * problem.item_bytes >= problem.table_bytes();
+}
+
 /// It saves reading indices again, which counts only beside narrow items. It loses if the planes
 /// then push each other out of the L2 cache.
 bool suits_planes(const GatherProblem& problem) {
@@ -22,7 +34,7 @@ bool suits_planes(const GatherProblem& problem) {
   const int axis = problem.shared_axis();
   const std::int64_t planes = std::min<std::int64_t>(problem.loop.axes[axis].size, 4);
   const std::int64_t table = problem.table_bytes();
-  return axis > 0 && problem.item_bytes <= 16 && problem.loop.count >= 4 * kFillsGpu &&
+  return axis > 0 && problem.item_bytes <= 16 && items_in_plane(problem) >= kFillsGpu &&
          (planes * table <= kCachedBytes || table > 4 * kCachedBytes);
 }
 
@@ -35,6 +47,10 @@ constexpr auto kGatherVariants = std::to_array<Variant<GatherProblem>>({
      .supports = fits_staged_rows,
      .suits = suits_staged_rows,
      .run = gather_from_staged_rows},
+    {.name = "interleaving",
+     .supports = fits_interleaving,
+     .suits = suits_interleaving,
+     .run = gather_by_interleaving},
     {.name = "planes", .supports = fits_planes, .suits = suits_planes, .run = gather_by_planes},
     {.name = "units-small", .suits = is_small, .run = tiled<gather_by_units, TileSize::small>},
     {.name = "units", .run = tiled<gather_by_units>},

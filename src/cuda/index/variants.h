@@ -11,6 +11,9 @@ void gather_by_units(const GatherProblem& problem, const Context& context, TileS
 void gather_by_wide_offsets(const GatherProblem& problem, const Context& context);
 
 /// An axis along which the indices stay the same.
+bool fits_interleaving(const GatherProblem& problem);
+void gather_by_interleaving(const GatherProblem& problem, const Context& context);
+
 bool fits_planes(const GatherProblem& problem);
 void gather_by_planes(const GatherProblem& problem, const Context& context);
 
