@@ -60,7 +60,7 @@ add_library(gemcut::gemcut ALIAS gemcut)
 target_compile_features(gemcut PUBLIC cxx_std_20)
 target_include_directories(gemcut
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
-target_link_libraries(gemcut PRIVATE Threads::Threads)
+target_link_libraries(gemcut PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 foreach(part shared ${built_families})
   add_library(gemcut_${part} OBJECT ${${part}_sources})
   set_target_properties(gemcut_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON)

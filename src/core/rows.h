@@ -48,6 +48,12 @@ struct Rows : Loop<1> {
     return place_of(row)[0];
   }
 
+  [[nodiscard]] Rows only(std::int64_t row) const {
+    Rows one = packed(elements<std::byte>() + offset(row) * width, width, 1, length);
+    one.step = step;
+    return one;
+  }
+
   /// Splits `number` rows from `first` on into evenly spaced runs, and calls `visit(rows before the
   /// run, its first offset, its rows)`.
   template <class Visit>

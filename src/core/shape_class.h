@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace gemcut {
 
@@ -41,6 +42,9 @@ struct ShapeClass {
 
   /// Its name in the tuning file. It leaves out the others that are one.
   [[nodiscard]] std::string text() const;
+
+  /// Whether some class is spelt so. It knows the words of every problem that is tuned.
+  static bool is_text_of_one(std::string_view text);
 
   bool operator==(const ShapeClass&) const = default;
 };

@@ -8,11 +8,14 @@
 #include <cerrno>
 #include <charconv>
 #include <fstream>
+#include <random>
 #include <stdexcept>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "core/cache_folder.h"
+#include "core/shape_class.h"
 
 namespace gemcut {
 namespace {
@@ -45,14 +48,28 @@ void check_version(std::string_view line) {
   }
 }
 
-/// Returns the damage that it passed over. Throws if the file is none that we can read.
-std::string parse(const fs::path& path, Choices& choices) {
+/// The lines that are written back, so that what a person wrote stays where it stood.
+using Lines = std::vector<std::string>;
+
+/// Empty if a call could have this key, on some machine.
+std::string mistake_in(std::string_view key) {
+  const std::size_t first_tab = key.find('\t');
+  const std::size_t last_tab = key.rfind('\t');
+  const std::string_view threads = key.substr(first_tab + 1, last_tab - first_tab - 1);
+  const bool is_count = !threads.empty() && threads[0] != '0' &&
+                        threads.find_first_not_of("0123456789") == std::string_view::npos;
+  if (!is_count && threads != "-") return "its threads are neither a count nor '-'";
+  return ShapeClass::is_text_of_one(key.substr(last_tab + 1)) ? "" : "there is no such shape class";
+}
+
+/// Returns the first trouble that it passed over. Throws if the file is none that we can read.
+std::string parse(const fs::path& path, Choices& choices, Lines& lines) {
   if (!fs::is_regular_file(path)) throw std::runtime_error("it is not a regular file");
   if (fs::file_size(path) > kMaxBytes) throw std::runtime_error("it is too large (over 4 MiB)");
   std::ifstream stream(path);
   if (!stream) throw_errno();
 
-  constexpr std::string_view kTruncated = "is truncated";
+  constexpr std::string_view kTruncated = "is truncated; `gemcut tune` mends it";
   std::string text;
   std::getline(stream, text);
   if (stream.eof() && kFormat.starts_with(text)) return std::string(kTruncated);
@@ -62,16 +79,24 @@ std::string parse(const fs::path& path, Choices& choices) {
   bool has_ended = false;
   for (int number = 2; std::getline(stream, text); ++number) {
     const std::string_view line = trimmed(text);
-    if (line.empty() || line.starts_with('#')) continue;
-    if (line == kLastLine) {
+    if (line.empty() || line.starts_with('#')) {
+      lines.emplace_back(line);
+    } else if (line == kLastLine) {
       has_ended = true;
     } else if (stream.eof() && !has_ended) {
       break;  // The variant's name may be cut short, and yet be another's.
     } else if (std::ranges::count(line, '\t') == 3) {
       const std::size_t tab = line.rfind('\t');
       choices[std::string(line.substr(0, tab))] = line.substr(tab + 1);
+      lines.emplace_back(line);
+      if (const std::string mistake = mistake_in(line.substr(0, tab));
+          damage.empty() && !mistake.empty()) {
+        damage =
+            "has a choice that no call can use, in line " + std::to_string(number) + ": " + mistake;
+      }
     } else if (damage.empty()) {
-      damage = "is damaged: line " + std::to_string(number) + " is not four fields between tabs";
+      damage = "is damaged: line " + std::to_string(number) +
+               " is not four fields between tabs; `gemcut tune` mends it";
     }
   }
   return has_ended ? damage : std::string(kTruncated);
@@ -83,11 +108,8 @@ class WriteLock {
   explicit WriteLock(fs::path path)
       : descriptor_(open(path.concat(".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
     if (descriptor_ < 0) throw_errno();
-    while (flock(descriptor_, LOCK_EX) != 0) {
-      if (errno == EINTR) continue;
-      const std::system_error error(errno, std::generic_category());
-      close(descriptor_);
-      throw error;  // NOLINT(misc-throw-by-value-catch-by-reference): close may change errno.
+    // Where locks don't work, a choice may be lost, but the file stays whole.
+    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
     }
   }
   WriteLock(const WriteLock&) = delete;
@@ -102,30 +124,45 @@ class WriteLock {
 };
 
 /// Readers take no lock, so they must see the old file or the new.
-void replace(const fs::path& path, const Choices& choices) {
-  const fs::path unfinished = fs::path(path).concat(".partial");
-  std::ofstream stream(unfinished);
-  stream << kFormat << kVersion << "\n# device\tthreads\tshape class\tvariant\n";
-  for (const auto& [key, variant] : choices) stream << key << '\t' << variant << '\n';
-  stream << kLastLine << '\n';
-  stream.close();
-  if (!stream) throw_errno();
-  if (fs::file_size(unfinished) > kMaxBytes) throw std::runtime_error("it would pass 4 MiB");
-  fs::rename(unfinished, path);
+void replace(const fs::path& path, const Lines& lines) {
+  // A lock may hold on one node alone, so each writer has a name of its own.
+  const fs::path unfinished =
+      fs::path(path).concat(".partial-").concat(std::to_string(std::random_device()()));
+  try {
+    std::ofstream stream(unfinished);
+    stream << kFormat << kVersion << '\n';
+    for (const std::string& line : lines) stream << line << '\n';
+    stream << kLastLine << '\n';
+    stream.close();
+    if (!stream) throw_errno();
+    if (fs::file_size(unfinished) > kMaxBytes) throw std::runtime_error("it would pass 4 MiB");
+    if (fs::exists(path)) fs::permissions(unfinished, fs::status(path).permissions());
+    fs::rename(unfinished, path);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove(unfinished, ignored);
+    throw;
+  }
 }
 
-}  // namespace
+/// Also where the last link leads to no file yet.
+fs::path behind_links(fs::path path) {
+  constexpr int kMostLinks = 40;
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path); ++links) {
+    path = path.parent_path() / fs::read_symlink(path);
+  }
+  return path;
+}
 
-fs::path TuningFile::path() { return cache_folder() / "tuning.tsv"; }
-
-TuningFile TuningFile::read() {
+TuningFile read_with(Lines& lines) {
   TuningFile file;
   std::string subject = "the tuning file ";
   try {
-    subject += path().string();
-    if (std::error_code unreachable; !fs::exists(path(), unreachable)) return file;
-    const std::string damage = parse(path(), file.choices);
-    if (!damage.empty()) file.complaint = subject + " " + damage + "; `gemcut tune` mends it";
+    const fs::path path = TuningFile::path();
+    subject += path.string();
+    if (std::error_code unreachable; !fs::exists(path, unreachable)) return file;
+    const std::string damage = parse(path, file.choices, lines);
+    if (!damage.empty()) file.complaint = subject + " " + damage;
   } catch (const std::runtime_error& error) {
     file.complaint = subject + " is neither used nor changed: " + error.what();
     file.is_replaceable = false;
@@ -133,16 +170,31 @@ TuningFile TuningFile::read() {
   return file;
 }
 
+}  // namespace
+
+fs::path TuningFile::path() { return cache_folder() / "tuning.tsv"; }
+
+TuningFile TuningFile::read() {
+  Lines lines;
+  return read_with(lines);
+}
+
 std::string TuningFile::add(const std::string& key, const std::string& variant) {
   std::string subject = "the tuning file ";
   try {
     subject += path().string();
     fs::create_directories(path().parent_path());
-    const WriteLock lock(path());
-    TuningFile file = read();
+    const fs::path target = behind_links(path());
+    const WriteLock lock(target);
+    Lines lines;
+    const TuningFile file = read_with(lines);
     if (!file.is_replaceable) return file.complaint;
-    file.choices[key] = variant;
-    replace(path(), file.choices);
+    if (lines.empty()) lines.emplace_back("# device\tthreads\tshape class\tvariant");
+    const std::string start = key + '\t';
+    if (!file.choices.contains(key)) lines.push_back(start);
+    std::ranges::replace_if(
+        lines, [&](const std::string& line) { return line.starts_with(start); }, start + variant);
+    replace(target, lines);
     return "";
   } catch (const std::runtime_error& error) {
     return "can't write " + subject + ", so choices last only for this process (" + error.what() +

@@ -36,6 +36,9 @@ struct Variant {
   void (*run)(const Problem&, const Context&);
   /// Whether the tuner should time it: not where it is hopeless, nor if it is only for tests.
   bool (*competes)(const Problem&) = always;
+  /// Whether `suits` looks at the data, of which a shape class says nothing. Such a variant heads
+  /// its table, and goes before a tuned choice.
+  bool looks_at_data = false;
 };
 
 template <class Problem>
@@ -122,11 +125,13 @@ int choose_variant(Variants<Problem> variants, const Problem& problem, const Con
     }
     return find_variant(variants, problem, overrides->variant);
   }
+  const int built_in = find_variant(variants, problem);
   if constexpr (requires { problem.shape_class(); }) {
+    if (variants[built_in].looks_at_data) return built_in;
     const std::optional<int> tuned = tuned_choice(CandidatesFor(variants, problem), context);
     if (tuned && variants[*tuned].supports(problem)) return *tuned;
   }
-  return find_variant(variants, problem);
+  return built_in;
 }
 
 /// Runs the variant that the context names, or else the tuned one, or else the built-in choice.

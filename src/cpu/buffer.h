@@ -24,9 +24,10 @@ class Buffer {
   }
 
  private:
-  static constexpr std::int64_t kOnStack = 4096 / sizeof(T);
+  /// Recursive kernels hold a dozen of these, and a thread may have a stack of only 80 KiB.
+  static constexpr std::int64_t kOnStack = 1536 / sizeof(T);
 
-  std::array<T, kOnStack> local_;
+  alignas(Scratch::kAlignment) std::array<T, kOnStack> local_;
   T* data_ = nullptr;
   Scratch scratch_;
 };

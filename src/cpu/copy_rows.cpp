@@ -55,4 +55,20 @@ void copy_rows(const Rows& from, const Rows& to, const Workers& workers) {
   });
 }
 
+void pack_truths(const std::uint8_t* bytes, const Loop<1>& loop, std::uint8_t* truths,
+                 const Workers& workers) {
+  const Workers team = workers.at_most(loop.count / (8 * kCopyGrain));
+  team.run([&, step = loop.axes[0].step[0]](int worker) {
+    const Range share = team.share(worker, loop.count);
+    loop.for_each_line(
+        share.begin, share.size(), [&](std::int64_t done, Offsets<1> start, std::int64_t length) {
+          std::uint8_t* const to = truths + share.begin + done;
+          const auto truth = [](std::uint8_t byte) { return std::min<std::uint8_t>(byte, 1); };
+          if (step != 1) copy_strided(bytes + start[0], step, length, to);
+          const std::uint8_t* const from = step == 1 ? bytes + start[0] : to;
+          std::transform(from, from + length, to, truth);
+        });
+  });
+}
+
 }  // namespace gemcut::cpu

@@ -1,14 +1,36 @@
 #include "cuda/gpu.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include <mutex>
 #include <vector>
 
+#include "cuda/intrinsics.cuh"
 #include "cuda/queue.cuh"
 
 namespace gemcut::cuda {
 namespace {
 
 __global__ void probe_kernel() {}
+
+/// The runtime has loaded the driver by the time that any GPU is used.
+template <class Function>
+Function* from_driver(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name));
+}
+
+/// Small GPUs, and slices of large ones, have room for fewer blocks in a cluster.
+bool takes_largest_clusters(const Gpu& gpu) {
+  check(cudaFuncSetAttribute(probe_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(gpu.shared_bytes)));
+  const cudaLaunchConfig_t config{.gridDim = kMaxClusterBlocks,
+                                  .blockDim = kMaxBlockThreads,
+                                  .dynamicSmemBytes = gpu.shared_bytes};
+  int most = 0;
+  check(cudaOccupancyMaxPotentialClusterSize(&most, probe_kernel, &config));
+  return most >= kMaxClusterBlocks;
+}
 
 void probe(int index, Gpu& gpu) {
   cudaDeviceProp properties{};
@@ -23,7 +45,8 @@ void probe(int index, Gpu& gpu) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, probe_kernel));
   gpu.overlaps_launches = attributes.ptxVersion >= 90;
-  gpu.has_clusters = attributes.ptxVersion >= 90 && properties.clusterLaunch != 0;
+  gpu.has_clusters =
+      attributes.ptxVersion >= 90 && properties.clusterLaunch != 0 && takes_largest_clusters(gpu);
 }
 
 struct Registry {
@@ -49,6 +72,17 @@ Registry& registry() {
 }
 
 }  // namespace
+
+bool has_context() {
+  static auto* const get_current = from_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  CUcontext context = nullptr;
+  return get_current != nullptr && get_current(&context) == CUDA_SUCCESS && context != nullptr;
+}
+
+void leave_context() {
+  static auto* const set_current = from_driver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+  set_current(nullptr);
+}
 
 int Gpu::count() { return static_cast<int>(registry().entries.size()); }
 

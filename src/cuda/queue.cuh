@@ -20,17 +20,23 @@ inline void check(cudaError_t status) {
   throw Error(Error::Kind::device_failure, std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
+/// Whether this thread has a current context, and leaving it with none. The runtime can do neither.
+bool has_context();
+void leave_context();
+
 /// Makes a GPU current until the end of the scope.
 class CurrentDevice {
  public:
   explicit CurrentDevice(int index) : index_(index) {
-    check(cudaGetDevice(&previous_));
-    if (index_ != previous_) check(cudaSetDevice(index_));
+    if (had_context_) check(cudaGetDevice(&previous_));
+    if (index_ != previous_ || !had_context_) check(cudaSetDevice(index_));
   }
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
   ~CurrentDevice() {
-    if (index_ != previous_) cudaSetDevice(previous_);
+    if (index_ == previous_) return;
+    // Going back to a device that the thread never used would start a context there.
+    had_context_ ? static_cast<void>(cudaSetDevice(previous_)) : leave_context();
   }
 
   [[nodiscard]] int index() const { return index_; }
@@ -38,6 +44,7 @@ class CurrentDevice {
  private:
   int index_;
   int previous_ = 0;
+  bool had_context_ = has_context();
 };
 
 struct Grid {

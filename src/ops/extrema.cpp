@@ -2,6 +2,7 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
+#include "ops/comparable.h"
 #include "ops/devices.h"
 #include "problems/extrema.h"
 
@@ -40,14 +41,18 @@ void reduce(std::string_view op, const View& input, bool is_least, const Results
   check(op, input, results, sizes);
   if (input.element_count() == 0) return;
 
-  ReducedDims dims(input, sizes);
-  dims.drop_repeats(input);
+  // The extreme byte has the right truth, but need not be the first that has it.
+  std::optional<Comparable> comparable;
+  const View& source =
+      results.indices != nullptr ? comparable.emplace(input, context).view() : input;
+  ReducedDims dims(source, sizes);
+  dims.drop_repeats(source);
   const auto rows = [&](const View* view) {
     return view != nullptr ? dims.results(*view) : Rows{};
   };
   run_variant(ExtremaProblem{.device = input.device(),
                              .extreme = {.dtype = input.dtype(), .is_least = is_least},
-                             .input = dims.reduction(input, results.indices != nullptr),
+                             .input = dims.reduction(source, results.indices != nullptr),
                              .values = rows(results.values),
                              .indices = rows(results.indices),
                              .opposite_values = rows(results.opposite_values)},
@@ -61,9 +66,10 @@ void scan(std::string_view op, const View& input, bool is_least, const View& val
   if (input.element_count() == 0) return;
 
   const MemoryOrder order(indices);
+  const Comparable comparable(input, context);
   run_variant(RunningExtremaProblem{.device = input.device(),
                                     .extreme = {.dtype = input.dtype(), .is_least = is_least},
-                                    .input = Rows::along(input, axis, order),
+                                    .input = Rows::along(comparable.view(), axis, order),
                                     .values = Rows::along(values, axis, order),
                                     .indices = Rows::along(indices, axis, order)},
               context);

@@ -4,6 +4,8 @@
 #include "core/variant.h"
 #include "gemcut/detail/layout.h"
 #include "gemcut/detail/quantile.h"
+#include "gemcut/detail/ties.h"
+#include "ops/comparable.h"
 #include "ops/devices.h"
 #include "problems/select.h"
 
@@ -64,10 +66,11 @@ void select(const Call& call, const Context& context) {
   const auto rows = [&](const View* view) {
     return view != nullptr ? Rows::along(*view, axis, order) : Rows{};
   };
+  const Comparable comparable(input, context);
   SelectProblem problem{.device = input.device(),
                         .codec = KeyCodec::of(input.dtype(), call.descending),
                         .question = call.question,
-                        .keys = rows(&input),
+                        .keys = rows(&comparable.view()),
                         .values = rows(call.values),
                         .indices = rows(call.indices),
                         .upper_indices = rows(call.upper_indices)};
@@ -116,6 +119,19 @@ void kthvalue(const View& input, std::int64_t k, const View& values, const View&
          context);
 }
 
+void detail::select_ranks(const View& input, int axis, std::int64_t first_rank, const View& values,
+                          const View& indices, const Context& context) {
+  select({.op = "kthvalue",
+          .input = input,
+          .dim = axis,
+          .question = {.kind = Question::Kind::fixed,
+                       .answers = values.sizes()[axis],
+                       .fixed_rank = first_rank},
+          .values = &values,
+          .indices = &indices},
+         context);
+}
+
 void median(const View& input, const View& values, const MedianOptions& options,
             const Context& context) {
   median_into(input, values, nullptr, options, context);
@@ -146,7 +162,8 @@ void detail::quantile(const View& input, const QuantileCall& call, const Quantil
                     .interpolation = options.interpolation,
                     .single_q = call.single_q,
                     .ranks_in_float32 = call.ranks_in_float32,
-                    .fuses_multiply_add = call.fuses_multiply_add};
+                    .fuses_multiply_add = call.fuses_multiply_add,
+                    .takes_mean = call.takes_mean};
   check_fraction(call.single_q);
   if (const View* const q = call.q) {
     require(is_float(q->dtype()) && q->rank() <= 1, "quantile",

@@ -5,6 +5,7 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
+#include "ops/comparable.h"
 #include "ops/devices.h"
 #include "ops/staging.h"
 #include "problems/sets.h"
@@ -39,7 +40,8 @@ class UniqueCall {
       make(0);
       return 0;
     }
-    const Staged elements(slices_first(input_), Staged::Use::input, context_);
+    const Comparable comparable(input_, context_);
+    const Staged elements(slices_first(comparable.view()), Staged::Use::input, context_);
     auto* const inverse = stage(inverse_, outputs_.inverse);
     run_variant(UniqueProblem{.device = input_.device(),
                               .codec = KeyCodec::of(input_.dtype(), false),
@@ -158,9 +160,10 @@ void mode(const View& input, const View& values, const View& indices, const Mode
   if (input.element_count() == 0) return;
 
   const MemoryOrder order(input);
+  const Comparable comparable(input, context);
   run_variant(ModeProblem{.device = input.device(),
                           .codec = KeyCodec::of(input.dtype(), false),
-                          .keys = Rows::along(input, axis, order),
+                          .keys = Rows::along(comparable.view(), axis, order),
                           .values = Rows::along(values, axis, order),
                           .indices = Rows::along(indices, axis, order)},
               context);
@@ -184,8 +187,10 @@ void searchsorted(const View& boundaries, const View& values, const View& positi
                             [&](std::int64_t index) { return 0 <= index && index < length; }),
             "searchsorted", "a sorter index is out of range");
   }
-  const Staged staged_boundaries(boundaries, Staged::Use::input, context);
-  const Staged staged_values(values, Staged::Use::input, context);
+  const Comparable comparable_boundaries(boundaries, context);
+  const Comparable comparable_values(values, context);
+  const Staged staged_boundaries(comparable_boundaries.view(), Staged::Use::input, context);
+  const Staged staged_values(comparable_values.view(), Staged::Use::input, context);
   const Staged staged_positions(positions, Staged::Use::output, context);
   run_variant(SearchProblem{.device = values.device(),
                             .codec = KeyCodec::of(values.dtype(), false),

@@ -2,6 +2,7 @@
 
 #include "core/checks.h"
 #include "core/variant.h"
+#include "ops/comparable.h"
 #include "ops/devices.h"
 #include "problems/sort.h"
 
@@ -43,9 +44,10 @@ void sort_rows(std::string_view op, const Operands& operands, int dim, const Key
   const auto rows = [&](const View* view) {
     return view != nullptr ? Rows::along(*view, axis, order) : Rows{};
   };
+  const Comparable comparable(*keys, context);
   run_variant(SortProblem{.device = keys->device(),
                           .codec = codec,
-                          .keys = rows(keys),
+                          .keys = rows(&comparable.view()),
                           .payload = rows(payload),
                           .sorted_keys = rows(sorted_keys),
                           .sorted_payload = rows(sorted_payload)},

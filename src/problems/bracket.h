@@ -109,7 +109,9 @@ struct Subsampling {
 /// The ranks that one selection must find: all of a top-k, or those of one other answer.
 GEMCUT_PORTABLE Target window_of(const Question& question, std::int64_t answer, std::int64_t length,
                                  std::int64_t nans) {
-  if (question.kind == Question::Kind::leading) return {.lower = 0, .upper = question.answers - 1};
+  if (question.wants_one_window()) {
+    return {.lower = question.fixed_rank, .upper = question.fixed_rank + question.answers - 1};
+  }
   return question.target(answer, length, nans);
 }
 

@@ -106,13 +106,6 @@ struct MultinomialProblem {
 inline bool is_keyed(const MultinomialProblem& problem) { return problem.is_keyed; }
 inline bool is_not_keyed(const MultinomialProblem& problem) { return !problem.is_keyed; }
 
-inline Rows only_row(const Rows& rows, std::int64_t row) {
-  Rows one = Rows::packed(rows.elements<std::byte>() + rows.offset(row) * rows.width, rows.width, 1,
-                          rows.length);
-  one.step = rows.step;
-  return one;
-}
-
 /// Packed or interleaved rows, as PyTorch's top-k takes them.
 inline View matrix_of(const Rows& rows, DType dtype, Device device) {
   return {rows.data, dtype, {rows.count, rows.length}, {rows.pitch(), rows.step}, device};

@@ -35,6 +35,11 @@ struct Question {
   DType q_dtype{};
   bool ranks_in_float32 = false;
   bool fuses_multiply_add = true;
+  bool takes_mean = false;
+
+  /// Whether its answers are successive ranks from `fixed_rank` on. A GPU takes only one fixed
+  /// rank.
+  [[nodiscard]] GEMCUT_PORTABLE bool wants_one_window() const { return kind <= Kind::fixed; }
 
   /// Whether the number of NaNs in a row changes its targets.
   [[nodiscard]] GEMCUT_PORTABLE bool heeds_nan() const {
@@ -100,6 +105,7 @@ struct Question {
 
   template <class Float>
   [[nodiscard]] GEMCUT_PORTABLE Float between(Float lower, Float upper, Float weight) const {
+    if (takes_mean) return lower == upper ? lower : (lower + upper) / 2;
     const bool is_near_lower = weight < Float{0.5};
     const Float factor = is_near_lower ? weight : weight - 1;
     const Float base = is_near_lower ? lower : upper;

@@ -71,7 +71,9 @@ TEST(CpuScratch, StaysWithinItsBytesPerElement) {
           operands.sort_on(Device::cpu(), dim, {.allocator = &ledger, .threads = 4});
           // Strided outputs can't hold the records, and then the counts come on top.
           const int narrow_bound = dim + 1 < std::ssize(sizes) && sizes[dim] > 16384 ? 18 : 16;
-          EXPECT_LE(ledger.peak(), (size_of(dtype) == 8 ? 32 : narrow_bound) * operands.keys.size())
+          const std::int64_t bound =
+              (size_of(dtype) == 8 ? 32 : narrow_bound) * operands.keys.size();
+          EXPECT_LE(ledger.peak(), std::max<std::int64_t>(bound, 32 << 10))
               << testing::PrintToString(sizes) << " of " << size_of(dtype) << " bytes, dim " << dim;
           EXPECT_EQ(ledger.held(), 0);
         }

@@ -31,6 +31,8 @@ TEST_P(Sort, SmallCasesReachEveryVariant) {
     check({.dtype = DType::float16, .sizes = {2, length}, .form = Form::argsort});
   }
   check({.dtype = DType::int32, .sizes = {9000}, .data = Data::few_values});
+  check({.dtype = DType::int64, .sizes = {9000}, .data = Data::few_values, .descending = true});
+  check({.dtype = DType::int64, .sizes = {2, 5000}, .data = Data::close_with_outliers});
   check({.dtype = DType::bfloat16, .sizes = {20, 9}, .form = Form::values_only});
   check({.dtype = DType::int32, .sizes = {6000}, .form = Form::values_only});
   check({.dtype = DType::uint32, .sizes = {5000}, .form = Form::by_key, .low_bits = 11});

@@ -209,7 +209,7 @@ TEST_P(Tuning, AContestReplacesAStoredChoiceWithItsWinner) {
   EXPECT_LE(std::ranges::find(laps, winner, &detail::Contest::Lap::variant)->seconds,
             laps[0].seconds);
   EXPECT_TRUE(contests[0].is_saved);
-  EXPECT_TRUE(read().ends_with("variant\n" + line(winner) + "end\n")) << read();
+  EXPECT_EQ(read(), file_with(winner));
 }
 
 TEST_P(Tuning, ThreadsThatTuneAtOnceLoseNothing) {
@@ -260,6 +260,38 @@ TEST_P(Tuning, ADamagedLineOrAnUnknownVariantCostsOneWarning) {
   restart(Autotuning::none);
   EXPECT_EQ(sort_row(), sort_row(kLength, {.threads = 1}));
   EXPECT_TRUE(warned_once_of("unknown variant, 'bogosort'"));
+}
+
+TEST_P(Tuning, AMistypedKeyCostsOneWarning) {
+  for (const auto& [right, wrong] : std::vector<std::pair<std::string, std::string>>{
+           {"sort-values", "srot-values"},
+           {"int32", "itn32"},
+           {"int32", "float33"},
+           {"contiguous", "contigous"},
+           {"length<=4096", "length<=4000"},
+           {"length<=", "length="},
+           {"rows<=1", "rows<=2"},
+           {" rows<=1", ""},
+           {"rows<=1", "rows<=1 answer<=4"},
+           {is_cpu() ? "\t1\t" : "\t-\t", "\tone\t"}}) {
+    std::string text = file_with(unusual());
+    write(text.replace(text.find(right), right.size(), wrong));
+    restart(Autotuning::none);
+    EXPECT_NE(sort_row(), unusual());
+    EXPECT_TRUE(warned_once_of("no call can use, in line 2")) << wrong;
+  }
+}
+
+TEST_P(Tuning, WhatAPersonWroteStaysAndALinkIsWrittenThrough) {
+  const std::string notes = std::string(kHeader) + "# Mine.\n\n#" + line("bogosort");
+  const fs::path target = fs::path(folder_) / "elsewhere.tsv";
+  std::ofstream(target) << notes << line("bogosort") << "# Last.\nend\n";
+  fs::create_symlink("elsewhere.tsv", path());
+  restart(Autotuning::all_classes);
+  const std::string winner = sort_row();
+  EXPECT_EQ(detail::take_contests().size(), 1U);
+  EXPECT_TRUE(fs::is_symlink(path()));
+  EXPECT_EQ(read(), notes + line(winner) + "# Last.\nend\n");
 }
 
 TEST_P(Tuning, AFileThatIsNotOursCostsOneWarningAndStaysAsItIs) {

@@ -32,6 +32,8 @@ struct QuantileCall {
 
   bool ranks_in_float32 = false;
   bool fuses_multiply_add = true;
+  /// Whether a midpoint is the plain mean, as NumPy's median is. Infinities then stay.
+  bool takes_mean = false;
 };
 
 GEMCUT_API void quantile(const View& input, const QuantileCall& call,

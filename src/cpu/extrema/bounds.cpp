@@ -24,7 +24,9 @@ struct Bounds {
     return kernels.along(orders, run);
   }
 
-  void across(Block<Element> block, Positions /*positions*/, State* states, bool is_first) const {
+  /// Inlined, each copy would have its own arrays on the stack.
+  [[gnu::noinline]] void across(Block<Element> block, Positions /*positions*/, State* states,
+                                bool is_first) const {
     if constexpr (N == 1) {
       if (is_first && block.rows % kMaxVectorLanes == 0) {
         return kernels.across(orders, block, {reinterpret_cast<Key*>(states)});

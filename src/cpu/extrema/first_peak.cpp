@@ -29,7 +29,9 @@ struct FirstPeak {
     return {.element = run[column], .position = positions.of(static_cast<std::int64_t>(column))};
   }
 
-  void across(Block<Element> block, Positions positions, State* states, bool is_first) const {
+  /// Inlined, each copy would have its own array on the stack.
+  [[gnu::noinline]] void across(Block<Element> block, Positions positions, State* states,
+                                bool is_first) const {
     alignas(64) PerRow<Element> columns;
     kernels->first_across(order, block, columns);
     for (int row = 0; row < block.rows; ++row) {

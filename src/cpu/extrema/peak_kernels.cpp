@@ -219,13 +219,18 @@ std::size_t first_along(const Order& order, std::span<const typename Order::Elem
     if (hn::AllFalse(L::kTag, L::beats(best[0], peak))) continue;
     peak = hn::Set(L::kTag, L::best_lane(best[0]));
     found = start;
+    if constexpr (Order::kIsFloat) {
+      if (std::isnan(hn::GetLane(peak))) break;
+    }
   }
   for (; found < last; found += L::kCount) {
     if (!hn::AllTrue(L::kTag, L::beats(peak, L::load(order, &run[found])))) break;
   }
   found = std::min(found, last);
-  return found +
-         hn::FindKnownFirstTrue(L::kTag, hn::Not(L::beats(peak, L::load(order, &run[found]))));
+  // There is none only if another thread has changed the run.
+  const auto lane =
+      hn::FindFirstTrue(L::kTag, hn::Not(L::beats(peak, L::load(order, &run[found]))));
+  return found + std::max<std::intptr_t>(lane, 0);
 }
 
 /// Calls `visit(row, begin, count, load)` for each vector of rows and a few columns at a time,

@@ -15,7 +15,7 @@ namespace gemcut::cpu {
 inline constexpr int kMaxVectorLanes = 64;
 
 template <class T>
-using PerRow = std::array<T, kMaxBlockRows>;
+using PerRow = std::array<T, kMaxBlockRows<T>>;
 
 /// No run or block is empty.
 template <class Order>

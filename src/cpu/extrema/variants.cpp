@@ -51,6 +51,12 @@ bool has_lone_peaks(const ExtremaProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
+    {.name = "first-nan",
+     .supports = fits_first_nan,
+     .suits = suits_first_nan,
+     .run = find_first_nans,
+     .competes = never,
+     .looks_at_data = true},
     {.name = "lone", .supports = has_lone_peaks, .run = copy_lone_peaks},
     {.name = "across",
      .supports = fits_across,

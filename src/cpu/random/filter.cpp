@@ -94,8 +94,8 @@ void draw_rows(const MultinomialProblem& problem, const Context& context) {
     if (has_tie || std::ssize(best) < problem.draws()) {
       start.save(problem.state);
       MultinomialProblem alone = problem;
-      alone.weights = only_row(problem.weights, row);
-      alone.indices = only_row(indices, row);
+      alone.weights = problem.weights.only(row);
+      alone.indices = indices.only(row);
       draw_by_keys(alone, context);
       continue;
     }

@@ -13,6 +13,7 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr std::int64_t kGrain = 1 << 15;
+constexpr std::int64_t kCachedSums = 1 << 16;
 
 /// From left to right, as PyTorch adds them; any other order would round differently. Inlined, it
 /// would keep the total in memory.
@@ -33,18 +34,13 @@ void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums)
 }
 
 template <class Sum>
-void search_each(const MultinomialProblem& problem, const Sum* sums, const Sum* uniforms,
-                 Range rows) {
-  const Rows& indices = problem.indices;
-  const std::int64_t length = problem.weights.length;
-  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    const std::span own(sums + row * length, length);
-    for (std::int64_t draw = 0; draw < indices.length; ++draw) {
-      const Sum uniform = uniforms[row * indices.length + draw];
-      indices.elements<std::int64_t>()[indices.offset(row) + draw * indices.step] =
-          std::ranges::partition_point(own, [&](Sum sum) { return sum / own.back() < uniform; }) -
-          own.begin();
-    }
+void search_each(std::span<const Sum> sums, const Sum* uniforms, const Rows& indices,
+                 std::int64_t row) {
+  for (std::int64_t draw = 0; draw < indices.length; ++draw) {
+    const Sum uniform = uniforms[row * indices.length + draw];
+    const auto is_below = [&](Sum sum) { return sum / sums.back() < uniform; };
+    indices.elements<std::int64_t>()[indices.offset(row) + draw * indices.step] =
+        std::partition_point(sums.begin(), sums.end() - 1, is_below) - sums.begin();
   }
 }
 
@@ -67,11 +63,17 @@ void invert(const MultinomialProblem& problem, const Context& context) {
   const std::int64_t length = problem.weights.length;
   const std::int64_t draws = rows * problem.draws();
   const bool is_packed = problem.indices.is_packed();
+  // For so few draws it pays to divide only the sums that their searches meet.
+  const bool has_few_draws = problem.draws() <= 4 + length / 256;
+  const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
+  // Sums are made for a batch of rows at a time, and searched while they are in the cache.
+  const std::int64_t batch =
+      std::min(rows, adders.size() * (has_few_draws ? 1 : ceil_div(kCachedSums, length)));
   Sum* sums = nullptr;
   Sum* uniforms = nullptr;
   void* positions = nullptr;
   const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-    sums = cutter.take<Sum>(rows * length);
+    sums = cutter.take<Sum>(batch * length);
     uniforms = cutter.take<Sum>(draws);
     positions = is_packed ? problem.indices.data : cutter.take<std::int64_t>(draws);
   });
@@ -82,30 +84,40 @@ void invert(const MultinomialProblem& problem, const Context& context) {
                  uniforms[first + i] = rounded_up<Sum>(uniform_from(pairs + 2 * i));
                }
              });
-  // For so few draws it pays to divide only the sums that their searches meet.
-  const bool has_few_draws = problem.draws() <= 4 + length / 256;
-  const Workers adders = workers.at_most(std::min(rows, rows * length / kGrain));
-  adders.run([&](int worker) {
-    WeightReader<Real> reader(problem, kernels);
-    const Range share = adders.share(worker, rows);
-    for (std::int64_t row = share.begin; row < share.end; ++row) {
-      const std::span own(sums + row * length, length);
-      add_up(reader, row * length, own);
-      if (has_few_draws) continue;
-      for (const Sum total = own.back(); Sum& sum : own) sum /= total;
-    }
-    if (has_few_draws) search_each(problem, sums, uniforms, share);
-  });
-  if (has_few_draws) return;
-  run_best_variant(SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
-                                 .width = sizeof(Sum),
-                                 .rows = rows,
-                                 .length = length,
-                                 .queries = problem.draws(),
-                                 .boundaries = sums,
-                                 .values = uniforms,
-                                 .positions = positions},
-                   context);
+
+  if (has_few_draws) {
+    return adders.run([&](int worker) {
+      WeightReader<Real> reader(problem, kernels);
+      const std::span own(sums + worker * length, length);
+      const Range share = adders.share(worker, rows);
+      for (std::int64_t row = share.begin; row < share.end; ++row) {
+        add_up(reader, row * length, own);
+        search_each<Sum>(own, uniforms, problem.indices, row);
+      }
+    });
+  }
+  for (std::int64_t first = 0; first < rows; first += batch) {
+    const std::int64_t count = std::min(batch, rows - first);
+    adders.run([&](int worker) {
+      WeightReader<Real> reader(problem, kernels);
+      const Range share = adders.share(worker, count);
+      for (std::int64_t row = share.begin; row < share.end; ++row) {
+        const std::span own(sums + row * length, length);
+        add_up(reader, (first + row) * length, own);
+        for (const Sum total = own.back(); Sum& sum : own) sum /= total;
+      }
+    });
+    run_best_variant(
+        SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),
+                      .width = sizeof(Sum),
+                      .rows = count,
+                      .length = length,
+                      .queries = problem.draws(),
+                      .boundaries = sums,
+                      .values = uniforms + first * problem.draws(),
+                      .positions = static_cast<std::int64_t*>(positions) + first * problem.draws()},
+        context);
+  }
   if (is_packed) return;
   copy_rows(Rows::packed(positions, 8, rows, problem.draws()), problem.indices, workers);
 }

@@ -65,7 +65,7 @@ void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const R
     return hand_over<Real>(problem, keys, problem.indices);
   }
   for (const std::int64_t row : tied)
-    hand_over<Real>(problem, only_row(keys, row), only_row(problem.indices, row));
+    hand_over<Real>(problem, keys.only(row), problem.indices.only(row));
 }
 
 template <class Real>

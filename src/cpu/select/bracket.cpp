@@ -54,8 +54,6 @@ class Task {
     std::int64_t capacity;
   };
 
-  [[nodiscard]] bool is_topk() const { return question_.kind == Question::Kind::leading; }
-
   Aim take_aim(const List<Bits>& list, const Target* window, const Workers& workers) {
     // Balances the cost of the subsample against that of the candidates.
     const auto root = static_cast<int>(std::cbrt(static_cast<float>(list.size())));
@@ -153,6 +151,10 @@ class Task {
       workers.run([&](int worker) {
         if (tallies[worker].inside != 0) pass(worker);
       });
+      // A row that has changed since the first pass leaves gaps, and is tried again.
+      for (int worker = 0; worker < workers.size(); ++worker) {
+        if (tallies[worker].inside != places[worker].size()) total.inside = 0;
+      }
     }
     return total;
   }
@@ -160,7 +162,8 @@ class Task {
   void answer_with_nan(const List<Bits>& row) const {
     const int step = question_.takes_last_nan() ? -1 : 1;
     std::int64_t index = step < 0 ? row.size() - 1 : 0;
-    while (!problem_.codec.is_nan(row.elements[index])) index += step;
+    const std::int64_t last = row.size() - 1 - index;
+    while (index != last && !problem_.codec.is_nan(row.elements[index])) index += step;
     answers_.write(answer_, row.at(index), row.at(index), 0);
   }
 
@@ -168,7 +171,10 @@ class Task {
                          const Workers& workers) const {
     const Order order(list.elements, problem_.codec, workers, context_);
     const auto at = [&](std::int64_t rank) { return list.at(order[rank]); };
-    if (is_topk()) return write_leading(answers_, question_.answers, workers, at);
+    if (question_.wants_one_window()) {
+      return write_leading(answers_, question_.answers, workers,
+                           [&](std::int64_t i) { return at(ranks.lower + i); });
+    }
     answers_.write(answer_, at(ranks.lower), at(ranks.upper), ranks.weight);
   }
 
@@ -184,7 +190,7 @@ class Task {
 
 void select(const SelectProblem& problem, const Context& context, bool is_tight) {
   const Question& question = problem.question;
-  const std::int64_t windows = question.kind == Question::Kind::leading ? 1 : question.answers;
+  const std::int64_t windows = question.wants_one_window() ? 1 : question.answers;
   with_width(problem.keys.width, [&]<class Bits>(Bits) {
     for_each_row<Bits>(
         problem, context, kSelectGrain / 2,

@@ -21,11 +21,12 @@ HWY_BEFORE_NAMESPACE();
 namespace gemcut::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kLanes = 64;
-
 template <class Bits>
 class Ranker {
  public:
+  /// Its arrays then take some 30 KiB of the stack.
+  static constexpr int kLanes = sizeof(Bits) == 8 ? 32 : 64;
+
   explicit Ranker(const SelectProblem& problem)
       : problem_(problem), length_(static_cast<int>(problem.keys.length)) {
     // Lanes that the last tile leaves unused keep earlier elements, or these zeros.
@@ -171,6 +172,7 @@ class Ranker {
 
 template <class Bits>
 void answer_rows(const SelectProblem& problem, Range rows) {
+  constexpr int kLanes = Ranker<Bits>::kLanes;
   Ranker<Bits> ranker(problem);
   for (std::int64_t first = rows.begin; first < rows.end; first += kLanes) {
     ranker.answer({.begin = first, .end = std::min(first + kLanes, rows.end)});

@@ -86,12 +86,14 @@ class RowFilter {
     return hn::ReduceMax(kTag, bound);
   }
 
-  /// Lists the positions of the keys up to `bound`, and returns their number.
+  /// Lists the positions of the keys up to `bound`, and returns their number. Once there are k,
+  /// later ties of the bound can't win.
   HWY_INLINE int collect(Key bound) {
     const int length = length_;
-    const Vector bounds = hn::Set(kTag, bound);
     int count = 0;
     for (int first = 0; first < length; first += 64) {
+      if (count >= k_ && bound == std::numeric_limits<Key>::min()) break;
+      const Vector bounds = hn::Set(kTag, count >= k_ ? bound - 1 : bound);
       const int size = std::min(length - first, 64);
       std::uint64_t above = 0;
       for (int i = 0; i < size; i += kWidth) {

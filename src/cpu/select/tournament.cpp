@@ -2,6 +2,8 @@
 // elements. Only the k heats with the best winners can hold any of the best k elements, and finding
 // those heats is a smaller top-k. Ties go to the earlier heat, so the result is the stable one.
 
+#include <numeric>
+
 #include "cpu/select/row_tools.h"
 #include "cpu/select/vector_kernels.h"
 
@@ -55,6 +57,7 @@ void find_leading(std::span<const Bits> elements, const KeyCodec& codec, std::in
   const std::uint32_t count =
       kernels.collect_heats(elements, codec, heat, best.first(k), limit,
                             {.elements = candidates.data(), .indices = indices.data()});
+  if (count < k) return std::iota(leading, leading + k, 0);  // Another thread has changed the row.
   const Order order(candidates.first(count), codec, workers, context);
   for (std::int64_t rank = 0; rank < k; ++rank) leading[rank] = indices[order[rank]];
 }

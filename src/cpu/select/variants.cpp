@@ -21,7 +21,8 @@ bool suits_threshold(const SelectProblem& problem) {
 /// One rank is found sooner by a bracket, and integers often tie so much that all is sorted.
 bool suits_binning(const SelectProblem& problem) {
   const std::int64_t answers = problem.question.answers;
-  return problem.codec.is_float() && answers > 1 && problem.keys.length >= 400 * answers;
+  return problem.codec.is_float() && !problem.question.wants_one_window() && answers > 1 &&
+         problem.keys.length >= 400 * answers;
 }
 
 /// Its three sorts grow with k, and a bracket has one.
@@ -43,6 +44,7 @@ bool suits_bracket(const SelectProblem& problem) {
   if (problem.question.kind == Question::Kind::leading) {
     return length < 1024 ? 8 * answers <= length : 5 * answers <= 3 * length;
   }
+  if (problem.question.wants_one_window()) return true;
   if (length <= 16'384) return answers <= length / 2048 + 1 && answers <= 4;
   return answers <= 10;
 }
@@ -53,6 +55,12 @@ bool may_repay_brackets(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {.name = "first-nan",
+     .supports = fits_first_nan,
+     .suits = suits_first_nan,
+     .run = select_first_nans,
+     .competes = never,
+     .looks_at_data = true},
     {.name = "pairs", .supports = fits_pairs, .suits = suits_pairs, .run = select_by_pairs},
     {.name = "threshold",
      .supports = fits_threshold,

@@ -10,6 +10,11 @@ inline constexpr std::int64_t kSelectGrain = 32'768;
 /// The same for short rows, whose elements cost more.
 inline constexpr std::int64_t kShortRowsGrain = 4096;
 
+/// Medians of floats; best if most rows have a NaN.
+bool fits_first_nan(const SelectProblem& problem);
+bool suits_first_nan(const SelectProblem& problem);
+void select_first_nans(const SelectProblem& problem, const Context& context);
+
 /// Many very short rows.
 inline constexpr int kMaxPairedLength = 32;
 inline constexpr int kMaxLaneLeaders = 4;

@@ -63,7 +63,7 @@ class KeySummary {
       range =
           joined(range, elements.kernels.measure(elements.at(first), end - first, elements.codec));
       if (range.span() < kFlags) {
-        elements.for_each_block({first, end}, 0,
+        elements.for_each_block({first, end}, 0, UINT32_MAX,
                                 [&](std::int64_t /*first*/, std::span<const std::uint32_t> keys) {
 #pragma GCC unroll 4
                                   for (const std::uint32_t key : keys) seen[key % kFlags] = 1;
@@ -93,6 +93,7 @@ class BitmapUnique {
 
   void solve(const KeySummary& summary) {
     summary.knows_keys() ? summary.mark(bits_) : mark();
+    bits_.cells[0].bits |= 1;  // So there is an entry even if another thread has changed all keys.
     elements_.kernels.number(bits_);
     const Entries entries = problem_.make(bits_.total);
     if (entries.values != nullptr) write_values(entries.values);
@@ -118,7 +119,7 @@ class BitmapUnique {
     markers.run([&](int worker) {
       std::uint64_t* const own = words + worker * pitch;
       std::fill_n(own, cells, 0);
-      elements_.for_each_block(markers.share(worker, problem_.count), least_,
+      elements_.for_each_block(markers.share(worker, problem_.count), least_, bits_.size - 1,
                                [=](std::int64_t /*first*/, std::span<const std::uint32_t> offsets) {
 #pragma GCC unroll 4
                                  for (const std::uint32_t offset : offsets) {
@@ -166,12 +167,11 @@ class BitmapUnique {
       std::uint32_t* const own_counts = counts != nullptr ? counts + worker * pitch : nullptr;
       std::uint32_t* const own_firsts = firsts != nullptr ? firsts + worker * pitch : nullptr;
       if (counts != nullptr) std::fill_n(own_counts, pitch, 0);
-      if (firsts != nullptr) std::fill_n(own_firsts, pitch, UINT32_MAX);
+      if (firsts != nullptr) std::fill_n(own_firsts, pitch, problem_.count - 1);
       elements_.for_each_block(
-          team.share(worker, problem_.count), least_,
+          team.share(worker, problem_.count), least_, bits_.size - 1,
           [&](std::int64_t first, std::span<std::uint32_t> ranks) {
-            elements_.kernels.replace_by_ranks(ranks.data(), static_cast<int>(ranks.size()),
-                                               bits_.cells);
+            elements_.kernels.replace_by_ranks(ranks.data(), static_cast<int>(ranks.size()), bits_);
             if (inverse != nullptr) std::ranges::copy(ranks, inverse + first);
             if (own_counts != nullptr) {
               for (std::size_t i = 0; i < ranks.size(); ++i) {

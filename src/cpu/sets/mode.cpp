@@ -57,7 +57,7 @@ std::optional<std::int64_t> find_by_counting(std::span<const Bits> row, const El
   const Buffer<std::uint32_t> buffer(team, keys);
   std::uint32_t* const counts = buffer.data();
   std::fill_n(counts, keys, 0);
-  elements.for_each_block({0, length}, range.least,
+  elements.for_each_block({0, length}, range.least, keys - 1,
                           [=](std::int64_t /*first*/, std::span<const std::uint32_t> offsets) {
                             for (const std::uint32_t offset : offsets) ++counts[offset];
                           });
@@ -67,7 +67,7 @@ std::optional<std::int64_t> find_by_counting(std::span<const Bits> row, const El
   const auto mode =
       element_with<Bits>(range.least + ~static_cast<std::uint32_t>(best), elements.codec);
   const auto is_mode = [&](Bits element) { return are_equal(element, mode, elements.codec); };
-  return std::ranges::find_if(row, is_mode) - row.begin();
+  return std::find_if(row.begin(), row.end() - 1, is_mode) - row.begin();
 }
 
 void find_in_each_row(const ModeProblem& problem, const Context& context, bool tries_counting) {

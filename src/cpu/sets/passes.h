@@ -50,13 +50,14 @@ struct Elements {
   }
 
   /// Calls `use(first, offsets)` for each block of elements, with how far their keys lie above
-  /// `least`, which must be less than 2^32.
+  /// `least`, modulo 2^32. No offset exceeds `most`, whatever another thread does to the elements.
   template <class Use>
-  void for_each_block(Range range, std::int64_t least, const Use& use) const {
+  void for_each_block(Range range, std::int64_t least, std::int64_t most, const Use& use) const {
     alignas(64) std::array<std::uint32_t, kOffsetBlock> offsets;
     for (std::int64_t first = range.begin; first < range.end; first += kOffsetBlock) {
       const auto count = static_cast<int>(std::min<std::int64_t>(kOffsetBlock, range.end - first));
-      kernels.make_offsets(at(first), count, codec, least, offsets.data());
+      kernels.make_offsets(at(first), count, codec, least, static_cast<std::uint32_t>(most),
+                           offsets.data());
       use(first, std::span(offsets).first(count));
     }
   }

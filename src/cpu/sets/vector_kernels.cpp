@@ -47,14 +47,16 @@ KeyRange measure(const void* data, std::int64_t count, const KeyCodec& codec) {
 
 template <class Bits, bool IsFloat>
 void make_offsets(const void* data, int count, const KeyCodec& codec, std::int64_t least,
-                  std::uint32_t* offsets) {
+                  std::uint32_t most, std::uint32_t* offsets) {
   const auto* const elements = static_cast<const Bits*>(data);
   const VectorKeys<Bits, IsFloat> keys(codec);
   const hn::Rebind<std::int32_t, decltype(keys.kTag)> words;
+  const hn::RebindToUnsigned<decltype(words)> unsigned_words;
   const auto base = hn::Set(words, static_cast<std::int32_t>(least));
   for (int i = 0; i < count; i += static_cast<int>(keys.lanes())) {
-    hn::StoreU(hn::Sub(keys.low_32_bits(keys.load_up_to(elements + i, count - i)), base), words,
-               reinterpret_cast<std::int32_t*>(offsets) + i);
+    const auto own = hn::Sub(keys.low_32_bits(keys.load_up_to(elements + i, count - i)), base);
+    hn::StoreU(hn::Min(hn::BitCast(unsigned_words, own), hn::Set(unsigned_words, most)),
+               unsigned_words, offsets + i);
   }
 }
 
@@ -91,10 +93,13 @@ void number(RankedBits& bits) {
   bits.total = total;
 }
 
-void replace_by_ranks(std::uint32_t* offsets, int count, const RankedBits::Cell* cells) {
+void replace_by_ranks(std::uint32_t* offsets, int count, const RankedBits& bits) {
+  const RankedBits::Cell* const cells = bits.cells;
+  // An element that has changed since it was marked may rank past the last entry.
+  const auto last = static_cast<std::uint32_t>(bits.total - 1);
   for (int i = 0; i < count; ++i) {
-    offsets[i] =
-        static_cast<std::uint32_t>(cells[offsets[i] / RankedBits::kCellBits].rank(offsets[i]));
+    offsets[i] = std::min(last, static_cast<std::uint32_t>(
+                                    cells[offsets[i] / RankedBits::kCellBits].rank(offsets[i])));
   }
 }
 

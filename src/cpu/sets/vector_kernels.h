@@ -30,16 +30,17 @@ struct SetsKernels {
   static const SetsKernels& of(const KeyCodec& codec, int width, Isa isa);
 
   KeyRange (*measure)(const void* elements, std::int64_t count, const KeyCodec& codec);
-  /// How far each key lies above `least`. It may write up to a multiple of 16 of them.
+  /// How far each key lies above `least`, up to `most`. It may write up to a multiple of 16 of
+  /// them.
   void (*make_offsets)(const void* elements, int count, const KeyCodec& codec, std::int64_t least,
-                       std::uint32_t* offsets);
+                       std::uint32_t most, std::uint32_t* offsets);
   /// Bit i of the cells says whether element i differs from the one before, which must exist.
   void (*mark_changes)(const void* elements, std::int64_t count, const KeyCodec& codec,
                        RankedBits::Cell* cells);
 
   /// Sets `before` in each cell, and the total.
   void (*number)(RankedBits& bits);
-  void (*replace_by_ranks)(std::uint32_t* offsets, int count, const RankedBits::Cell* cells);
+  void (*replace_by_ranks)(std::uint32_t* offsets, int count, const RankedBits& bits);
 
   /// The position of the mode of each of `rows` lanes, where element i of a lane is `i *
   /// kBallotLanes` on.

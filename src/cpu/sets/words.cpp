@@ -65,7 +65,9 @@ class PackedSlices {
     for (std::int64_t end = begin; begin < share.end; begin = end) {
       while (end < problem_.count && words[end] == words[begin]) ++end;
       if (!std::is_sorted(order + begin, order + end, precedes)) {
-        std::sort(order + begin, order + end, precedes);
+        // Unlike std::sort, a heap stays in bounds if another thread changes what it compares.
+        std::make_heap(order + begin, order + end, precedes);
+        std::sort_heap(order + begin, order + end, precedes);
       }
     }
   }

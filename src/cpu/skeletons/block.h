@@ -5,7 +5,8 @@
 namespace gemcut::cpu {
 
 /// The running results of this many rows stay in the L1 cache.
-inline constexpr int kMaxBlockRows = 2048;
+template <class Element>
+inline constexpr int kMaxBlockRows = sizeof(Element) == 8 ? 1024 : 2048;
 
 /// Some columns of rows that lie side by side, so that a vector holds one column of several rows.
 template <class Element>

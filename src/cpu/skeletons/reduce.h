@@ -22,6 +22,7 @@
 #include "core/reduction.h"
 #include "core/scratch.h"
 #include "core/tile_size.h"
+#include "cpu/buffer.h"
 #include "cpu/columns.h"
 #include "cpu/skeletons/block.h"
 #include "cpu/workers.h"
@@ -64,14 +65,16 @@ class Reducer {
 
     Dealer tasks(tiles * pieces, workers_);
     workers_.run([&](int worker) {
-      std::array<State, kMaxBlockRows> own_states;
+      const std::int64_t most_rows = std::min(tile_rows_, sheet_rows_);
+      const Buffer<State> own_states(workers_, most_rows);
+      const Buffer<std::int64_t> offsets(workers_, walk_ == ReductionWalk::along ? most_rows : 0);
       tasks.drain(worker, [&](std::int64_t task) {
         const std::int64_t piece = task / tiles;
         const Range rows = rows_of(task % tiles);
         const std::span states(
             pieces > 1 ? piece_states + piece * count + rows.begin : own_states.data(),
             rows.size());
-        reduce_tile(rows.begin, states,
+        reduce_tile(rows.begin, states, offsets.data(),
                     {.begin = piece * piece_size, .end = std::min((piece + 1) * piece_size, size)});
         if (pieces == 1) operation_.write(rows.begin, states);
       });
@@ -89,6 +92,7 @@ class Reducer {
   using Element = Operation::Element;
   using State = Operation::State;
 
+  static constexpr int kMaxRows = kMaxBlockRows<Element>;
   /// Some 3 us of reading makes a thread worth waking.
   static constexpr std::int64_t kGrainBytes = 96 << 10;
   static constexpr std::int64_t kBufferSize = (16 << 10) / sizeof(Element);
@@ -110,16 +114,15 @@ class Reducer {
   [[nodiscard]] std::int64_t choose_tile_rows() const {
     if (walk_ == ReductionWalk::staged) {
       // Whole vectors of rows, whose source stays in the L1 cache beside the buffer.
-      return std::clamp<std::int64_t>(kBufferSize / 2 / input_.rows.length / 64 * 64, 64,
-                                      kMaxBlockRows);
+      return std::clamp<std::int64_t>(kBufferSize / 2 / input_.rows.length / 64 * 64, 64, kMaxRows);
     }
     if (walk_ == ReductionWalk::along) {
       return std::clamp<std::int64_t>(scaled(kBufferSize, tile_size_) / input_.rows.length, 1,
-                                      kMaxBlockRows);
+                                      kMaxRows);
     }
     // Narrow tiles read short bursts, so long rows are better cut than shared out.
     const bool can_be_cut = input_.row_size() >= kLeastBlockLength * workers_.size();
-    const int most_rows = std::min(scaled(kMaxBlockRows, tile_size_), kMaxBlockRows);
+    const int most_rows = std::min(scaled(kMaxRows, tile_size_), kMaxRows);
     const std::int64_t tiles =
         std::max<std::int64_t>(ceil_div(sheet_rows_, most_rows),
                                can_be_cut ? 1 : workers_.size() * sheet_rows_ / input_.rows.count);
@@ -223,7 +226,8 @@ class Reducer {
     return state;
   }
 
-  void reduce_tile(std::int64_t first_row, std::span<State> states, Range piece) const {
+  void reduce_tile(std::int64_t first_row, std::span<State> states, std::int64_t* offsets,
+                   Range piece) const {
     const Rows& rows = input_.rows;
     const auto* const data = rows.elements<const Element>();
     const std::int64_t step = rows.step;
@@ -252,12 +256,11 @@ class Reducer {
       return;
     }
 
-    std::array<std::int64_t, kMaxBlockRows> offsets;
-    rows.offsets(first_row, count, offsets.data());
+    rows.offsets(first_row, count, offsets);
     const auto along = [&](std::int64_t offset, std::int64_t length, Positions positions,
                            bool is_first) {
       if (step == 1 && is_first) {
-        return along_each(operation_, data + offset, offsets.data(), length, positions, states);
+        return along_each(operation_, data + offset, offsets, length, positions, states);
       }
       for (int row = 0; row < count; ++row) {
         const Element* run = data + offsets[row] + offset;

@@ -3,10 +3,15 @@
 // Keys are first counted in fine cells, their prefixes, and cells are then joined into buckets of
 // about the wanted size, so skewed data gets even buckets without a subsample. Only a bucket of one
 // cell can come out larger. Workers take consecutive shares, and own a place in every bucket.
+//
+// The run is read twice, and another thread may change it in between. No place then lies past the
+// end, and the caller is told that some were missed.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -54,29 +59,35 @@ class Distribution {
         pitch_(round_up(cells_, kCountsPerLine)),
         scratch_(workers.allocator(), [this](Scratch::Cutter& cutter) {
           counts_ = cutter.take<Position>(pitch_ * workers_.size());
+          ends_ = cutter.take<Position>(pitch_ * workers_.size());
           buckets_ = cutter.take<std::uint16_t>(prefix_.is_exact() ? 0 : cells_);
         }) {}
 
   /// For an exact prefix: each cell is a bucket, so this calls `put(rank, element, position)`.
+  /// Returns false if the run has changed.
   template <class Put>
-  void sort_into(Put put) {
+  [[nodiscard]] bool sort_into(Put put) {
     count();
     Position place = 0;
     for (std::int64_t cell = 0; cell < cells_; ++cell) {
       for (int worker = 0; worker < workers_.size(); ++worker) {
         place += std::exchange(counts_of(worker)[cell], place);
+        ends_of(worker)[cell] = place;
       }
     }
-    scatter([limit = prefix_.limit](Word prefix) { return prefix + limit; }, put);
+    return scatter(cells_, [limit = prefix_.limit](Word prefix) { return prefix + limit; }, put);
   }
 
   /// Calls `put(place, element, position)`, and returns the bounds of the buckets, none of them
-  /// empty. There must be at most 2^16 cells.
+  /// empty. There are none if the run has changed. There must be at most 2^16 cells.
   template <class Put>
-  std::vector<std::int64_t> split_into(Put put, std::int64_t bucket_size) {
+  std::optional<std::vector<std::int64_t>> split_into(Put put, std::int64_t bucket_size) {
     count();
-    const std::vector<std::int64_t> bounds = join_cells(bucket_size);
-    scatter([buckets = buckets_ + prefix_.limit](Word prefix) { return buckets[prefix]; }, put);
+    std::vector<std::int64_t> bounds = join_cells(bucket_size);
+    const auto bucket_of = [buckets = buckets_ + prefix_.limit](Word prefix) {
+      return buckets[prefix];
+    };
+    if (!scatter(std::ssize(bounds) - 1, bucket_of, put)) return std::nullopt;
     return bounds;
   }
 
@@ -86,6 +97,7 @@ class Distribution {
   static constexpr std::int64_t kBatch = 512;
 
   [[nodiscard]] Position* counts_of(int worker) const { return counts_ + worker * pitch_; }
+  [[nodiscard]] Position* ends_of(int worker) const { return ends_ + worker * pitch_; }
 
   /// Calls `visit(range, its prefixes)` over a worker's share.
   template <class Visit>
@@ -125,6 +137,7 @@ class Distribution {
         const Position own = std::reduce(counts + first_cell, counts + end_cell, Position{0});
         counts[bucket] = next;  // No bucket's number is above that of its first cell.
         next += own;
+        ends_of(worker)[bucket] = next;
       }
       std::fill(buckets_ + first_cell, buckets_ + end_cell, bucket);
       bounds.push_back(place);
@@ -143,7 +156,12 @@ class Distribution {
   }
 
   template <class BucketOf, class Put>
-  void scatter(BucketOf bucket_of, Put put) const {
+  [[nodiscard]] bool scatter(std::int64_t buckets, BucketOf bucket_of, Put given_put) const {
+    const auto put = [given_put, last = static_cast<Position>(run_.size() - 1)](
+                         Position place, Bits element, Position position) {
+      given_put(std::min(place, last), element, position);
+    };
+    std::atomic<bool> is_as_counted = true;
     workers_.run([&](int worker) {
       for_each_batch(worker, [&](Range batch, const Word* prefixes) {
         const std::span<const Bits> elements = run_.part(batch);
@@ -156,7 +174,10 @@ class Distribution {
                         [from = run_.positions + batch.begin](Position i) { return from[i]; });
         }
       });
+      if (!std::equal(ends_of(worker), ends_of(worker) + buckets, counts_of(worker)))
+        is_as_counted = false;
     });
+    return is_as_counted;
   }
 
   /// Takes all by value, so that the compiler knows that no store changes it.
@@ -177,6 +198,7 @@ class Distribution {
   std::int64_t cells_;
   std::int64_t pitch_;
   Position* counts_ = nullptr;
+  Position* ends_ = nullptr;  ///< Where each worker's places in each bucket should end.
   std::uint16_t* buckets_ = nullptr;
   Scratch scratch_;
 };

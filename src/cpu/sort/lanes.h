@@ -4,6 +4,7 @@
 
 #include "core/scratch.h"
 #include "core/sorting_network.h"
+#include "cpu/buffer.h"
 #include "cpu/sort/row_order.h"
 #include "cpu/sort/tile.h"
 #include "cpu/sort/variants.h"
@@ -112,9 +113,9 @@ void order_in_lanes(const Rows& keys, const KeyCodec& codec, const Context& cont
   Dealer tiles(ceil_div(count, kNetworkLanes), workers);
   workers.run([&](int worker) {
     // Lanes that the last tile leaves unused keep earlier elements, or these zeros.
-    alignas(64) std::array<Bits, kMaxLaneLength * kNetworkLanes> elements;
-    alignas(64) std::array<Word, kMaxLaneLength * kNetworkLanes + kWordSlack> words;
-    std::fill_n(elements.begin(), length * kNetworkLanes, 0);
+    const Buffer<Bits> elements(workers, std::int64_t{length} * kNetworkLanes);
+    const Buffer<Word> words(workers, length * kNetworkLanes + kWordSlack);
+    std::fill_n(elements.data(), length * kNetworkLanes, 0);
     const LaneSorter<Bits> sorter(order, length, elements.data(), words.data());
     tiles.drain(worker, [&](std::int64_t index) {
       const std::int64_t first = index * kNetworkLanes;

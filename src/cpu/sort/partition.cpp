@@ -85,7 +85,11 @@ class LongRow {
     const Rows& keys = problem_.keys;
     const Bits* const row = keys.elements<Bits>() + keys.offset(row_);
     const auto length = static_cast<std::size_t>(keys.length);
-    if (keys.step == 1) return distribute({.elements = {row, length}}, 0, workers);
+    if (keys.step == 1) {
+      // If another thread changes the row meanwhile, a copy of it is sorted instead.
+      if (auto bounds = distribute({.elements = {row, length}}, 0, workers))
+        return *std::move(bounds);
+    }
     Bits* copy = nullptr;
     const Scratch scratch(workers.allocator(),
                           [&](Scratch::Cutter& cutter) { copy = cutter.take<Bits>(keys.length); });
@@ -93,7 +97,7 @@ class LongRow {
       const Range share = workers.share(worker, keys.length);
       for (std::int64_t i = share.begin; i < share.end; ++i) copy[i] = row[i * keys.step];
     });
-    return distribute({.elements = {copy, length}}, 0, workers);
+    return distribute({.elements = {copy, length}}, 0, workers).value_or(Bounds{});
   }
 
   [[nodiscard]] Bounds distribute_again(Range bucket, const Workers& workers) const {
@@ -103,18 +107,19 @@ class LongRow {
     workers.run([&](int worker) {
       copy.fill(records_ + bucket.begin, workers.share(worker, bucket.size()));
     });
-    return distribute(copy.first(bucket.size()), bucket.begin, workers);
+    return distribute(copy.first(bucket.size()), bucket.begin, workers).value_or(Bounds{});
   }
 
   /// Moves `run` into the records from `first` on and returns its buckets' bounds, counted from
-  /// there. If that already sorts it, writes the outputs and returns no buckets.
-  [[nodiscard]] Bounds distribute(const Elements& run, std::int64_t first,
-                                  const Workers& workers) const {
+  /// there. If that already sorts it, writes the outputs and returns no buckets. It fails
+  /// only if the run changes.
+  [[nodiscard]] std::optional<Bounds> distribute(const Elements& run, std::int64_t first,
+                                                 const Workers& workers) const {
     const std::optional<MagnitudeRange<Key>> range = measure_unless_sorted(run, workers);
     if (!range) {
       workers.run(
           [&](int worker) { write_unmoved(run, first, workers.share(worker, run.size())); });
-      return {};
+      return Bounds{};
     }
     const int size_bits = bit_width(run.size() / workers.size());
     // Each key in use is a stream of writes, and past the L2 cache few of those can be kept up.
@@ -122,8 +127,7 @@ class LongRow {
         std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : kMaxCellBits);
     const auto fine = KeyPrefix<Key>::fit(*range, std::max(counting_bits, counting_bits_));
     if (fine.is_exact()) {
-      count_into_outputs(run, first, fine, workers);
-      return {};
+      return count_into_outputs(run, first, fine, workers) ? std::optional(Bounds{}) : std::nullopt;
     }
     const auto cells = KeyPrefix<Key>::fit(*range, std::clamp(size_bits - 4, 4, kMaxCellBits));
     return Distribution(run, order_.codec(), cells, order_.kernels(), workers)
@@ -139,24 +143,28 @@ class LongRow {
     };
   }
 
-  void count_into_outputs(const Elements& run, std::int64_t first, const KeyPrefix<Key>& prefix,
-                          const Workers& workers) const {
+  [[nodiscard]] bool count_into_outputs(const Elements& run, std::int64_t first,
+                                        const KeyPrefix<Key>& prefix,
+                                        const Workers& workers) const {
     Distribution distribution(run, order_.codec(), prefix, order_.kernels(), workers);
     if (prefix.limit <= kMaxDirectKeys && !problem_.payload) {
-      return write_keys_and_indices<Bits>(problem_, [&](auto put) {
-        distribution.sort_into(
+      bool is_done = false;
+      write_keys_and_indices<Bits>(problem_, [&](auto put) {
+        is_done = distribution.sort_into(
             [put, first, offsets = offsets_](Position rank, Bits element, Position position) {
               put(offsets, first + static_cast<std::int64_t>(rank), element,
                   static_cast<std::int64_t>(position));
             });
       });
+      return is_done;
     }
-    distribution.sort_into(into_records(first));
+    if (!distribution.sort_into(into_records(first))) return false;
     workers.run([&](int worker) {
       const Range share = workers.share(worker, run.size());
       write({.begin = first + share.begin, .end = first + share.end},
             [records = records_](std::int64_t rank) { return records[rank]; });
     });
+    return true;
   }
 
   [[nodiscard]] std::optional<MagnitudeRange<Key>> measure_unless_sorted(

@@ -66,13 +66,13 @@ class PlainKeys {
     for (std::int64_t i = numbers - 1; first > begin && i >= 0; --i) {
       sorted[first + i] = sorted[begin + i];
     }
-    copy_matches(input, length - numbers, sorted.from(nans_lead ? 0 : numbers), is_nan);
+    copy_matches(input, length, length - numbers, sorted.from(nans_lead ? 0 : numbers), is_nan);
 
     const auto zeros = std::ranges::equal_range(
         std::views::iota(first, first + numbers), codec_.encode(Bits{0}), {},
         [&](std::int64_t rank) { return codec_.encode(sorted[rank]); });
     if (zeros.empty() || sorted[zeros.front()] == sorted[zeros.back()]) return;
-    copy_matches(input, std::ranges::ssize(zeros), sorted.from(zeros.front()),
+    copy_matches(input, length, std::ranges::ssize(zeros), sorted.from(zeros.front()),
                  [mask = magnitude_mask_](Bits element) { return (extend(element) & mask) == 0; });
   }
 
@@ -111,9 +111,9 @@ class PlainKeys {
   static Key unfold(Key key, Key mask) { return key ^ (key >> (8 * sizeof(Key) - 1) & mask); }
 
   /// Writes every element, and moves on only past a match: no branch would be predicted.
-  static void copy_matches(Strided<const Bits> from, std::int64_t count, Strided<Bits> to,
-                           const auto& matches) {
-    for (std::int64_t i = 0, found = 0; found < count; ++i) {
+  static void copy_matches(Strided<const Bits> from, std::int64_t length, std::int64_t count,
+                           Strided<Bits> to, const auto& matches) {
+    for (std::int64_t i = 0, found = 0; found < count && i < length; ++i) {
       const Bits element = from[i];
       to[found] = element;
       found += matches(element) ? 1 : 0;

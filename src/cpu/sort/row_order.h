@@ -119,7 +119,8 @@ class RowOrder {
   void sort_run(const Bits* row, std::span<Word> run, WordLayout layout) const {
     const auto key_of = [&](Word word) { return codec_.encode(row[layout.index_in(word)]); };
     const auto [least, greatest] = std::ranges::minmax(run, {}, key_of);
-    const Key base = key_of(least);
+    // Unsigned, since a row that another thread changes may make any difference.
+    const std::make_unsigned_t<Key> base = key_of(least);
     const int shift = std::max(0, bit_width(key_of(greatest) - base) - (31 - layout.index_bits));
     for (Word& word : run) {
       word = static_cast<Word>((key_of(word) - base) >> shift << layout.index_bits) |

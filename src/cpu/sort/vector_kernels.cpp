@@ -31,6 +31,9 @@ bool is_sorted(std::span<const Bits> elements, const KeyCodec& codec) {
 template <class Bits, bool IsFloat>
 MagnitudeRange<KeyOf<Bits>> measure(std::span<const Bits> elements, const KeyCodec& codec) {
   using Range = MagnitudeRange<KeyOf<Bits>>;
+  // Rows are often padded with the least or the greatest integer, which would stretch the range so
+  // far that all others shared a prefix. Those two count as one step beyond the rest instead.
+  constexpr bool kSkipsPadding = !IsFloat && sizeof(Bits) >= 4;
   const VectorKeys<Bits, IsFloat> keys(codec);
   const auto d = keys.kTag;
   const auto largest = hn::Set(d, Range::kLargest);
@@ -42,7 +45,9 @@ MagnitudeRange<KeyOf<Bits>> measure(std::span<const Bits> elements, const KeyCod
     const auto magnitude = hn::Xor(key, hn::BroadcastSignBit(key));
     below_lowest[set] =
         hn::Min(below_lowest[set], hn::And(hn::Sub(magnitude, hn::Set(d, 1)), largest));
-    highest[set] = hn::Max(highest[set], magnitude);
+    highest[set] =
+        hn::Max(highest[set],
+                kSkipsPadding ? hn::And(hn::Add(magnitude, hn::Set(d, 1)), largest) : magnitude);
   };
   std::size_t i = 0;
   for (; i + 2 * keys.lanes() <= elements.size(); i += 2 * keys.lanes()) {
@@ -53,8 +58,9 @@ MagnitudeRange<KeyOf<Bits>> measure(std::span<const Bits> elements, const KeyCod
     const std::size_t rest = elements.size() - i;
     include(0, hn::IfThenElseZero(hn::FirstN(d, rest), keys.load_up_to(&elements[i], rest)));
   }
-  return {.below_lowest = hn::ReduceMin(d, hn::Min(below_lowest[0], below_lowest[1])),
-          .highest = hn::ReduceMax(d, hn::Max(highest[0], highest[1]))};
+  const KeyOf<Bits> top = hn::ReduceMax(d, hn::Max(highest[0], highest[1]));
+  const KeyOf<Bits> below = hn::ReduceMin(d, hn::Min(below_lowest[0], below_lowest[1]));
+  return {.below_lowest = top > 0 ? std::min<KeyOf<Bits>>(below, top - 1) : below, .highest = top};
 }
 
 template <class Bits, bool IsFloat>
@@ -66,6 +72,8 @@ void make_words(std::span<const Bits> elements, const KeyCodec& codec,
   const auto lowest = hn::Set(d, prefix.lowest);
   const int shift = prefix.shift;
   const auto index_mask = hn::Set(word_tag, (1 << layout.index_bits) - 1);
+  // It bounds padding, and any element that has changed since the range was measured.
+  const auto most_scaled = hn::Set(d, prefix.limit - 2);
   auto positions = hn::Iota(word_tag, 0);
 
   const auto word_of = [&](auto key) HWY_ATTR {
@@ -74,7 +82,8 @@ void make_words(std::span<const Bits> elements, const KeyCodec& codec,
     // An unsigned shift, because AVX2 has no signed one of 64 bits.
     const hn::RebindToUnsigned<decltype(d)> unsigned_tag;
     const auto scaled = hn::BitCast(d, hn::ShiftRightSame(hn::BitCast(unsigned_tag, above), shift));
-    const auto size = hn::AndNot(hn::BroadcastSignBit(above), hn::Add(scaled, hn::Set(d, 1)));
+    const auto size = hn::AndNot(hn::BroadcastSignBit(above),
+                                 hn::Add(hn::Min(scaled, most_scaled), hn::Set(d, 1)));
     const auto index = hn::And(hn::ShiftRightSame(positions, layout.lane_bits), index_mask);
     positions = hn::Add(positions, hn::Set(word_tag, static_cast<Word>(keys.lanes())));
     return hn::Or(hn::ShiftLeftSame(keys.low_32_bits(hn::Xor(size, sign)), layout.index_bits),

@@ -1,6 +1,6 @@
 // A few ranks of rows that fit in shared memory. A block counts its row into half as many bins as
-// it has elements, and only the bins that hold the ranks are put in order, each by a warp. A row
-// that crowds one of those, as ties can, is sorted whole instead.
+// it has elements, and only the bins that hold the ranks are put in order, each by a warp. Where
+// ties crowd such a bin, the warp counts them along the row. If different keys do, all is sorted.
 
 #include "cuda/block_sums.cuh"
 #include "cuda/queue.cuh"
@@ -38,6 +38,24 @@ __device__ __noinline__ void answer_by_sorting(const SelectProblem& problem, con
             return Found<Bits>{elements[position], position};
           },
           team.rank, team.size());
+}
+
+/// A warp finds the position of the element of that rank among those with this key. It is -1 unless
+/// there are just `count` of them.
+template <class Bits>
+__device__ __noinline__ int position_among_ties(const Bits* elements, int length, Bits tie,
+                                                Bits mask, int rank, int count) {
+  int seen = 0;
+  int position = -1;
+#pragma unroll 8
+  for (int first = 0; first < length; first += kWarpSize) {
+    const int own = first + lane_index();
+    const bool matches = own < length && (elements[own] & mask) == tie;
+    const LaneMask lanes = lanes_where(matches);
+    if (matches && seen + count_lanes_below(lanes) == rank) position = own;
+    seen += __popc(lanes);
+  }
+  return seen == count ? __reduce_max_sync(kAllLanes, position) : -1;
 }
 
 template <class Bits>
@@ -104,7 +122,6 @@ __global__ __launch_bounds__(kMaxBlockThreads) void select_from_bins(
 
   const auto answers = static_cast<int>(question.answers);
   const int nans = question.heeds_nan() ? length - numbers : 0;
-  bool is_crowded = false;
   if (thread_index() < 2 * answers) {
     const Target target = question.target(threadIdx.x / 2, length, nans);
     const auto rank = static_cast<int>(threadIdx.x % 2 == 0 ? target.lower : target.upper);
@@ -116,18 +133,28 @@ __global__ __launch_bounds__(kMaxBlockThreads) void select_from_bins(
     const int size = repeats ? 0 : starts[bin + 1] - starts[bin];
     wanted[threadIdx.x] = {
         .bin_start = starts[bin], .bin_size = size, .rank_in_bin = rank - starts[bin]};
-    is_crowded = size > kMaxInBin;
   }
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
     if (position_of(i) < length)
       binned[starts[places[i] >> 16] + (places[i] & 0xFFFF)] = position_of(i);
   }
-  if (__syncthreads_or(is_crowded)) return answer_by_sorting(problem, elements);
+  __syncthreads();
+  bool is_crowded = false;
 
   for (int i = warp_index(); i < 2 * answers; i += threads / kWarpSize) {
     const int start = wanted[i].bin_start;
     const int size = wanted[i].bin_size;
+    if (size > kMaxInBin) {
+      const Bits tie = elements[binned[start]];
+      const auto magnitude = static_cast<Bits>(codec.magnitude_mask);
+      const auto mask = (tie & magnitude) == 0 ? magnitude : static_cast<Bits>(~0U);  // Both zeros.
+      const int position = position_among_ties<Bits>(elements, length, tie & mask, mask,
+                                                     wanted[i].rank_in_bin, size);
+      if (lane_index() == 0) wanted[i].position = position;
+      is_crowded |= position < 0;
+      continue;
+    }
     const auto word_at = [&](int member) {
       const int position = binned[start + member];
       return std::int64_t{codec.encode(elements[position])} << 16 | position;
@@ -139,7 +166,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void select_from_bins(
       if (rank == wanted[i].rank_in_bin) wanted[i].position = static_cast<int>(own & 0xFFFF);
     }
   }
-  __syncthreads();
+  if (__syncthreads_or(is_crowded)) return answer_by_sorting(problem, elements);
   if (thread_index() >= answers) return;
   const Target target = question.target(threadIdx.x, length, nans);
   const int lower = wanted[2 * threadIdx.x].position;

@@ -37,7 +37,8 @@ struct Rotated {
 
 /// Writes the values, and readies the tallies. A thread takes `bits_each` bits of one cell.
 template <class Bits>
-__global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int bits_each) {
+__global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int bits_each,
+                              std::int64_t last_index) {
   await_previous_kernel();
   const std::int64_t first = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * bits_each;
   if (first >= map.bits.size) return;
@@ -52,7 +53,7 @@ __global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int 
     if (entries.values != nullptr)
       static_cast<Bits*>(entries.values)[entry] = element_with<Bits>(key, codec);
     if (entries.counts != nullptr) entries.counts[entry] = 0;
-    if (entries.first_indices != nullptr) entries.first_indices[entry] = UINT32_MAX;
+    if (entries.first_indices != nullptr) entries.first_indices[entry] = last_index;
   }
 }
 
@@ -106,7 +107,9 @@ __global__ __launch_bounds__(kMaxBlockThreads) void look_up(const Bits* elements
   for_each_element(
       elements, count,
       [&](Bits element) {
-        return map.entry_of(map.rank_of(map.bit_of(codec.encode(element))), origin);
+        // An element that has changed since it was marked may rank past the last entry.
+        return min(map.entry_of(map.rank_of(map.bit_of(codec.encode(element))), origin),
+                   static_cast<std::uint32_t>(map.bits.total - 1));
       },
       [&](std::int64_t index, std::uint32_t entry) {
         if (inverse != nullptr) __stcs(inverse + index, std::int64_t{entry});
@@ -137,7 +140,7 @@ void write_entries(const UniqueProblem& problem, const Rotated& map, Queue& queu
   const auto bits_each = static_cast<int>(std::bit_floor<std::uint64_t>(
       std::min<std::int64_t>(map.bits.size / map.bits.total, RankedBits::kCellBits)));
   queue.launch<start_entries<Bits>>({ceil_div(map.bits.size / bits_each, kThreads), kThreads}, map,
-                                    problem.codec, entries, bits_each);
+                                    problem.codec, entries, bits_each, problem.count - 1);
   const bool tallies = entries.counts != nullptr || entries.first_indices != nullptr;
   if (!tallies && problem.inverse == nullptr) return;
   const int slots = tallies ? TallyCache::slots_for(map.bits.total, queue.gpu()) : 0;
@@ -152,7 +155,8 @@ std::optional<KeyRange> try_bitmap(const UniqueProblem& problem, std::int64_t si
   KeyBitmap marked(size, queue);
   marked.mark_keys(problem);
   const KeyRange range = marked.finish().range();
-  if (range.span() >= static_cast<std::uint64_t>(size) || range.has_nan(problem.codec))
+  if (range.span() >= static_cast<std::uint64_t>(size) || range.has_nan(problem.codec) ||
+      marked.bits().total == 0)
     return range;
   with_width(problem.width, [&]<class Bits>(Bits) {
     write_entries<Bits>(problem, {.bits = marked.bits(), .least = range.least}, queue);
@@ -176,7 +180,10 @@ void unique_by_bitmap(const UniqueProblem& problem, const Context& context) {
   if (range->span() >= static_cast<std::uint64_t>(max_size) || range->has_nan(problem.codec)) {
     return unique_by_sorting(problem, context);
   }
-  try_bitmap(problem, static_cast<std::int64_t>(std::bit_ceil(range->span() + 1)), queue);
+  // It fails only if the input has changed.
+  if (try_bitmap(problem, static_cast<std::int64_t>(std::bit_ceil(range->span() + 1)), queue)) {
+    unique_by_sorting(problem, context);
+  }
 }
 
 }  // namespace gemcut::cuda

@@ -25,8 +25,8 @@ __global__ __launch_bounds__(kThreads) void mark(const Bits* elements, std::int6
   auto* const shared = reinterpret_cast<std::uint32_t*>(dynamic_shared_memory());
   const int shared_words = marks == Marks::shared ? static_cast<int>(bits.size / 32) : 0;
   for (int i = thread_index(); i < shared_words; i += kThreads) shared[i] = 0;
-  __shared__ unsigned long long extremes[2];
-  if (threadIdx.x < 2) extremes[threadIdx.x] = 0;
+  __shared__ KeyExtremes extremes;
+  if (threadIdx.x == 0) extremes = {};
   __syncthreads();
   await_previous_kernel();
 
@@ -47,16 +47,10 @@ __global__ __launch_bounds__(kThreads) void mark(const Bits* elements, std::int6
         }
       });
   reduce_min_max(least, greatest, kWarpSize);
-  if (lane_index() == 0) {
-    atomicMax(&extremes[0], static_cast<std::uint64_t>(least) ^ INT64_MAX);
-    atomicMax(&extremes[1], static_cast<std::uint64_t>(greatest) ^ INT64_MIN);
-  }
+  if (lane_index() == 0) extremes.include(least, greatest);
   __syncthreads();
-  if (threadIdx.x == 0) {
-    atomicMax(&summary->below_top, extremes[0]);
-    atomicMax(&summary->above_bottom, extremes[1]);
-  }
-  if (KeySummary{extremes[0], extremes[1]}.range().span() > mask) return;
+  if (threadIdx.x == 0) summary->extremes.include(extremes.least(), extremes.greatest());
+  if (extremes.span() > mask) return;
   for (int cell = thread_index(); cell < shared_words / 2; cell += kThreads) {
     const auto own = reinterpret_cast<const unsigned long long*>(shared)[cell];
     if (own != 0) atomicOr(reinterpret_cast<unsigned long long*>(&bits.cells[cell].bits), own);

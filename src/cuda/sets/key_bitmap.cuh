@@ -5,22 +5,19 @@
 
 #include "core/scratch.h"
 #include "cuda/intrinsics.cuh"
+#include "cuda/key_extremes.cuh"
 #include "cuda/queue.cuh"
 #include "problems/ranked_bits.h"
 #include "problems/sets.h"
 
 namespace gemcut::cuda {
 
-/// In device memory. Zeros stand for no keys.
+/// In device memory.
 struct alignas(32) KeySummary {
-  unsigned long long below_top;     ///< How far the least key lies below the largest there is.
-  unsigned long long above_bottom;  ///< And the greatest above the smallest.
+  KeyExtremes extremes;
   std::int64_t total;
 
-  [[nodiscard]] GEMCUT_PORTABLE KeyRange range() const {
-    return {.least = static_cast<std::int64_t>(below_top ^ INT64_MAX),
-            .greatest = static_cast<std::int64_t>(above_bottom ^ INT64_MIN)};
-  }
+  [[nodiscard]] KeyRange range() const { return {extremes.least(), extremes.greatest()}; }
 };
 
 /// A summary and a bitmap of `size` bits, in one block of scratch.
@@ -33,6 +30,9 @@ class KeyBitmap {
   /// Sets the bit of each key, modulo the size, which is a power of two or zero; and finds their
   /// range. The bits mean nothing unless it spans less than the size.
   void mark_keys(const UniqueProblem& problem);
+  /// For a caller that marks the bits itself, and has a range to tell.
+  [[nodiscard]] KeyExtremes* extremes() const { return &summary_->extremes; }
+
   /// Ranks the bits, and waits for the stream.
   KeySummary finish();
 

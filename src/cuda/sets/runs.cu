@@ -153,6 +153,46 @@ __global__ void gather(Slices<Bits> slices, Entries entries, std::int64_t size) 
       slices.at(entries.first_indices[entry])[index - entry * slices.length];
 }
 
+/// Wherever CUB puts NaNs, one stands at an end.
+__global__ void note_ends(const std::uint32_t* sorted, std::int64_t count, KeyCodec codec,
+                          KeyExtremes* extremes) {
+  await_previous_kernel();
+  *extremes = {};
+  extremes->include(0, max(codec.encode(sorted[0]), codec.encode(sorted[count - 1])));
+}
+
+/// Does nothing, and returns false, if `refuses_nan` and there is one.
+template <class Bits>
+bool try_runs(const UniqueProblem& problem, const Bits* elements, const std::int64_t* order,
+              bool refuses_nan, Queue& queue) {
+  KeyBitmap starts(problem.count, queue);
+  const Grid grid{ceil_div(problem.count, kThreads * kItems), kThreads};
+  if (elements != nullptr) {
+    queue.launch<mark_elements<Bits>>(grid, elements, problem.codec, starts.bits());
+  } else {
+    const int team = power_of_two_for(problem.length / 4, kMaxBlockThreads / RankedBits::kCellBits);
+    queue.launch<mark_slices<Bits>>({starts.bits().cell_count(), team * RankedBits::kCellBits},
+                                    Slices<Bits>::of(problem), order, starts.bits());
+  }
+  if constexpr (sizeof(Bits) == 4) {
+    if (refuses_nan)
+      queue.launch<note_ends>({1, 1}, elements, problem.count, problem.codec, starts.extremes());
+  }
+  const KeySummary summary = starts.finish();
+  if (refuses_nan && summary.range().has_nan(problem.codec)) return false;
+  const std::int64_t total = summary.total;
+  Entries entries = problem.make(total);
+  const Scratch scratch(queue.allocator(),
+                        [&, given = entries.first_indices](Scratch::Cutter& cutter) {
+                          if (elements == nullptr && given == nullptr)
+                            entries.first_indices = cutter.take<std::int64_t>(total);
+                        });
+  queue.launch<write_entries<Bits>>(grid, entries.values != nullptr ? elements : nullptr, order,
+                                    starts.bits(), entries, problem.inverse);
+  if (elements == nullptr) gather_slices(problem, entries, total, queue);
+  return true;
+}
+
 }  // namespace
 
 void gather_slices(const UniqueProblem& problem, const Entries& entries, std::int64_t total,
@@ -167,27 +207,7 @@ void gather_slices(const UniqueProblem& problem, const Entries& entries, std::in
 void write_runs(const UniqueProblem& problem, const void* sorted, const std::int64_t* order,
                 Queue& queue) {
   with_width(problem.width, [&]<class Bits>(Bits) {
-    KeyBitmap starts(problem.count, queue);
-    const Grid grid{ceil_div(problem.count, kThreads * kItems), kThreads};
-    const auto* const elements = static_cast<const Bits*>(sorted);
-    if (elements != nullptr) {
-      queue.launch<mark_elements<Bits>>(grid, elements, problem.codec, starts.bits());
-    } else {
-      const int team =
-          power_of_two_for(problem.length / 4, kMaxBlockThreads / RankedBits::kCellBits);
-      queue.launch<mark_slices<Bits>>({starts.bits().cell_count(), team * RankedBits::kCellBits},
-                                      Slices<Bits>::of(problem), order, starts.bits());
-    }
-    const std::int64_t total = starts.finish().total;
-    Entries entries = problem.make(total);
-    const Scratch scratch(queue.allocator(),
-                          [&, given = entries.first_indices](Scratch::Cutter& cutter) {
-                            if (elements == nullptr && given == nullptr)
-                              entries.first_indices = cutter.take<std::int64_t>(total);
-                          });
-    queue.launch<write_entries<Bits>>(grid, entries.values != nullptr ? elements : nullptr, order,
-                                      starts.bits(), entries, problem.inverse);
-    if (elements == nullptr) gather_slices(problem, entries, total, queue);
+    try_runs(problem, static_cast<const Bits*>(sorted), order, false, queue);
   });
 }
 
@@ -203,18 +223,19 @@ bool fits_cub(const UniqueProblem& problem) {
 
 void unique_by_cub(const UniqueProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  if (range_of_keys(problem, queue).has_nan(problem.codec))
-    return unique_by_sorting(problem, context);
-  float* sorted = nullptr;
-  const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
-    sorted = cutter.take<float>(problem.count);
-  });
-  sort_numbers_by_cub({.device = problem.device,
-                       .codec = problem.codec,
-                       .keys = problem.as_row(),
-                       .sorted_keys = Rows::packed(sorted, sizeof(float), 1, problem.count)},
-                      context);
-  write_runs(problem, sorted, nullptr, queue);
+  const bool is_done = [&] {
+    std::uint32_t* sorted = nullptr;
+    const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
+      sorted = cutter.take<std::uint32_t>(problem.count);
+    });
+    sort_numbers_by_cub({.device = problem.device,
+                         .codec = problem.codec,
+                         .keys = problem.as_row(),
+                         .sorted_keys = Rows::packed(sorted, sizeof(float), 1, problem.count)},
+                        context);
+    return try_runs(problem, sorted, nullptr, true, queue);
+  }();
+  if (!is_done) unique_by_sorting(problem, context);
 }
 
 void unique_by_sorting(const UniqueProblem& problem, const Context& context) {

@@ -12,8 +12,7 @@ bool repays_bitmap(const UniqueProblem& problem) {
   return suits_bitmap(problem) && (problem.width <= 2 || problem.count > 4096);
 }
 
-/// It must also repay a look for NaNs.
-bool suits_cub(const UniqueProblem& problem) { return problem.count >= 4 * kLeastLengthForCub; }
+bool suits_cub(const UniqueProblem& problem) { return problem.count >= kLeastLengthForCub; }
 
 constexpr auto kUniqueVariants = std::to_array<Variant<UniqueProblem>>({
     {.name = "runs", .supports = is_consecutive, .run = unique_by_runs},

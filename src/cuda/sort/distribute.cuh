@@ -5,8 +5,8 @@
 // run at the same time, so the sectors that their runs share are completed while still in the L2
 // cache.
 //
-// A classifier (radix.cu, splitters.cuh) names the buckets of a thread's keys: `classify_first` for
-// the first kernel, after a barrier, and `stage_keys` for the second, as it starts the keys on
+// A classifier (digits.cuh, splitters.cuh) names the buckets of a thread's keys: `classify_first`
+// for the first kernel, after a barrier, and `stage_keys` for the second, as it starts the keys on
 // their way to shared memory. `note_bucket` tells it where each bucket starts.
 #pragma once
 
@@ -26,6 +26,11 @@ struct alignas(16) TileBuckets {
   }
 };
 
+/// This thread's, among those of every tile and thread.
+__device__ __forceinline__ TileBuckets& own_buckets(TileBuckets* all) {
+  return all[std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x];
+}
+
 template <class Bits>
 __device__ __forceinline__ void load_keys(const Pass& pass, const PassTile& tile,
                                           Bits (&keys)[kPassItems]) {
@@ -41,6 +46,7 @@ __global__ __launch_bounds__(kMaxPassThreads,
   auto* const counts = reinterpret_cast<unsigned*>(dynamic_shared_memory());
   auto& table = *reinterpret_cast<typename Classifier::Table*>(counts + kBuckets);
   await_previous_kernel();
+  if (pass.gate.is_shut()) return;
   const PassTile tile(pass);
   if (tile.length <= 0) return;
   Bits keys[kPassItems];
@@ -104,7 +110,7 @@ class Scatter {
     }
     await_copies();
     __syncthreads();
-    store();
+    store(classifier);
   }
 
  private:
@@ -209,7 +215,8 @@ class Scatter {
     return start;
   }
 
-  __device__ void store() const {
+  template <class Classifier>
+  __device__ void store(const Classifier& classifier) const {
     const Arrays& target = pass_.target;
     int sources[kPassItems];
     Carry places[kPassItems];
@@ -227,9 +234,17 @@ class Scatter {
         store_if(i < tile_.own_items, segment + places[i], value);
       }
     };
-    if (target.keys != nullptr) {
+    const auto write_keys = [&] {
+      if constexpr (requires { classifier.widener(); }) {
+        if (classifier.widens) {
+          const auto widened = classifier.widener();
+          return write(static_cast<std::uint64_t*>(target.keys),
+                       [&](int from) { return widened(keys_[from]); });
+        }
+      }
       write(static_cast<Bits*>(target.keys), [&](int from) { return keys_[from]; });
-    }
+    };
+    if (target.keys != nullptr) write_keys();
     if (target.payload == nullptr) return;
     const bool makes_positions = pass_.source.payload == nullptr;
     const auto first = static_cast<Carry>(tile_.begin);
@@ -252,6 +267,7 @@ template <class Bits, class Carry, class Classifier>
 __global__ __launch_bounds__(kMaxPassThreads, 2) void scatter_buckets(
     const __grid_constant__ Pass pass, const __grid_constant__ Classifier classifier) {
   await_previous_kernel();
+  if (pass.gate.is_shut()) return;
   const PassTile tile(pass);
   if (tile.length > 0) Scatter<Bits, Carry>(pass, tile).run(classifier);
 }

@@ -11,6 +11,7 @@ struct Finish {
   const std::int64_t* bounds;
   Arrays source;
   Arrays target;
+  Gate gate;
 };
 
 template <class Bits, class Carry, int Items>
@@ -147,6 +148,7 @@ template <class Bits, class Carry, int Items, int MaxThreads>
 __global__ __launch_bounds__(MaxThreads,
                              2) void finish_buckets(const __grid_constant__ Finish finish) {
   await_previous_kernel();
+  if (finish.gate.is_shut()) return;
   const std::int64_t begin = finish.bounds[blockIdx.x];
   const std::int64_t length = finish.bounds[blockIdx.x + 1] - begin;
   const int capacity = static_cast<int>(blockDim.x) * Items;

@@ -4,6 +4,7 @@
 
 #include "core/scratch.h"
 #include "core/tile_size.h"
+#include "cuda/key_extremes.cuh"
 #include "cuda/queue.cuh"
 #include "problems/sort.h"
 
@@ -15,6 +16,18 @@ struct Arrays {
   void* keys = nullptr;
   void* payload = nullptr;
   int payload_width = 0;
+};
+
+/// Lets kernels that are queued already depend on the range of keys that an earlier one finds.
+struct Gate {
+  static constexpr int kNarrowBits = 24;
+
+  const KeyExtremes* extremes = nullptr;  ///< If null, it is open.
+  bool opens_if_narrow = false;
+
+  [[nodiscard]] __device__ bool is_shut() const {
+    return extremes != nullptr && (extremes->span() >> kNarrowBits == 0) != opens_if_narrow;
+  }
 };
 
 /// A sort whose arrays are packed, but that the input's keys may have gaps between their rows.
@@ -39,6 +52,9 @@ struct LongRows {
 /// Packs the operands that need it, calls `sort` for one group of rows at a time, and unpacks.
 void sort_long_rows(const SortProblem& problem, const Context& context,
                     void (*sort)(const LongRows&, Queue&), TileSize tile_size = TileSize::usual);
+
+/// For 64-bit keys that need no wide carry.
+void partition_rows(const LongRows& rows, const Gate& gate, Queue& queue);
 
 /// The arrays before and after each of several passes. The last pass writes the output, and where
 /// the output is large enough every second pass before it does too.

@@ -49,7 +49,7 @@ std::size_t subsample_bytes(int threads) {
 }
 
 template <class Bits, class Carry>
-void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
+void sort_with(const LongRows& rows, bool is_coarse, const Gate& gate, Queue& queue) {
   using Level = BySplitters<Bits>;
   using Finisher = Bucket<Bits, Carry, kFinishItems>;
   const bool has_payload = rows.output.payload != nullptr;
@@ -78,6 +78,7 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
       const std::int64_t buckets = first_piece(segments.count, rows.elements(), size);
       const std::int64_t most_buckets = i == 0 ? ceil_div(rows.length, size) : kBuckets;
       Pass& pass = passes[i] = Pass::plan(segments, i == 0, rows.elements(), tile_threads);
+      pass.gate = gate;
       pass.source = relay.source(i);
       pass.target = relay.target(i);
       pass.tile_owners = cutter.take<std::int32_t>(i == 0 ? 0 : pass.tiles);
@@ -105,7 +106,7 @@ void sort_with(const LongRows& rows, bool is_coarse, Queue& queue) {
     distribute<Bits, Carry>(passes[i], levels[i], queue);
   }
   const Finish finish{rows.codec, segments.bounds, relay.source(plan.levels),
-                      relay.target(plan.levels)};
+                      relay.target(plan.levels), gate};
   queue.launch<finish_buckets<Bits, Carry, kFinishItems, kFinishMaxThreads>>(
       {segments.count, plan.finish_threads,
        Finisher::shared_bytes(plan.finish_threads, has_payload)},
@@ -116,14 +117,18 @@ template <bool IsCoarse>
 void sort_rows(const LongRows& rows, Queue& queue) {
   using std::uint32_t, std::uint64_t;
   if (rows.key_width == 4) {
-    if (rows.needs_wide_carry()) return sort_with<uint32_t, uint64_t>(rows, IsCoarse, queue);
-    return sort_with<uint32_t, uint32_t>(rows, IsCoarse, queue);
+    if (rows.needs_wide_carry()) return sort_with<uint32_t, uint64_t>(rows, IsCoarse, {}, queue);
+    return sort_with<uint32_t, uint32_t>(rows, IsCoarse, {}, queue);
   }
-  if (rows.needs_wide_carry()) return sort_with<uint64_t, uint64_t>(rows, IsCoarse, queue);
-  sort_with<uint64_t, uint32_t>(rows, IsCoarse, queue);
+  if (rows.needs_wide_carry()) return sort_with<uint64_t, uint64_t>(rows, IsCoarse, {}, queue);
+  sort_with<uint64_t, uint32_t>(rows, IsCoarse, {}, queue);
 }
 
 }  // namespace
+
+void partition_rows(const LongRows& rows, const Gate& gate, Queue& queue) {
+  sort_with<std::uint64_t, std::uint32_t>(rows, false, gate, queue);
+}
 
 bool fits_partition(const SortProblem& problem) {
   return problem.keys.width >= 4 && problem.keys.length < UINT32_MAX - kMaxPassThreads * kPassItems;

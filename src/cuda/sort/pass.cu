@@ -11,6 +11,7 @@ template <class Count>
 __global__ __launch_bounds__(kMaxBlockThreads) void sum_columns(const __grid_constant__ Pass pass) {
   auto* const sums = reinterpret_cast<Count(*)[kStrips + 1]>(dynamic_shared_memory());
   await_previous_kernel();
+  if (pass.gate.is_shut()) return;
   const std::int64_t segment = blockIdx.x / (kBuckets / kColumns);
   const int column = thread_index() % kColumns;
   const int strip = thread_index() / kColumns;

@@ -52,6 +52,7 @@ struct Pass {
   std::int32_t* tile_owners;  ///< Else each tile's segment, which the caller's kernel fills in.
   void* counts;               ///< Per tile and bucket.
   bool counts_are_summed;     ///< Whether each count includes those of the tiles before it.
+  Gate gate;
 
   /// Leaves the arrays to the caller: `tiles` owners and `tiles * kBuckets` counts.
   static Pass plan(const Segments& segments, bool are_rows, std::int64_t elements, int threads);

@@ -1,42 +1,19 @@
 // Radix sort from the lowest byte up, for rows of any length. It takes one pass per byte of key,
 // so it is for 8- and 16-bit keys, for sorts by few low bits, and for rows past 2^32 elements.
 
-#include "cuda/sort/distribute.cuh"
+#include "cuda/sort/digits.cuh"
 #include "cuda/sort/variants.h"
 
 namespace gemcut::cuda {
 namespace {
 
 template <class Bits>
-struct ByDigit {
-  struct Table {};
-
+struct ByDigit : DigitClassifier<Bits, ByDigit<Bits>> {
   KeyCodec codec;
   int shift;
 
-  __device__ TileBuckets classify_first(const PassTile& /*tile*/, Table& /*table*/,
-                                        const Bits (&keys)[kPassItems]) const {
-    __syncthreads();
-    return digits_of(keys);
-  }
-
-  __device__ TileBuckets stage_keys(const Pass& pass, const PassTile& tile, Bits* staged) const {
-    Bits keys[kPassItems];
-    load_keys(pass, tile, keys);
-#pragma unroll
-    for (int i = 0; i < kPassItems; ++i) staged[i * kWarpSize] = keys[i];
-    return digits_of(keys);
-  }
-
-  __device__ void note_bucket(const PassTile& /*tile*/, int /*bucket*/,
-                              std::int64_t /*start*/) const {}
-
-  __device__ TileBuckets digits_of(const Bits (&keys)[kPassItems]) const {
-    TileBuckets buckets{};
-#pragma unroll
-    for (int i = 0; i < kPassItems; ++i)
-      buckets.add(i, codec.encode_unsigned(keys[i]) >> shift & 0xFF);
-    return buckets;
+  __device__ auto digit_finder() const {
+    return [this](Bits key) { return codec.encode_unsigned(key) >> shift & 0xFF; };
   }
 };
 
@@ -46,14 +23,17 @@ void sort_by_digits(const LongRows& rows, Queue& queue) {
   Pass pass = Pass::plan({rows.count, rows.length, rows.key_pitch}, /*are_rows=*/true,
                          rows.elements(), pass_threads<Bits, Carry>(rows, queue.gpu()));
   Relay relay;
+  TileBuckets* remembered = nullptr;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
     relay = Relay(rows, digits, sizeof(Carry), cutter);
     pass.counts = cutter.take<Carry>(pass.tiles * kBuckets);
+    remembered = cutter.take<TileBuckets>(pass.tiles * pass.threads());
   });
   for (int digit = 0; digit < digits; ++digit) {
     pass.source = relay.source(digit);
     pass.target = relay.target(digit);
-    distribute<Bits, Carry>(pass, ByDigit<Bits>{rows.codec, 8 * digit}, queue);
+    distribute<Bits, Carry>(
+        pass, ByDigit<Bits>{{digit == 0 ? remembered : nullptr}, rows.codec, 8 * digit}, queue);
     pass.segments.key_pitch = rows.length;
   }
 }

@@ -113,18 +113,14 @@ struct BySplitters {
     for (int i = 0; i < kPassItems; ++i) {
       buckets.add(i, (nodes[i] - tree) / unsigned{sizeof(Key)} - (1U << search.depth));
     }
-    own_remembered() = buckets;
+    own_buckets(remembered) = buckets;
     return buckets;
   }
 
   __device__ TileBuckets stage_keys(const Pass& pass, const PassTile& tile, Bits* staged) const {
-    const TileBuckets buckets = own_remembered();
+    const TileBuckets buckets = own_buckets(remembered);
     copy_items_async<kPassItems, kWarpSize>(staged, tile.own_keys<Bits>(pass), tile.own_items);
     return buckets;
-  }
-
-  __device__ TileBuckets& own_remembered() const {
-    return remembered[std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x];
   }
 
   __device__ void note_bucket(const PassTile& tile, int bucket, std::int64_t start) const {
@@ -139,6 +135,7 @@ template <class Bits>
 __global__ __launch_bounds__(kMaxBlockThreads) void choose_splitters(
     const __grid_constant__ Pass pass, const __grid_constant__ BySplitters<Bits> level) {
   await_previous_kernel();
+  if (pass.gate.is_shut()) return;
   const std::int64_t segment = blockIdx.x;
   const std::int64_t begin = pass.segments.begin(segment);
   const std::int64_t end = pass.segments.begin(segment + 1);

@@ -23,6 +23,9 @@ bool suits_network_32(const SortProblem& problem) {
   return keys.length > 128 && pads_little && has_work_enough && suits_network(problem);
 }
 
+/// Shorter rows take one level of partition, and the launches that do nothing would show.
+bool suits_narrowing(const SortProblem& problem) { return problem.keys.length >= 4'000'000; }
+
 /// Three radix passes cost no more than a partition.
 bool suits_partition(const SortProblem& problem) { return problem.codec.bits > 24; }
 
@@ -48,6 +51,11 @@ constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
      .supports = fits_network_16,
      .suits = suits_network,
      .run = sort_by_network_16},
+    {.name = "narrowing",
+     .supports = fits_narrowing,
+     .suits = suits_narrowing,
+     .run = sort_by_narrowing,
+     .competes = has_long_rows},
     {.name = "partition",
      .supports = fits_partition,
      .suits = suits_partition,

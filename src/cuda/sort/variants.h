@@ -18,6 +18,10 @@ void sort_by_partition(const SortProblem& problem, const Context& context,
 /// The same with buckets that are too large on purpose, to test what chance almost never causes.
 void sort_by_coarse_partition(const SortProblem& problem, const Context& context);
 
+/// Long rows of 64-bit integers; best if all lie within 2^24 of each other.
+bool fits_narrowing(const SortProblem& problem);
+void sort_by_narrowing(const SortProblem& problem, const Context& context);
+
 /// Any rows; best for keys of few bits.
 void sort_by_radix(const SortProblem& problem, const Context& context,
                    TileSize tile_size = TileSize::usual);
@@ -26,7 +30,7 @@ void sort_by_radix(const SortProblem& problem, const Context& context,
 /// alone.
 bool fits_cub(const SortProblem& problem);
 void sort_by_cub(const SortProblem& problem, const Context& context);
-/// The same for float32 keys alone. There must be no NaN, since CUB orders those by their bits.
+/// The same for float32 keys alone. CUB orders NaNs by their bits, at both ends.
 void sort_numbers_by_cub(const SortProblem& problem, const Context& context);
 /// From here on, the keys of a row outgrow the L2 cache, and CUB is ahead.
 inline constexpr std::int64_t kLeastLengthForCub = 4'000'000;

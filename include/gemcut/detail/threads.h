@@ -1,0 +1,16 @@
+// Internal: threads for the bindings.
+#pragma once
+
+#include "gemcut/context.h"
+#include "gemcut/detail/export.h"
+
+namespace gemcut::detail {
+
+/// One call at a time gets its threads, and any other runs on its own.
+GEMCUT_API Executor& thread_pool();
+
+/// Whether this process is a copy of another, made before or after gemcut was loaded. OpenMP's
+/// threads don't survive that, and waiting for them would hang.
+GEMCUT_API bool is_forked();
+
+}  // namespace gemcut::detail

@@ -1,0 +1,58 @@
+// Rows whose answer is their first NaN. With missing values that comes early, and the rest of the
+// row need not be read.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/key_codec.h"
+#include "core/rows.h"
+
+namespace gemcut::cpu {
+
+/// Its position among the first `limit` elements of a row of floats, or `limit`.
+template <class Bits>
+std::int64_t first_nan(const Bits* row, std::int64_t step, std::int64_t limit,
+                       const KeyCodec& codec) {
+  constexpr std::int64_t kBlock = 64 / sizeof(Bits);
+  const auto mask = static_cast<Bits>(codec.magnitude_mask);
+  const auto infinity = static_cast<Bits>(codec.max_magnitude);
+  std::int64_t i = 0;
+  for (; step == 1 && i + kBlock <= limit; i += kBlock) {
+    Bits borrows = 0;  // With no comparison, the compiler makes vectors of it on any processor.
+    for (std::int64_t j = i; j < i + kBlock; ++j) borrows |= infinity - (row[j] & mask);
+    if (borrows > mask) break;
+  }
+  while (i < limit && (row[i * step] & mask) <= infinity) ++i;
+  return i;
+}
+
+/// Each row is left so soon that finding it in memory is most of the work.
+template <class Bits>
+void prefetch_row_after(const Rows& rows, std::int64_t row) {
+  constexpr std::int64_t kRowsAhead = 8;
+  const Bits* const start =
+      rows.elements<Bits>() + rows.offset(std::min(row + kRowsAhead, rows.count - 1));
+  __builtin_prefetch(start);
+  __builtin_prefetch(start +
+                     std::min<std::int64_t>(64 / sizeof(Bits), rows.length - 1) * rows.step);
+}
+
+/// Whether a few rows all have a NaN among their first `limit` elements. Data with none pays for
+/// reading at most one element in 512.
+inline bool has_early_nans(const Rows& rows, std::int64_t limit, const KeyCodec& codec) {
+  constexpr std::int64_t kProbes = 4;
+  limit = std::min(limit, rows.count * rows.length / 512);
+  if (!codec.is_float() || limit < 16) return false;
+  return with_width(rows.width, [&]<class Bits>(Bits) {
+    for (std::int64_t probe = 0; probe < std::min(kProbes, rows.count); ++probe) {
+      const std::int64_t row = rows.count < kProbes ? probe : rows.count / kProbes * probe;
+      if (first_nan(rows.elements<Bits>() + rows.offset(row), rows.step, limit, codec) == limit) {
+        return false;
+      }
+    }
+    return true;
+  });
+}
+
+}  // namespace gemcut::cpu
