@@ -7,10 +7,12 @@
 
 #include <nanobind/stl/pair.h>
 
+#include <chrono>
 #include <numeric>
 #include <vector>
 
 #include "gemcut/detail/streams.h"
+#include "gemcut/detail/threads.h"
 #include "results.h"
 #include "threads.h"
 
@@ -21,9 +23,14 @@ using namespace nb::literals;
 /// Whether an argument's values reach the result, which would then lack its gradient.
 enum class Use : std::uint8_t { compared, copied };
 
+/// If set, it is told each call's name and nanoseconds. Python keeps it alive.
+inline nb::handle observer;
+
 class Call : Allocator {
  public:
-  explicit Call(std::string_view op) : op_(op) {}
+  explicit Call(std::string_view op) : op_(op) {
+    if (observer.is_valid()) start_ = Clock::now();
+  }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -31,15 +38,21 @@ class Call : Allocator {
     Array array{
         .op = op_, .name = name, .library = Library::of(object), .object = nb::borrow(object)};
     if (array.library == nullptr) {
-      array.refuse(PyExc_TypeError, std::string("must be an array that supports DLPack, not ") +
-                                        nb::inst_name(object).c_str());
+      const nb::handle beside = lead_ != nullptr ? first_ : nb::none();
+      array.object =
+          nb::module_::import_("gemcut._arrays.libraries").attr("as_array")(object, beside);
+      array.library = Library::of(array.object);
+    }
+    if (array.library == nullptr) {
+      array.refuse(PyExc_TypeError,
+                   std::string("must be an array or a list, not ") + nb::inst_name(object).c_str());
     }
     const Library& library = *array.library;
-    if (!library.is_negated.is_none() && nb::cast<bool>(library.is_negated(object))) {
+    if (!library.is_negated.is_none() && nb::cast<bool>(library.is_negated(array.object))) {
       array.refuse(PyExc_ValueError, "is lazily negated or conjugated; resolve it first");
     }
     if (use == Use::copied && !library.needs_gradient.is_none() &&
-        nb::cast<bool>(library.needs_gradient(object))) {
+        nb::cast<bool>(library.needs_gradient(array.object))) {
       array.refuse(PyExc_ValueError, "requires a gradient, which the result would lack; detach it");
     }
     read(array);
@@ -95,17 +108,38 @@ class Call : Allocator {
   /// Calls `work(context)`, without the GIL unless it takes only microseconds.
   template <class Work>
   void run(const Work& work) {
+    run_unobserved(work);
+    if (!observer.is_valid() || start_ == Clock::time_point()) return;
+    if (detail::can_wait_for(device_, stream_)) {
+      const nb::gil_scoped_release unlocked;
+      detail::wait_for(device_, stream_);
+    }
+    if (observer.is_valid())
+      observer(std::string(op_).c_str(), (Clock::now() - start_) / std::chrono::nanoseconds(1));
+  }
+
+  /// For a call with no array among its arguments.
+  Array on_host_with_numpy() {
+    lead_ = &Library::numpy();
+    return {.op = op_, .library = lead_, .place = kHost};
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <class Work>
+  void run_unobserved(const Work& work) {
     Context context{.stream = stream_, .threads = 1};
     if (device_.kind == Device::Kind::cuda) {
       context.allocator = this;
     } else if (is_small_) {
       return work(context);
-    } else if (lead_->lends_threads() && !ThreadPool::is_forked_child) {
-      context.executor = lead_;
-      context.threads = nb::cast<int>(lead_->thread_count());
+    } else if (lead_->lends_threads()) {
+      context.executor = detail::is_forked() ? &detail::thread_pool() : lead_;
+      context.threads = is_forked_child ? 1 : nb::cast<int>(lead_->thread_count());
     } else {
-      context.executor = ThreadPool::instance;
-      context.threads = lead_->lends_threads() ? 1 : thread_count.load();
+      context.executor = &detail::thread_pool();
+      context.threads = thread_count;
     }
     const nb::gil_scoped_release unlocked;
     try {
@@ -117,13 +151,6 @@ class Call : Allocator {
     if (must_wait_) detail::wait_for(device_, stream_);
   }
 
-  /// For a call with no array among its arguments.
-  Array on_host_with_numpy() {
-    lead_ = &Library::numpy();
-    return {.op = op_, .library = lead_, .place = kHost};
-  }
-
- private:
   /// Giving up the GIL costs up to 5 ms if another thread wants it.
   static constexpr std::int64_t kSmall = 1024;
   static constexpr nb::dlpack::device kHost{.device_type = nb::device::cpu::value};
@@ -261,6 +288,7 @@ class Call : Allocator {
   }
 
   std::string_view op_;
+  Clock::time_point start_;
   Library* lead_ = nullptr;
   nb::object first_;
   Device device_;

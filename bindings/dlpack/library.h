@@ -1,4 +1,5 @@
-// An array's library, as gemcut/_libraries.py describes it, with what every call needs at hand.
+// An array's library, as gemcut/_arrays/libraries.py describes it, with what every call needs at
+// hand.
 #pragma once
 
 #include <cstdint>

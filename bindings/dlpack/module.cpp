@@ -1,6 +1,8 @@
 // gemcut._arrays.native: the operators for any array that supports DLPack. One translation unit,
 // with a header for each family.
 
+#include <pthread.h>
+
 #include "extrema.h"
 #include "random.h"
 #include "sample.h"
@@ -20,7 +22,11 @@ void set_num_threads(int count) {
 }
 
 void define_all(nb::module_& module) {
-  ThreadPool::install();
+  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+  module.def(
+      "_observe",
+      [](nb::handle function) { observer = function.is_none() ? nb::handle() : function; },
+      "function"_a.none());
   axis_error = result_type("AxisError");
   nb::register_exception_translator(translate_error);
   module.def("set_num_threads", set_num_threads, "count"_a,

@@ -1,4 +1,5 @@
-// quantile. The kernels take one axis, so several are merged: by strides, or else in a copy.
+// quantile, median and their nan forms. The kernels take one axis, so several are merged: by
+// strides, or else in a copy.
 #pragma once
 
 #include <nanobind/stl/optional.h>
@@ -33,9 +34,9 @@ inline Axes checked_axes(const Array& input, const AxisChoice& choice) {
   return axes & input.all_axes();
 }
 
-inline Interpolation checked_interpolation(std::string_view name) {
+inline Interpolation checked_interpolation(std::string_view op, std::string_view name) {
   if (const auto interpolation = detail::interpolation_named(name)) return *interpolation;
-  fail(PyExc_ValueError, "quantile", "method must be linear, lower, higher, nearest or midpoint");
+  fail(PyExc_ValueError, op, "method must be linear, lower, higher, nearest or midpoint");
 }
 
 /// The input as rows along a new first dimension, which holds the elements of `axes` in any order.
@@ -85,19 +86,19 @@ class MergedAxes {
 class Fractions {
  public:
   Fractions(Call& call, nb::handle q, const Array& input)
-      : rounds_(input.dtype() == DType::float32) {
+      : op_(input.op), rounds_(input.dtype() == DType::float32) {
     const bool is_on_gpu = input.device().kind == Device::Kind::cuda;
     const auto dtype = [&] {
       return input.library->description.attr("dtype")(rounds_ ? "float32" : "float64");
     };
-    if (Library::of(q) != nullptr) {
+    if (Library::of(q) != nullptr || (nb::hasattr(q, "__array__") && nb::hasattr(q, "__len__"))) {
       const Array array = call.take(q, "q", Use::copied);
       if (array.rank() > 1) array.refuse(PyExc_ValueError, "must have at most one dimension");
       is_listed_ = array.rank() == 1;
       if (is_on_gpu) {
         const bool suits =
             rounds_ ? array.dtype() == DType::float32 : array.dtype() >= DType::float16;
-        array_ = suits ? array : call.converted(q, "q", dtype(), input);
+        array_ = suits ? array : call.converted(array.object, "q", dtype(), input);
         return;
       }
       add_all(array);
@@ -115,19 +116,23 @@ class Fractions {
     return array_ ? array_->view().element_count() : std::ssize(numbers_);
   }
 
-  void select(const View& rows, const View& values, Interpolation interpolation,
+  void select(const View& rows, const View& values, const QuantileOptions& options, bool takes_mean,
               const Context& context) const {
-    const QuantileOptions options{.dim = 0, .interpolation = interpolation};
-    if (array_) return gemcut::quantile(rows, array_->view(), values, options, context);
-    if (!is_listed_) return gemcut::quantile(rows, numbers_[0], values, options, context);
-    gemcut::quantile(rows, View(numbers_.data(), {count()}), values, options, context);
+    std::optional<View> q;
+    if (is_listed_ || array_) q = array_ ? array_->view() : View(numbers_.data(), {count()});
+    detail::quantile(rows,
+                     {.q = q ? &*q : nullptr,
+                      .single_q = q ? 0 : numbers_[0],
+                      .values = &values,
+                      .takes_mean = takes_mean},
+                     options, context);
   }
 
  private:
   void add(nb::handle fraction) {
     double number = 0;
     if (!nb::try_cast(fraction, number)) {
-      fail(PyExc_TypeError, "quantile", "q must be a number, a sequence of numbers or an array");
+      fail(PyExc_TypeError, op_, "q must be a number, a sequence of numbers or an array");
     }
     add(number);
   }
@@ -148,24 +153,25 @@ class Fractions {
 
   void add(double number) {
     if (std::isnan(number) || number < 0 || number > 1)
-      fail(PyExc_ValueError, "quantile", "q must be in [0, 1]");
+      fail(PyExc_ValueError, op_, "q must be in [0, 1]");
     numbers_.push_back(rounds_ ? static_cast<float>(number) : number);
   }
 
+  std::string_view op_;
   bool rounds_;
   bool is_listed_ = false;
   std::vector<double> numbers_;
   std::optional<Array> array_;
 };
 
-inline nb::object quantile(nb::handle x, nb::handle q, const AxisChoice& axis, bool keepdims,
-                           std::string_view method) {
-  Call call("quantile");
-  const Array input = call.take(x, "x", Use::copied);
+inline nb::object find_quantiles(Call& call, const Array& input, nb::handle q,
+                                 const AxisChoice& axis, bool keepdims,
+                                 const QuantileOptions& options, bool takes_mean) {
   if (input.dtype() < DType::float16) input.refuse_dtype("which is not floating-point");
-  if (input.view().element_count() == 0) input.refuse(PyExc_ValueError, "is empty");
   const Axes axes = checked_axes(input, axis);
-  const Interpolation interpolation = checked_interpolation(method);
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    if ((axes >> dim & 1) != 0 && input.sizes[dim] == 0) input.refuse(PyExc_ValueError, "is empty");
+  }
   const Fractions fractions(call, q, input);
   const MergedAxes merged(call, input, axes);
 
@@ -176,9 +182,34 @@ inline nb::object quantile(nb::handle x, nb::handle q, const AxisChoice& axis, b
   call.expect_elements(fractions.count());
   call.run([&](const Context& context) {
     fractions.select(merged.rows(context), values.view_as(inserted(batch, 0, fractions.count())),
-                     interpolation, context);
+                     options, takes_mean, context);
   });
   return values.publish();
+}
+
+template <bool SkipsNan>
+nb::object quantile(nb::handle x, nb::handle q, const AxisChoice& axis, bool keepdims,
+                    std::string_view method) {
+  Call call(SkipsNan ? "nanquantile" : "quantile");
+  const Array input = call.take(x, "x", Use::copied);
+  return find_quantiles(
+      call, input, q, axis, keepdims,
+      {.dim = 0, .interpolation = checked_interpolation(input.op, method), .skip_nan = SkipsNan},
+      false);
+}
+
+/// As in NumPy, it is the mean of the two middle elements, and that of integers is a float64.
+template <bool SkipsNan>
+nb::object median(nb::handle x, const AxisChoice& axis, bool keepdims) {
+  Call call(SkipsNan ? "nanmedian" : "median");
+  Array input = call.take(x, "x", Use::copied);
+  if (input.dtype() < DType::float16) {
+    input = call.converted(input.object, "x", input.library->description.attr("dtype")("float64"),
+                           input);
+  }
+  return find_quantiles(call, input, nb::float_(0.5), axis, keepdims,
+                        {.dim = 0, .interpolation = Interpolation::midpoint, .skip_nan = SkipsNan},
+                        true);
 }
 
 }  // namespace gemcut::dlpack::select_family

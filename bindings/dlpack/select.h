@@ -1,4 +1,4 @@
-// topk and quantile.
+// topk, quantiles and medians.
 #pragma once
 
 #include "call.h"
@@ -46,9 +46,22 @@ inline void define_in(nb::module_& module) {
   topk_result = result_type("TopkResult");
   module.def("topk", topk, "x"_a, "k"_a, nb::kw_only(), "axis"_a = -1, "largest"_a = true,
              "The k largest or smallest elements along an axis, best first, and their indices.");
-  module.def("quantile", quantile, "x"_a, "q"_a, nb::kw_only(), "axis"_a = nb::none(),
-             "keepdims"_a = false, "method"_a = "linear",
-             "Quantiles over some or all axes. If q is a sequence, it is the result's first axis.");
+  const auto define_quantile = [&](const char* name, auto function, const char* doc) {
+    module.def(name, function, "x"_a, "q"_a, nb::kw_only(), "axis"_a = nb::none(),
+               "keepdims"_a = false, "method"_a = "linear", doc);
+  };
+  define_quantile(
+      "quantile", quantile<false>,
+      "Quantiles over some or all axes. If q is a sequence, it is the result's first axis.");
+  define_quantile("nanquantile", quantile<true>,
+                  "Like quantile, among the elements that are not NaN.");
+  const auto define_median = [&](const char* name, auto function, const char* doc) {
+    module.def(name, function, "x"_a, nb::kw_only(), "axis"_a = nb::none(), "keepdims"_a = false,
+               doc);
+  };
+  define_median("median", median<false>,
+                "The middle element over some or all axes, or the mean of the two middle ones.");
+  define_median("nanmedian", median<true>, "Like median, among the elements that are not NaN.");
 }
 
 }  // namespace gemcut::dlpack::select_family

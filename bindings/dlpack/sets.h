@@ -1,4 +1,4 @@
-// unique_values, unique_all and searchsorted.
+// The array API's unique functions, and searchsorted.
 #pragma once
 
 #include <nanobind/stl/string_view.h>
@@ -9,6 +9,8 @@
 namespace gemcut::dlpack::sets_family {
 
 inline nb::handle unique_all_result;
+inline nb::handle unique_counts_result;
+inline nb::handle unique_inverse_result;
 
 /// Fills `result` once the number of entries is known.
 inline UniqueOutputs::Maker maker(Call& call, const Array& like, bool are_indices, Result& result) {
@@ -19,34 +21,42 @@ inline UniqueOutputs::Maker maker(Call& call, const Array& like, bool are_indice
   };
 }
 
-inline nb::object unique_values(nb::handle x) {
-  Call call("unique_values");
-  const Array input = call.take(x, "x", Use::copied);
-  const View view = input.view();
+/// One call of any of the unique functions.
+struct Uniques {
+  Uniques(const char* op, nb::handle x, bool wants_indices, bool wants_inverse, bool wants_counts) {
+    Call call(op);
+    const Array input = call.take(x, "x", Use::copied);
+    const View view = input.view();
+    UniqueOutputs outputs{.values = maker(call, input, false, values)};
+    if (wants_indices) outputs.first_indices = maker(call, input, true, indices);
+    if (wants_inverse) outputs.inverse = (inverse = call.indices(input, input.sizes)).view();
+    if (wants_counts) outputs.counts = maker(call, input, true, counts);
+    call.run([&](const Context& context) { gemcut::unique(view, outputs, {}, context); });
+  }
+
   Result values;
-  call.run([&](const Context& context) {
-    gemcut::unique(view, {.values = maker(call, input, false, values)}, {}, context);
-  });
-  return values.publish();
+  Result indices;
+  Result inverse;
+  Result counts;
+};
+
+inline nb::object unique_values(nb::handle x) {
+  return Uniques("unique_values", x, false, false, false).values.publish();
+}
+
+inline nb::object unique_counts(nb::handle x) {
+  Uniques found("unique_counts", x, false, false, true);
+  return publish_as(unique_counts_result, found.values, found.counts);
+}
+
+inline nb::object unique_inverse(nb::handle x) {
+  Uniques found("unique_inverse", x, false, true, false);
+  return publish_as(unique_inverse_result, found.values, found.inverse);
 }
 
 inline nb::object unique_all(nb::handle x) {
-  Call call("unique_all");
-  const Array input = call.take(x, "x", Use::copied);
-  const View view = input.view();
-  Result values;
-  Result indices;
-  Result inverse = call.indices(input, input.sizes);
-  Result counts;
-  call.run([&](const Context& context) {
-    gemcut::unique(view,
-                   {.values = maker(call, input, false, values),
-                    .counts = maker(call, input, true, counts),
-                    .first_indices = maker(call, input, true, indices),
-                    .inverse = inverse.view()},
-                   {}, context);
-  });
-  return publish_as(unique_all_result, values, indices, inverse, counts);
+  Uniques found("unique_all", x, true, true, true);
+  return publish_as(unique_all_result, found.values, found.indices, found.inverse, found.counts);
 }
 
 inline nb::object searchsorted(nb::handle x1, nb::handle x2, std::string_view side,
@@ -58,11 +68,15 @@ inline nb::object searchsorted(nb::handle x1, nb::handle x2, std::string_view si
   const DType dtype = given.dtype();
   std::optional<Array> boundaries = given;
   std::optional<Array> values;
-  if (Library::of(x2) != nullptr || !nb::hasattr(x2, "__float__")) values = call.take(x2, "x2");
+  const bool is_number =
+      Library::of(x2) == nullptr && nb::hasattr(x2, "__float__") && !nb::hasattr(x2, "__len__");
+  if (!is_number) values = call.take(x2, "x2");
   if (!values || values->dtype() != dtype) {
-    const nb::object common = given.library->description.attr("common_dtype")(x1, x2);
-    boundaries = call.converted(x1, "x1", common, given);
-    values = call.converted(x2, "x2", common, given);
+    const nb::object wanted = values ? values->object : nb::borrow(x2);
+    const nb::object common = given.library->description.attr(
+        values ? "common_dtype" : "dtype_beside_number")(given.object, wanted);
+    boundaries = call.converted(given.object, "x1", common, given);
+    values = call.converted(wanted, "x2", common, given);
   }
 
   SearchOptions options{.right = side == "right"};
@@ -72,7 +86,7 @@ inline nb::object searchsorted(nb::handle x1, nb::handle x2, std::string_view si
     if (order->dtype() == DType::boolean || order->dtype() >= DType::float16)
       order->refuse_dtype("not an integer");
     if (order->dtype() != DType::int64)
-      order = call.converted(sorter, "sorter", given.library->int64, given);
+      order = call.converted(order->object, "sorter", given.library->int64, given);
     options.sorter = order->view();
   }
   const View boundaries_view = boundaries->view();
@@ -86,6 +100,12 @@ inline nb::object searchsorted(nb::handle x1, nb::handle x2, std::string_view si
 
 inline void define_in(nb::module_& module) {
   unique_all_result = result_type("UniqueAllResult");
+  unique_counts_result = result_type("UniqueCountsResult");
+  unique_inverse_result = result_type("UniqueInverseResult");
+  module.def("unique_counts", unique_counts, "x"_a,
+             "The distinct elements, and how often each occurs.");
+  module.def("unique_inverse", unique_inverse, "x"_a,
+             "The distinct elements, and each element's entry.");
   module.def("unique_values", unique_values, "x"_a,
              "The distinct elements in ascending order. Each NaN is distinct.");
   module.def(

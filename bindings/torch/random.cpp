@@ -4,6 +4,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/multinomial_ops.h>
 #include <ATen/ops/randperm_ops.h>
+#include <ATen/ops/topk_cpu_dispatch.h>
 #include <ATen/ops/topk_ops.h>
 #include <torch/headeronly/version.h>
 
@@ -52,7 +53,7 @@ Verdict plan_randperm(Job& job, const c10::SymInt& n, const OptionalGenerator& g
   return job.take(result.device(), {{.sizes = length, .dtype = dtype, .warns_of_resizing = false}},
                   [&](const Context& context) {
                     prefer_huge_pages(result);
-                    with_state(generator, result.device(), [&](detail::TorchState state) {
+                    with_state(generator, result.device(), [&](detail::TorchState state, Release) {
                       detail::randperm(output_view(result), state, context);
                     });
                   });
@@ -74,10 +75,17 @@ at::Tensor tensor_over(const View& matrix) {
       .make_tensor();
 }
 
-void stocks_topk(const View& keys, const View& positions) {
+/// The dispatcher may lead to a kernel in Python, and whoever holds the GIL may be waiting for the
+/// generator. A GPU's draws are all made by now; the CPU's go on, so it calls ATen's own kernel.
+void stocks_topk(const View& keys, const View& positions, Release release) {
   const at::Tensor input = tensor_over(keys);
   at::Tensor indices = tensor_over(positions);
   at::Tensor values = new_contiguous(indices.sizes(), input.scalar_type(), input.device());
+  if (input.is_cpu()) {
+    at::cpu::topk_outf(input, indices.size(1), 1, true, true, values, indices);
+    return;
+  }
+  release();
   at::_ops::topk_values::call(input, indices.size(1), 1, true, true, values, indices);
 }
 
@@ -88,9 +96,12 @@ void draw(const at::Tensor& weights, std::int64_t count, bool replacement,
   const at::Tensor dense =
       !has_noise || weights.is_non_overlapping_and_dense() ? weights : weights.clone();
   try {
-    with_state(generator, weights.device(), [&](detail::TorchState state) {
+    with_state(generator, weights.device(), [&](detail::TorchState state, Release release) {
+      const auto topk = [&](const View& keys, const View& positions) {
+        stocks_topk(keys, positions, release);
+      };
       detail::multinomial(input_view(dense), output_view(result), state,
-                          {.replacement = replacement}, stocks_topk, context, kWidensNoise);
+                          {.replacement = replacement}, topk, context, kWidensNoise);
     });
   } catch (const Error& error) {
     // Bad weights, for which stock has its own words.
@@ -110,7 +121,11 @@ Verdict plan_multinomial(Job& job, const at::Tensor& weights, const c10::SymInt&
   // On a GPU, stock's draws with replacement depend on the order in which it adds weights.
   const bool needs_stocks_sums =
       weights.is_cuda() && replacement && draws > 1 && categories <= kMaxStockCategories;
-  if (draws <= 0 || categories == 0 || (!replacement && draws > categories) || needs_stocks_sums) {
+  // From 2.16 on, its GPU kernels make float32 noise by another formula.
+  const bool needs_stocks_noise = kWidensNoise && weights.is_cuda() && weights.element_size() < 8 &&
+                                  categories <= kMaxStockCategories;
+  if (needs_stocks_noise || draws <= 0 || categories == 0 || (!replacement && draws > categories) ||
+      needs_stocks_sums) {
     return Verdict::arguments;
   }
   GEMCUT_REQUIRE(judge_draw(weights, generator));

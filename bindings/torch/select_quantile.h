@@ -35,7 +35,9 @@ class QuantileCall {
 
   Verdict plan(Job& job) const {
     GEMCUT_REQUIRE(judge());
-    job.ties = Ties::bits;
+    if (has_stock_result()) job.ties = Ties::bits;
+    // Ties decide where a gradient goes, and the sort among stock's parts finds them.
+    if (job.must_match_stock() && wants_gradient()) return Verdict::layout;
     if (!job.has_targets()) {
       return job.take(input_.device(), {}, [&](const Context& context) { job.give(run(context)); });
     }
@@ -89,9 +91,14 @@ class QuantileCall {
   [[nodiscard]] bool lists_quantiles() const { return q_.defined() && q_.dim() == 1; }
 
   /// Stock's limit on the length went in the same release as its float32 ranks.
+  static constexpr bool kIsBefore214 = TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 14;
+
+  [[nodiscard]] bool has_stock_result() const {
+    return input_.element_size() >= 4 && (!kIsBefore214 || length() <= 1 << 24);
+  }
+
   [[nodiscard]] bool ranks_in_float32() const {
-    constexpr bool kIsBefore214 = TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 14;
-    return kIsBefore214 && input_.scalar_type() == at::kFloat && length() <= 1 << 24;
+    return kIsBefore214 && input_.scalar_type() == at::kFloat && has_stock_result();
   }
 
   [[nodiscard]] at::DimVector batch_sizes() const {
@@ -120,7 +127,9 @@ class QuantileCall {
   }
 
   [[nodiscard]] at::Tensor as_result(const at::Tensor& answers) const {
-    if (wants_gradient()) return answers.movedim(axis(), 0).reshape(result_sizes());
+    if (wants_gradient()) {
+      return answers.movedim(axis(), -1).contiguous().movedim(-1, 0).reshape(result_sizes());
+    }
     at::DimVector strides = c10::contiguous_strides(batch_sizes());
     for (std::int64_t& stride : strides) stride *= std::max<std::int64_t>(count(), 1);
     if (lists_quantiles()) strides.insert(strides.begin(), 1);

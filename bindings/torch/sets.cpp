@@ -9,8 +9,11 @@
 #include <ATen/ops/result_type_ops.h>
 #include <ATen/ops/searchsorted_ops.h>
 
+#include "gemcut/extrema.h"
+#include "gemcut/sort.h"
 #include "hooks/hook.h"
 #include "hooks/picks.h"
+#include "hooks/ties.h"
 #include "sets_unique.h"
 
 namespace gemcut::torch_adapter::sets_family {
@@ -18,11 +21,19 @@ namespace gemcut::torch_adapter::sets_family {
 Verdict plan_mode(Job& job, const at::Tensor& input, std::int64_t dim, bool keepdim) {
   if (!has_dim(input, dim) || length_along(input, dim) == 0) return Verdict::arguments;
   GEMCUT_REQUIRE(judge_common_dtype(input));
-  job.ties = Ties::most_frequent;
+  expect_ties(job, input, dim, Ties::most_frequent);
   return take_picks(
       job, input, dim, 1, keepdim,
-      [](const View& rows, int axis, const View& values, const View& indices,
-         const Context& context) { mode(rows, values, indices, {.dim = axis}, context); });
+      [&](const View& rows, int axis, const View& values, const View& indices,
+          const Context& context) {
+        if (!job.must_match_stock()) return mode(rows, values, indices, {.dim = axis}, context);
+        // Stock's index is fixed only in a row of distinct numbers, whose mode is the least.
+        const Columns sorted(rows, axis, input.size(axis), rows.dtype(), context);
+        sort(rows, sorted.view(), {.dim = axis}, context);
+        const TiedRows tied(job, input, sorted.view(), axis, true, context);
+        amin(rows, values, indices, context);
+        tied.redo([](const at::Tensor& matrix) { return both(matrix.mode(1, true)); });
+      });
 }
 
 /// Like stock, it waits for a GPU to check the indices.

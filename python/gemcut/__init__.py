@@ -14,6 +14,9 @@ from gemcut._arrays.native import (
     argmin,
     argsort,
     get_num_threads,
+    median,
+    nanmedian,
+    nanquantile,
     permutation,
     quantile,
     searchsorted,
@@ -24,12 +27,20 @@ from gemcut._arrays.native import (
     tril,
     triu,
     unique_all,
+    unique_counts,
+    unique_inverse,
     unique_values,
 )
-from gemcut._arrays.sample import sample
-from gemcut._switch.state import disable, enable, enabled, stats
+from gemcut._arrays.sample import SampleLogitsProcessor, sample
+from gemcut._profile import session as _session
+from gemcut._profile.notebook import load_ipython_extension as load_ipython_extension
+from gemcut._profile.notebook import unload_ipython_extension as unload_ipython_extension
+from gemcut._profile.session import profile
+from gemcut._switch.block import enabled
+from gemcut._switch.state import disable, enable, is_enabled, reset_stats, stats
 
 __all__ = [
+    "SampleLogitsProcessor",
     "argmax",
     "argmin",
     "argsort",
@@ -37,8 +48,14 @@ __all__ = [
     "enable",
     "enabled",
     "get_num_threads",
+    "is_enabled",
+    "median",
+    "nanmedian",
+    "nanquantile",
     "permutation",
+    "profile",
     "quantile",
+    "reset_stats",
     "sample",
     "searchsorted",
     "set_num_threads",
@@ -49,9 +66,13 @@ __all__ = [
     "tril",
     "triu",
     "unique_all",
+    "unique_counts",
+    "unique_inverse",
     "unique_values",
 ]
 __version__ = "0.1.0"
+
+_session.join_as_worker()
 
 if _typing.TYPE_CHECKING:
     from gemcut import distributed as distributed

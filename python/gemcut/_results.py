@@ -22,3 +22,13 @@ class UniqueAllResult(NamedTuple):
     indices: Any
     inverse_indices: Any
     counts: Any
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Any
+    counts: Any
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Any
+    inverse_indices: Any

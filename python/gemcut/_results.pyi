@@ -19,3 +19,11 @@ class UniqueAllResult(NamedTuple, Generic[_Array, _Other]):
     indices: _Other
     inverse_indices: _Other
     counts: _Other
+
+class UniqueCountsResult(NamedTuple, Generic[_Array, _Other]):
+    values: _Array
+    counts: _Other
+
+class UniqueInverseResult(NamedTuple, Generic[_Array, _Other]):
+    values: _Array
+    inverse_indices: _Other

@@ -1,7 +1,7 @@
 import os
 
-# PyTorch's optional Python kernels order ties in a way of their own.
-os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"
+# PyTorch's optional top-k kernels order ties in a way of their own.
+os.environ["TORCH_DISABLE_NATIVE_JIT"] = os.environ["TORCH_DISABLE_NATIVE_AOT"] = "1"
 
 import hypothesis
 import pytest

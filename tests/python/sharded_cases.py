@@ -114,6 +114,8 @@ def all_ranks_raise_together():
     ):
         with pytest.raises(ValueError, match=r"topk|quantile"):
             call()
+    with pytest.raises(TypeError if rank == 0 else ValueError, match="topk"):
+        gemcut.distributed.topk(x if rank else None, 1)
 
 
 seeded_cases()

@@ -110,6 +110,11 @@ def assert_picks(x, dim, positions, values, indices):
 KINDS = ["any bits", "bell", "few", "special"]
 
 
+def tied(shape, device):
+    pool = torch.tensor([-0.0, 0.0, 1.0, 2.0])
+    return pool[torch.randint(len(pool), shape)].to(device)
+
+
 def make(shape, dtype, kind="bell", seed=0):
     generator = torch.Generator().manual_seed(seed)
     count = math.prod(shape)
@@ -155,11 +160,11 @@ def dims_of(x):
 
 
 def peak_bytes(call):
-    """On the GPU, results included."""
+    """On the GPU, results included, before the allocator rounds them up."""
     torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     call()
-    return torch.cuda.max_memory_allocated() - before
+    return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
 
 def run_python(*arguments, **environment):

@@ -35,7 +35,10 @@ class OnlyDLPack:
 @pytest.mark.parametrize(
     ("x", "error", "cause"),
     [
-        ([3, 1], TypeError, "DLPack, not list"),
+        ({3, 1}, TypeError, "an array or a list, not set"),
+        (["a", "b"], TypeError, "dtype <U1"),
+        ([[np.ma.array([1, 2], mask=[0, 1])]], TypeError, "mask"),
+        (torch.ones(2, dtype=torch.complex64).conj(), ValueError, "conjugated"),
         (np.array([1, None]), TypeError, "dtype object"),
         (np.array(["a", "b"]), TypeError, "dtype <U1"),
         (np.array([b"a"]), TypeError, r"dtype \|S1"),
@@ -81,7 +84,7 @@ def test_other_arrays_are_refused_with_the_cause(x, error, cause):
         (lambda: gemcut.triu(X[0]), ValueError, "2 dimensions"),
         (lambda: gemcut.sort(torch.ones(1).expand(2**50)), MemoryError, None),
         (lambda: gemcut.searchsorted(X[0], X, side="up"), ValueError, "side"),
-        (lambda: gemcut.searchsorted(X[0], [1.0]), TypeError, "x2 must be an array"),
+        (lambda: gemcut.searchsorted(X[0], {1.0}), TypeError, "x2 must be an array"),
         (lambda: gemcut.searchsorted(X[0], X, sorter=X[0]), TypeError, "sorter has dtype"),
         (lambda: gemcut.searchsorted(X[0], X, sorter=np.array([0, 1, 3])), ValueError, "sorter"),
         (lambda: gemcut.searchsorted(np.ones(1, np.int8), 300), ValueError, "300"),
@@ -253,3 +256,35 @@ def test_a_graph_replays_a_call(gpu):
 def test_mixed_devices_are_refused(gpu):
     with pytest.raises(ValueError, match="one device"):
         gemcut.sort_by_key(torch.ones(2, device=gpu), np.ones(2))
+
+
+def test_a_forward_mode_tangent_is_not_dropped():
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.tensor([2.0, 1]), torch.ones(2))
+        assert gemcut.argsort(dual).tolist() == [1, 0]
+        with pytest.raises(ValueError, match="gradient"):
+            gemcut.sort(dual)
+
+
+def test_every_function_runs_on_a_stack_of_80_kib():
+    code = """
+import threading, numpy as np, gemcut
+gemcut.set_num_threads(1)
+def run(x):
+    for axis in (0, 1):
+        gemcut.sort(x, axis=axis), gemcut.argsort(x, axis=axis), gemcut.argmax(x, axis=axis)
+        gemcut.topk(x, min(x.shape[axis], 3), axis=axis)
+        gemcut.topk(x, x.shape[axis] // 50, axis=axis)
+        gemcut.median(x, axis=axis), gemcut.quantile(x.astype("f8"), [0.1, 0.9], axis=axis)
+    gemcut.unique_all(x), gemcut.triu(x.T), gemcut.searchsorted(gemcut.sort(x[0]), x)
+    gemcut.permutation(x.size)
+    print(end=".")
+threading.stack_size(80 * 1024)
+for dtype in ("u1", "f2", "f4", "i8", "f8"):
+    for shape in ((300, 12), (40, 200), (9, 3000), (1, 400_000)):
+        x = (np.random.default_rng(0).random(shape) * 200).astype(dtype)
+        thread = threading.Thread(target=run, args=[x])
+        thread.start(), thread.join()
+"""
+    done = run_python("-c", code)
+    assert (done.returncode, done.stdout) == (0, "." * 20), done.stderr

@@ -59,9 +59,11 @@ def check_all(x, axis, descending, to_library=lambda x: x, back=lambda result: r
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_each_library_gets_its_own_kind_back(library, dtype):
     x = numbers(make((5, 301), dtype, "special"))
-    if library.has(x.dtype):
-        check_all(x, -1, True, library.array, library.numpy)
-        check_all(x, 0, False, library.array, library.numpy)
+    if not library.has(x.dtype):
+        assert x.dtype.name in ("float16", "int32") or x.itemsize == 8
+        pytest.skip("the library lacks the dtype")
+    check_all(x, -1, True, library.array, library.numpy)
+    check_all(x, 0, False, library.array, library.numpy)
 
 
 def test_large_arrays(library):
@@ -227,3 +229,63 @@ def test_a_seed_fixes_a_permutation_in_each_library(library):
 def test_permutations_differ_by_seed_and_with_none():
     seeds = (0, 1, 2**32, None, None)
     assert len({gemcut.permutation(30, seed=seed).tobytes() for seed in seeds}) == len(seeds)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(max_examples=150)
+@given(read_only_views(min_side=1, kinds=["bell", "few", "special"]), st.data())
+def test_medians_are_numpys(x, data):
+    axes = st.sets(st.integers(0, x.ndim - 1), min_size=1).map(tuple)
+    options = {"axis": data.draw(st.none() | axes), "keepdims": data.draw(st.booleans())}
+    # NumPy's sum of two of the largest numbers overflows.
+    x = np.where(np.isfinite(x), x / 4, x) if x.dtype.kind == "f" else x
+    for name in ("median", "nanmedian"):
+        actual = getattr(gemcut, name)(x, **options)
+        assert actual.dtype == (x.dtype if x.dtype.kind == "f" else np.float64)
+        expected = getattr(np, name)(x.astype(np.float64), **options).astype(actual.dtype)
+        np.testing.assert_array_equal(actual, expected, strict=False)
+        assert actual.shape == np.shape(expected)
+
+
+def test_nan_forms_and_the_other_unique_functions(library):
+    x = np.array([[4, np.nan, 1, 4], [2, 8, 2, 6]], np.float32)
+    array = library.array(x)
+    assert library.numpy(gemcut.nanquantile(array, [0, 0.75], axis=1)).tolist() == [
+        [1, 2],
+        [4, 6.5],
+    ]
+    assert library.numpy(gemcut.nanmedian(array, axis=1)).tolist() == [4, 4]
+    assert library.numpy(gemcut.median(library.array(np.int16([1, 8, 2, 3])))).tolist() == 2.5
+    counted, inverted = gemcut.unique_counts(array[1, ...]), gemcut.unique_inverse(array[1, ...])
+    assert [library.numpy(each).tolist() for each in (counted.values, counted.counts)] == [
+        [2, 6, 8],
+        [2, 1, 1],
+    ]
+    assert library.numpy(inverted.inverse_indices).tolist() == [0, 2, 0, 1]
+
+
+def test_lists_and_objects_with_an_array_method_become_arrays(library):
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([5, 1, 3])
+
+    assert_same(gemcut.sort(Column()), np.array([1, 3, 5]))
+    assert_same(gemcut.argmax([[1.5, 2], (7, 0)], axis=0), np.array([1, 0]))
+    assert gemcut.median(range(4)) == 1.5
+    places = gemcut.searchsorted(library.array(np.float32([1, 2, 4])), [0.5, 3.0])
+    assert library.numpy(places).tolist() == [0, 2]
+
+
+def test_a_batch_of_no_rows_has_no_quantiles():
+    assert gemcut.quantile(np.ones((0, 5)), [0.1, 0.2], axis=1).shape == (2, 0)
+    assert gemcut.median(np.ones((4, 0, 3, 5))[..., :2], axis=(2, 3)).shape == (4, 0)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16, np.float32])
+def test_a_number_is_searched_for_as_it_is(dtype, side):
+    edges = np.array([0, 0.1, 7, 100], np.float64).astype(dtype)
+    for number in (-3, 7, 263, 70_000, 2**70, 0.1, 7.0000001, 1e300):
+        below = [each < number or (side == "right" and each == number) for each in edges.tolist()]
+        assert gemcut.searchsorted(edges, number, side=side) == sum(below), number
+    assert gemcut.searchsorted(torch.tensor([1, 200], dtype=torch.uint8), 300) == 2

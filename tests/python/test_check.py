@@ -1,6 +1,10 @@
-"""Check mode and strict mode. In every test, an unexpected difference from stock is an error."""
+"""Check mode. In every test, an unexpected difference from stock is an error."""
 
+import contextlib
 import json
+import logging
+import re
+from unittest import mock
 
 import pytest
 import torch
@@ -8,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemcut
-from every_operator import CALLS, each_operator, seeded_results_of
+from every_operator import each_operator, seeded_results_of
+from gemcut._report import observer
 from support import (
     FLOATS,
     INTEGERS,
@@ -19,26 +24,23 @@ from support import (
     make,
     run_python,
     strided_tensors,
+    tied,
 )
 
-OPEN_FOR_ANY_DTYPE = {"sort", "argsort", "topk", "kthvalue", "median", "mode"}
-OPEN_FOR_FLOATS = {
-    "msort",
-    "nanmedian",
-    "quantile",
-    "nanquantile",
-    "min",
-    "amax",
-    "amin",
-    "aminmax",
-    "unique",
-    "unique_consecutive",
-}
 
-
-def tied(shape, device):
-    pool = torch.tensor([-0.0, 0.0, 1.0, 2.0])
-    return pool[torch.randint(len(pool), shape)].to(device)
+@contextlib.contextmanager
+def checking():
+    """Yields the calls that ran, as the summary would hear of them."""
+    calls, logger = [], logging.getLogger("gemcut")
+    logger.setLevel(logging.DEBUG)
+    try:
+        with (
+            mock.patch.object(observer, "_write", lambda call, *_: calls.append(call)),
+            gemcut.enabled(check=True),
+        ):
+            yield calls
+    finally:
+        logger.setLevel(logging.NOTSET)
 
 
 @each_operator
@@ -56,7 +58,7 @@ def test_layouts_dtypes_and_out_forms_are_no_difference(device, data):
     x = data.draw(strided_tensors(FLOATS + INTEGERS, device, min_size=1, kinds=kinds))
     dim, keepdim = data.draw(dims_of(x)), data.draw(st.booleans())
     k = data.draw(st.integers(1, x.shape[dim] if x.dim() else 1))
-    with gemcut.enabled(check=True):
+    with checking() as calls:
         for call in (
             lambda **out: torch.sort(x, dim, keepdim, **out),
             lambda **out: torch.topk(x, k, dim, sorted=keepdim, **out),
@@ -67,6 +69,7 @@ def test_layouts_dtypes_and_out_forms_are_no_difference(device, data):
             lambda **out: torch.cummin(x, dim, **out),
         ):
             call(out=tuple(call()))
+    assert [(call.verdict, call.difference) for call in calls] == [("calls", "")] * 14
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, *WIDE_UNSIGNED, torch.complex128], ids=str)
@@ -186,36 +189,21 @@ def test_each_kind_of_difference_is_found():
     assert found["other tie"] == found["unsorted"] == found["other mode index"] == ""
 
 
-@each_operator
-def test_strict_repeats_stock_bit_for_bit(device, operator):
-    x = tied((50, 300), device)
-    expected = seeded_results_of(operator, x)
-    with gemcut.enabled(strict=True), counting() as counted:
-        actual = seeded_results_of(operator, x)
-    for own, stocks in zip(actual, expected, strict=True):
-        if device == "cpu" or operator not in ("kthvalue", "median"):  # Stock's threads race there.
-            assert_same_bits(own, stocks)
-    is_open = operator in OPEN_FOR_ANY_DTYPE | OPEN_FOR_FLOATS
-    if operator.endswith("quantile"):  # Stock takes it apart, and its gathers have no ties.
-        counted.pop(("gather", "calls"))
-    assert counted == {(operator, "strict" if is_open else "calls"): 1}
+def test_calls_whose_ties_came_out_differently_are_noted():
+    x = torch.ones(50)
+    assert x.argsort().tolist() != list(range(50))
+    with checking() as calls:
+        x.argsort(), x.argsort(stable=True), torch.randperm(50).argsort()
+    assert [(call.difference, call.ties_differ) for call in calls] == [("", True)] + [
+        ("", False)
+    ] * 3
 
 
-def test_strict_takes_stable_sorts_and_values_of_integers(device):
-    x = torch.randint(3, (5, 40), device=device)
-    with gemcut.enabled(strict=True), counting() as counted:
-        x.sort(stable=True), x.argsort(stable=True)
-        for operator in OPEN_FOR_FLOATS - {"quantile", "nanquantile"}:
-            CALLS[operator](x)
-    assert {verdict for _, verdict in counted} == {"calls"}
-
-
-def test_strict_sends_a_gradient_where_stock_does(device):
-    x = tied((300,), device).requires_grad_()
-
-    def gradient():
-        return torch.autograd.grad(x.msort() @ torch.arange(300.0, device=device), x)[0]
-
-    expected = gradient()
-    with gemcut.enabled(strict=True):
-        assert torch.equal(gradient(), expected)
+def test_the_summary_names_the_lines_of_such_ties_and_strict_has_none(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text("import torch\nfor _ in range(3):\n    torch.ones(50).argsort()\n")
+    said = run_python("-m", "gemcut", "run", "--check", program).stderr
+    assert re.search(
+        r"0 differed\n.*in 3 of them, ties.*--strict.*\n  3 x argsort at program.py:3", said
+    )
+    assert "ties" not in run_python("-m", "gemcut", "run", "--check", "--strict", program).stderr

@@ -1,6 +1,7 @@
 """gemcut info and gemcut bench."""
 
 import json
+import os
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -118,3 +119,53 @@ def test_bad_options_are_refused_before_any_race(capsys, options, complaint):
     assert main(["bench", *options]) == 1
     printed = capsys.readouterr()
     assert (complaint in printed.err, printed.out) == (True, "")
+
+
+def saved_with(path, count=1, **changes):
+    document = json.loads(SAVED_V1.read_text())
+    for run in document["runs"]:
+        run["results"] = [run["results"][0] | changes] * count
+    path.write_text(json.dumps(document))
+    return str(path)
+
+
+def test_control_characters_are_spelt_out_and_any_locale_serves(tmp_path):
+    saved, chart = saved_with(tmp_path / "r.json", name="\x1b[2Jcaf\xe9"), tmp_path / "chart.svg"
+    ascii_locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": 0, "PYTHONUTF8": 0}
+    done = run_python("-m", "gemcut", "bench", "--load", saved, "--chart", chart, **ascii_locale)
+    assert r"\x1b[2Jcaf\xe9" in done.stdout, done.stderr
+    assert "\\x1b[2Jcaf\xe9" in list(ElementTree.parse(chart).getroot().itertext())
+
+
+@pytest.mark.parametrize(
+    ("write", "complaint"),
+    [
+        (lambda path: saved_with(path, 501), "500 races that a chart takes"),
+        (lambda path: saved_with(path, 5001), "more than 5,000 races"),
+        (lambda path: saved_with(path, peak_bytes=10**400), "make no sense"),
+        (lambda path: path.write_text("[" * 100_000), "can't read"),
+        (lambda path: (path.touch(), os.truncate(path, 1 << 30)), "larger than 256 MiB"),
+    ],
+)
+def test_results_past_a_limit_are_refused_before_anything_is_shown(
+    tmp_path, capsys, write, complaint
+):
+    write(tmp_path / "r.json")
+    assert (
+        main(["bench", "--load", str(tmp_path / "r.json"), "--chart", str(tmp_path / "c.svg")]) == 1
+    )
+    shown, said = capsys.readouterr()
+    assert (shown, complaint in said, "r.json" in said) == ("", True, True), said
+
+
+def test_a_write_that_fails_leaves_what_the_file_held(tmp_path):
+    saved = saved_with(tmp_path / "r.json", 30)
+    before = Path(saved).read_text()
+    code = """
+import resource, sys
+from gemcut._cli.main import main
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+sys.exit(main(["bench", "--load", sys.argv[1], "--json", sys.argv[1]]))
+"""
+    assert "r.json" in run_python("-B", "-c", code, saved).stderr
+    assert (Path(saved).read_text(), os.listdir(tmp_path)) == (before, ["r.json"])

@@ -92,3 +92,9 @@ def test_the_profiler_names_our_calls_and_kernels(device):
     assert names & set(CALLS) == set(CALLS) - {"tril"}
     assert events["gemcut::topk"].input_shapes[0] == [6, 40]
     assert any("gemcut::cuda::" in name for name in events) == (device == "cuda")
+
+
+def test_the_root_loggers_level_turns_no_log_on(caplog):
+    with caplog.at_level(logging.DEBUG), gemcut.enabled():
+        torch.ones(3).max()
+    assert not caplog.records

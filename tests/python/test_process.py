@@ -31,7 +31,7 @@ from every_operator import *
 
 def run_program(text, **environment):
     done = run_python("-c", PRELUDE + text, **environment)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout[-200:]
     return done.stdout
 
 
@@ -232,4 +232,100 @@ x = tensor((3, 4), torch.float32)
 x.sort(), x.argsort(), x.msort(), x.amax()
 assert seen == ["sort", "sort", "sort", "amax"]
 assert all(counts == {"calls": 0, "fallbacks": {}} for counts in gemcut.stats().values())
+""")
+
+
+@pytest.mark.parametrize("call", ["gemcut.enable(); x.argmax(0)", "gemcut.argmax(x)"])
+def test_a_forked_child_may_be_the_first_to_load_gemcut(call):
+    code = f"""
+import os, signal, torch
+torch.set_num_threads(2)
+x = torch.arange(2_000_000.0) + 1  # Starts OpenMP's threads, which the child lacks.
+if os.fork() == 0:
+    signal.alarm(200)
+    import gemcut
+    {call}
+    os._exit(0)
+print(os.wait()[1])
+"""
+    assert run_python("-c", code).stdout == "0\n"
+
+
+def test_a_draw_holds_no_generator_while_a_python_topk_waits(device):
+    run_program(
+        f"""
+import faulthandler, threading, warnings
+faulthandler.dump_traceback_later(200, exit=True)
+warnings.simplefilter("ignore")
+x = torch.ones(3, 40, device={device!r}).bfloat16()
+x[:, 1:] = 0  # The winners then tie.
+state_of = torch.cuda.get_rng_state if x.is_cuda else torch.get_rng_state
+
+def topk_in_python(keys, k, dim=-1, largest=True, sorted=True, *, values, indices):
+    reader = threading.Thread(target=state_of)
+    reader.start(), reader.join()
+    order = keys.argsort(dim, descending=True)[..., :k]
+    return values.resize_(order.shape), indices.resize_(order.shape).copy_(order)
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("topk.values", topk_in_python, {device.upper()!r})
+gemcut.enable()
+assert x.multinomial(4)[:, 0].tolist() == [0, 0, 0]
+assert gemcut.stats()["multinomial"]["calls"] == 1
+"""
+    )
+
+
+def test_every_byte_but_zero_is_the_same_true(device):
+    raw = torch.randint(256, (7, 5003), device=device).to(torch.uint8)
+    raw[raw < 100] = 0
+    raw[3] |= 2  # A row with no false.
+    for part in (lambda x: x, lambda x: x.T[1::2], lambda x: x[:1, :9].expand(4, 9)):
+        for name in (
+            "max",
+            "min",
+            "cummax",
+            "cummin",
+            "amin",
+            "mode",
+            "sort",
+            "unique",
+            "unique_consecutive",
+        ):
+            options = {"sort": {"stable": True}}.get(name, {})
+            options = {"return_counts": True} if name.startswith("unique") else options
+            with ours(name):
+                actual, expected = (
+                    getattr(torch, name)(part(x), dim=1, **options)
+                    for x in (raw.view(torch.bool), raw != 0)
+                )
+            for own, other in zip(actual, expected, strict=True):
+                assert_equal(own.long(), other.long())
+
+
+def test_a_gpu_stays_in_bounds_while_another_thread_writes_the_input(gpu):
+    run_program("""
+import threading, time
+gemcut.enable()
+for dtype in (torch.float32, torch.bfloat16, torch.int64):
+    bell = torch.randn(5_000_000, device="cuda")
+    versions = [each.to(dtype) for each in (bell * 1e9, bell * 0, (bell * 9).round(), bell.log())]
+    x, is_over = versions[0].clone(), threading.Event()
+
+    def write():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            while not is_over.is_set():
+                for each in versions:
+                    x.copy_(each)
+                torch.cuda.current_stream().synchronize()
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    for rows in (x[None], x.view(50, -1), x.view(1000, -1)):
+        for name in ("sort", "topk", "median", "max", "cummax", "mode", "unique", "searchsorted"):
+            print(dtype, rows.shape, name, flush=True)
+            for _ in range(8):
+                results_of(name, rows)
+            torch.cuda.synchronize()
+    is_over.set(), writer.join()
 """)

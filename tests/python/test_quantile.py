@@ -183,3 +183,13 @@ def test_what_we_decline_does_what_stock_does(device, reason, call):
     expected = outcome_of(call, torch.ones(2, 3, device=device))
     with falling_back("quantile", reason):
         assert outcome_of(call, torch.ones(2, 3, device=device)) == expected
+
+
+@pytest.mark.parametrize("keepdim", [False, True])
+@pytest.mark.parametrize("dim", [0, 1, 2, None])
+def test_results_that_need_a_gradient_have_stocks_strides(device, dim, keepdim):
+    x = torch.randn(3, 4, 5, device=device, requires_grad=True)
+    q = torch.tensor([0.2, 0.9], device=device)
+    expected = x.quantile(q, dim, keepdim)
+    with ours("quantile"):
+        assert_same_strides(x.quantile(q, dim, keepdim), expected)

@@ -212,3 +212,32 @@ def test_shapes_that_never_repeat_are_lumped_together(tmp_path, monkeypatch, cap
     assert row("12", "12.0 s", "others on cpu", "x").search(report)
     assert row("3", "3.0 s", "3 more").search(report)
     assert "20 more could not be checked" in report
+
+
+def test_a_command_gets_the_signals_that_python_ignores():
+    ignored = int(gemcut_run("grep", "SigIgn", "/proc/self/status").stdout.split()[1], 16)
+    assert [ignored >> (each - 1) & 1 for each in (signal.SIGPIPE, signal.SIGXFSZ)] == [0, 0]
+
+
+def test_a_folder_is_the_program_only_if_it_has_a_main(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "echo").mkdir()
+    assert gemcut_run("echo", "command").stdout == "command\n"
+    script("print('folder')", "echo/__main__.py")
+    assert gemcut_run("echo").stdout == "folder\n"
+
+
+def test_other_import_hooks_may_be_old_or_ask_ours(script):
+    program = script("""
+import sys, types
+
+def ask_the_rest(*arguments):
+    others = [each for each in sys.meta_path[2:] if hasattr(each, "find_spec")]
+    return next(filter(None, (each.find_spec(*arguments) for each in others)), None)
+
+old = types.SimpleNamespace(find_module=lambda *_: None)
+sys.meta_path[:0] = [old, types.SimpleNamespace(find_spec=ask_the_rest)]
+import torch, gemcut
+print(gemcut.is_enabled())
+""")
+    assert gemcut_run(program).stdout == "True\n"

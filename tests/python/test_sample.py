@@ -271,3 +271,49 @@ def test_each_replay_of_a_graph_draws_anew(gpu, rows, monkeypatch):
     logits[:, 77] = 9
     graph.replay()
     assert tokens.tolist() == [77] * rows
+
+
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
+def test_a_compiled_call_takes_new_settings_without_compiling_for_each(device, backend):
+    torch.compiler.reset()
+    step = torch.compile(
+        lambda x, s: gemcut.sample(x * s, temperature=s, top_p=1 - s),
+        backend=backend,
+        fullgraph=True,
+    )
+    logits = torch.tensor([[0.0, 1, 0]] * 400, device=device)
+    for i in range(1, 7):
+        assert step(logits, i / 100).unique().tolist() == [0, 1, 2]
+        assert step(logits, 1 - i / 100).unique().tolist() == [1]
+
+
+def test_a_vast_top_k_is_off_and_vmap_may_batch_a_setting_alone(device):
+    logits = torch.tensor([0.0, 1, 0], device=device)
+    assert gemcut.sample(logits.expand(400, 3), top_k=2**70, top_p=None).unique().tolist() == [
+        0,
+        1,
+        2,
+    ]
+    draw = torch.vmap(lambda k: gemcut.sample(logits, top_k=k), randomness="different")
+    tokens = draw(torch.tensor([1, 3] * 100, device=device))
+    assert (tokens[::2].unique().tolist(), tokens[1::2].unique().tolist()) == ([1], [0, 1, 2])
+
+
+def test_the_logits_processor_makes_generate_draw_what_sample_does(device):
+    config = transformers.GPT2Config(
+        vocab_size=50, n_embd=8, n_layer=1, n_head=1, bos_token_id=None, eos_token_id=None
+    )
+    model, tokens = (
+        transformers.GPT2LMHeadModel(config).eval().to(device),
+        torch.tensor([[1], [2]], device=device),
+    )
+    options = {"temperature": 2.0, "top_p": 0.9}
+    torch.manual_seed(1)
+    generated = model.generate(
+        tokens, max_new_tokens=6, logits_processor=[gemcut.SampleLogitsProcessor(**options)]
+    )
+    torch.manual_seed(1)
+    for _ in range(6):
+        drawn = gemcut.sample(model(tokens).logits[:, -1].detach(), **options)
+        tokens = torch.cat([tokens, drawn[:, None]], 1)
+    assert generated.equal(tokens)

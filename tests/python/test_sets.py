@@ -265,9 +265,7 @@ def test_what_we_decline_goes_as_in_stock(device, operator, reason, call):
 @pytest.mark.parametrize("below", [150, 10**8, 2**31])
 def test_scratch_on_a_gpu_is_within_sorts_bound(gpu, dtype, below):
     x = torch.randint(below, (8_000_000,), device=gpu).to(dtype)
-    # The allocator counts up to 1 MiB more for each block, as its cache happens to have them.
-    rounding = 6 << 20
     for call in (x.unique, lambda: x.unique(**ALL), x.mode, lambda: x.view(-1, 2).unique(dim=0)):
         stocks = peak_bytes(call)
         with ours():
-            assert peak_bytes(call) <= max(stocks, peak_bytes(x.sort)) + rounding
+            assert peak_bytes(call) <= max(stocks, peak_bytes(x.sort))

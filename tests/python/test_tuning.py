@@ -181,6 +181,7 @@ def test_a_newer_file_costs_a_program_one_warning_and_stops_tune(tuning_file):
         ("topk(", "os.system(", "line 3: can't read the call: gemcut has no overload 'os.system'"),
         ("k=5", "k=exit()", "line 3"),
         ("k=5", "k=(", "line 3"),
+        pytest.param("k=5", f"k=[{'5, ' * 6000}]", "longer than 16 KiB", id="long"),
         ("[900]", "[-900]", "line 4"),
         ("1\ttopk", "0\ttopk", "threads must be"),
         ("'cpu'", "'mps'", "is no tensor"),
@@ -223,3 +224,9 @@ def test_the_cache_folder(monkeypatch, variables, expected):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert _core.tuning_file() == Path(expected, "tuning.tsv")
+
+
+def test_a_recording_of_version_2_has_lists_of_tensors(tuning_file):
+    (call,) = recording.load(DATA / "shapes-v2.tsv")
+    assert [each and each.sizes for each in call.arguments["indices"]] == [None, [700]]
+    assert main(["tune", "--shapes", str(DATA / "shapes-v2.tsv")]) == 0

@@ -6,16 +6,6 @@
 namespace gemcut::torch_adapter {
 namespace {
 
-/// Those that an argument is or lists.
-Results tensors_in(const c10::IValue& argument) {
-  Results tensors;
-  for (const c10::IValue& each :
-       argument.isList() ? argument.toListRef() : c10::ArrayRef(argument)) {
-    if (each.isTensor() && each.toTensor().defined()) tensors.push_back(each.toTensor());
-  }
-  return tensors;
-}
-
 std::string dtype_name(const at::Tensor& tensor) {
   return std::string(c10::getDtypeNames(tensor.scalar_type()).first);
 }
@@ -52,6 +42,15 @@ std::string text_of(const c10::IValue& value) {
 }
 
 }  // namespace
+
+Results tensors_in(const c10::IValue& argument) {
+  Results tensors;
+  for (const c10::IValue& each :
+       argument.isList() ? argument.toListRef() : c10::ArrayRef(argument)) {
+    if (each.isTensor() && each.toTensor().defined()) tensors.push_back(each.toTensor());
+  }
+  return tensors;
+}
 
 const c10::IValue* Call::argument(std::string_view name) const {
   const std::optional<int> place = handle.schema().argumentIndexWithName(name);

@@ -14,6 +14,9 @@ namespace gemcut::torch_adapter {
 
 using Results = std::vector<at::Tensor>;
 
+/// Those that an argument is or lists.
+Results tensors_in(const c10::IValue& argument);
+
 struct Call {
   const Operator& owner;
   Verdict verdict;

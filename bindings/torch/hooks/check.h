@@ -21,6 +21,11 @@ inline bool is_out_of_memory(const c10::Error& error) {
          error.msg().find("DefaultCPUAllocator") != std::string::npos;
 }
 
+struct Finding {
+  std::string difference;  ///< Empty if there is none.
+  bool ties_differ = false;
+};
+
 class Check {
  public:
   /// Copies what our kernel is about to change, for stock to work on.
@@ -36,26 +41,42 @@ class Check {
     }
   }
 
-  /// Empty if there is none, and absent if there is no memory to find out.
-  std::optional<std::string> difference_from(const Results& ours) {
+  /// Absent if there is no memory to find out. Our hook must be passing calls on to stock.
+  std::optional<Finding> compare_with(const Results& results) {
     const at::NoGradGuard no_grad;
     const at::Tensor our_state = state_of(generator_);
     try {
-      call_.handle.redispatchBoxed(call_.keys, &stack_);  // Our hook passes it on.
+      const c10::Stack returned = call_again();
       if (our_state.defined() && !our_state.equal(state_of(generator_copy_))) {
-        return "the generator is left in another state";
+        return Finding{"the generator is left in another state"};
       }
-      if (!written_.empty()) return difference(call_, written_, written_copies_, false);
-      Results stocks;
-      for (const c10::IValue& result : stack_) stocks.push_back(result.toTensor());
-      return difference(call_, ours, stocks, !ours.front().requires_grad());
+      const Results& ours = written_.empty() ? results : written_;
+      Results stocks = written_copies_;
+      for (std::size_t i = stocks.size(); i < ours.size(); ++i)
+        stocks.push_back(returned[i].toTensor());
+      Finding found{difference(call_, ours, stocks, written_.empty())};
+      found.ties_differ =
+          found.difference.empty() && call_.ties != Ties::fixed && differ_in_ties(ours, stocks);
+      return found;
     } catch (const c10::Error& error) {
       if (is_out_of_memory(error)) return std::nullopt;
-      return "stock raises an error: " + error.msg().substr(0, error.msg().find('\n'));
+      return Finding{"stock raises an error: " + error.msg().substr(0, error.msg().find('\n'))};
     }
   }
 
+  /// On the copies, and by whichever kernel the hook then chooses.
+  void run_again() const {
+    const at::NoGradGuard no_grad;
+    static_cast<void>(call_again());
+  }
+
  private:
+  [[nodiscard]] c10::Stack call_again() const {
+    c10::Stack stack = stack_;
+    call_.handle.redispatchBoxed(call_.keys, &stack);
+    return stack;
+  }
+
   at::Tensor stand_in(const at::Tensor& tensor, std::size_t place) {
     if (!call_.writes_to(place)) {
       // Stock's median reads out of bounds along a dimension of stride 0.

@@ -79,6 +79,14 @@ inline std::string difference_in_form(const at::Tensor& ours, const at::Tensor& 
   return "";
 }
 
+/// For results with no other difference. A NaN's payload doesn't count.
+inline bool differ_in_ties(const Results& ours, const Results& stocks) {
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    if (mismatches(ours[i], stocks[i], Ties::fixed).any().item<bool>()) return true;
+  }
+  return false;
+}
+
 /// Empty if there is none. Only results that `are_new` have strides of the operator's choosing.
 inline std::string difference(const Call& call, const Results& ours, const Results& stocks,
                               bool are_new) {

@@ -26,15 +26,24 @@ inline Verdict judge_draw(const at::Tensor& tensor, const OptionalGenerator& gen
   return is_being_captured(tensor) ? Verdict::capture : Verdict::ours;
 }
 
-/// Calls `draw(state)` under the generator's lock. If that throws, the generator is unchanged.
+/// Stores the state as it is by then, and gives up the generator's lock.
+using Release = c10::function_ref<void()>;
+
+/// Calls `draw(state, release)` under the generator's lock. If that throws, the generator is
+/// unchanged. A draw on a GPU may release it early, once it has taken all its numbers.
 inline void with_state(const OptionalGenerator& given, at::Device device,
-                       c10::function_ref<void(detail::TorchState)> draw) {
+                       c10::function_ref<void(detail::TorchState, Release)> draw) {
   at::Generator generator = is_given(given) ? *given : at::globalContext().defaultGenerator(device);
-  const std::scoped_lock lock(generator.mutex());
+  std::unique_lock lock(generator.mutex());
   if (device.is_cuda()) {
     Philox philox{.seed = generator.current_seed(), .offset = generator.get_offset()};
-    draw({.philox = &philox});
-    return generator.set_offset(philox.offset);
+    const auto release = [&] {
+      if (!lock) return;
+      generator.set_offset(philox.offset);
+      lock.unlock();
+    };
+    draw({.philox = &philox}, release);
+    return release();
   }
   auto* const host = generator.get<at::CPUGeneratorImpl>();
   at::mt19937 engine = host->engine();
@@ -42,7 +51,7 @@ inline void with_state(const OptionalGenerator& given, at::Device device,
   // Stock counts down to the next twist, and includes the draw that causes it.
   const int used = detail::Twister::kWords + 1 - data.left_;
   detail::Twister twister{.words = data.state_, .used = used};
-  draw({.twister = &twister});
+  draw({.twister = &twister}, {});
   if (twister.used == used && twister.words == data.state_) return;
   data.state_ = twister.words;
   data.left_ = detail::Twister::kWords + 1 - twister.used;

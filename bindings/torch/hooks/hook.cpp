@@ -71,7 +71,7 @@ void Hook::run(Job& job, c10::function_ref<Verdict()> plan,
     return fall_back();
   }
   const Scoped inside(thread.caller, std::max(caller, Caller::stock));
-  if (!is_tried || caller != Caller::program) return fall_back();
+  if (!is_tried || caller != Caller::program || thread.is_repeating) return fall_back();
   counted.count(verdict);
   if (!is_watched()) return fall_back();
   watch_stock({counted, verdict, job.ties, *handle, job.keys_, job.box_()}, fall_back);

@@ -31,6 +31,7 @@ extern "C" {
 GEMCUT_API const char* gemcut_install(bool is_rocm) {
   return error_of([&] {
     detail::active_isa();  // A bad setting should fail here, not in every operator.
+    detail::is_forked();   // Its first call must not race a fork.
     is_rocm_build = is_rocm;
     detail::set_warning_handler([](const char* message) { TORCH_WARN(message); });
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
@@ -74,6 +75,8 @@ GEMCUT_API const char* gemcut_verdict_name(std::size_t verdict) {
 GEMCUT_API void gemcut_read_counts(const Operator* op, std::uint64_t* counts) {
   std::ranges::copy(op->counts, counts);
 }
+
+GEMCUT_API void gemcut_reset_counts(Operator* op) { std::ranges::fill(op->counts, 0); }
 
 }  // extern "C"
 }  // namespace gemcut::torch_adapter

@@ -3,6 +3,7 @@
 #include <ATen/native/Resize.h>
 
 #include "gemcut/detail/layout.h"
+#include "gemcut/detail/ties.h"
 #include "hook.h"
 #include "loans.h"
 #include "tensors.h"
@@ -71,34 +72,60 @@ void Job::prepare_results(at::Device device, std::initializer_list<Form> forms) 
   }
 }
 
+bool Job::has_open_bits(const Context& context) const {
+  const detail::Lookalikes found = detail::find_lookalikes(input_view(result()), context);
+  if (found.has_nan || (!found.has_zero && !found.has_negative_zero)) return found.has_nan;
+  const detail::Lookalikes given =
+      detail::find_lookalikes(input_view(box_().front().toTensor()), context);
+  return given.has_zero && given.has_negative_zero;
+}
+
 Verdict Job::take(at::Device device, std::initializer_list<Form> forms, Work work) {
   if (has_targets()) {
     const Verdict verdict = judge_targets(device, forms);
     if (verdict != Verdict::ours) return verdict;
   }
-  if (ties != Ties::fixed && (is_for_stock_ || settings.is_strict)) return Verdict::strict;
+  // Finding ties on a GPU would mean waiting for it.
+  const bool can_find_ties = device.is_cpu() && (finds_ties || ties < Ties::positions);
+  if (ties != Ties::fixed && (is_for_stock_ || (is_strict_ && !can_find_ties)))
+    return Verdict::strict;
+  Verdict counted = Verdict::ours;
   const auto run = [&] {
     try {
       prepare_results(device, forms);
-      work(Loans(device).context());
+      const Loans loans(device);
+      work(loans.context());
+      if (must_match_stock() && !finds_ties && has_open_bits(loans.context()))
+        stocks_share = Share::all;
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::out_of_range) throw;
       results_.clear();
       return Verdict::arguments;
     }
-    return Verdict::ours;
+    if (stocks_share == Share::some_rows) counted = Verdict::strict;
+    if (stocks_share != Share::all) return Verdict::ours;
+    results_.clear();
+    return Verdict::strict;
   };
+  const auto run_watched = [&] {
+    Call call{*owner_, Verdict::ours, ties, *hook_.handle, keys_, box_()};
+    const auto run_and_note = [&] {
+      const Verdict verdict = run();
+      call.verdict = counted;
+      return verdict;
+    };
+    return watch_ours(call, run_and_note, results_);
+  };
+  const bool watches = is_watched();
+  if (watches && this_thread.is_repeating) return run();
   Verdict verdict = Verdict::ours;
   try {
-    verdict = is_watched()
-                  ? watch_ours({*owner_, Verdict::ours, ties, *hook_.handle, keys_, box_()}, run,
-                               results_)
-                  : run();
+    verdict = watches ? run_watched() : run();
   } catch (...) {
     owner_->count(Verdict::ours);
     throw;
   }
-  if (verdict == Verdict::ours) owner_->count(verdict);
+  if (verdict == Verdict::ours) owner_->count(counted);
   return verdict;
 }
 

@@ -24,12 +24,23 @@ struct Form {
   bool warns_of_resizing = true;
 };
 
+/// How much of a call's results strict mode has left to stock.
+enum class Share : std::uint8_t { none, some_rows, all };
+
 class Job {
  public:
   using Work = c10::function_ref<void(const Context&)>;
 
   /// Set before `take`.
   Ties ties = Ties::fixed;
+  /// Also set before: whether the work itself looks for ties if it `must_match_stock`, and then
+  /// sets `stocks_share`. Otherwise such a call is declined if positions are open, and else if the
+  /// results have a NaN, or a zero that could have either sign.
+  bool finds_ties = false;
+  Share stocks_share = Share::none;
+
+  [[nodiscard]] bool is_strict() const { return is_strict_; }
+  [[nodiscard]] bool must_match_stock() const { return ties != Ties::fixed && is_strict_; }
 
   /// Declines if an `out=` doesn't fit its form or overlaps an input, or if the ties forbid the
   /// call. Otherwise it makes or resizes the results, and does the work with PyTorch's threads,
@@ -55,6 +66,7 @@ class Job {
       : hook_(hook), keys_(keys), box_(box) {}
 
   [[nodiscard]] Verdict judge_targets(at::Device device, std::initializer_list<Form> forms) const;
+  [[nodiscard]] bool has_open_bits(const Context& context) const;
   void prepare_results(at::Device device, std::initializer_list<Form> forms);
 
   const Hook& hook_;
@@ -62,6 +74,7 @@ class Job {
   c10::function_ref<c10::Stack()> box_;
   Operator* owner_ = nullptr;
   bool is_for_stock_ = false;
+  bool is_strict_ = settings.is_strict.load(std::memory_order_relaxed);
   bool is_in_place_ = false;
   c10::SmallVector<const at::Tensor*, 4> inputs_;  ///< Listed only if there are targets.
   c10::SmallVector<at::Tensor*, 2> targets_;

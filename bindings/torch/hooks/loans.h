@@ -11,6 +11,7 @@
 
 #include "gemcut/context.h"
 #include "gemcut/detail/machine.h"
+#include "gemcut/detail/threads.h"
 #include "tensors.h"
 
 namespace gemcut::torch_adapter {
@@ -37,7 +38,7 @@ inline bool can_run_on(at::Device device) {
          (torch_has_cuda() && detail::can_run_on(Device::cuda(device.index())));
 }
 
-/// OpenMP's threads don't survive a fork, and waiting for them would hang.
+/// Since the adapter was installed. Such a worker usually has siblings, so it takes one thread.
 inline bool is_forked_child = false;
 
 class Loans : Allocator, Executor {
@@ -48,6 +49,7 @@ class Loans : Allocator, Executor {
       TORCH_CHECK(stream_getter()(device.index(), &context_.stream) == 0,
                   "gemcut: could not get the current CUDA stream");
     } else {
+      if (detail::is_forked()) context_.executor = &detail::thread_pool();
       context_.threads = is_forked_child || at::in_parallel_region() ? 1 : at::get_num_threads();
     }
   }

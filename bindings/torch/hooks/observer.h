@@ -4,7 +4,10 @@
 #include <c10/util/python_stub.h>
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <memory>
+#include <optional>
 
 // From Python's stable ABI. Declaring them spares users Python's headers.
 extern "C" {
@@ -41,13 +44,36 @@ inline void raise_in_program() {
       raised.release());
 }
 
-/// `format` describes the arguments, as for `Py_BuildValue`.
-template <class... Arguments>
-void tell_observer(const char* format, Arguments... arguments) {
+/// The fields of `Call`, and then of `Tally`, in python/gemcut/_report/journal.py.
+struct Observation {
+  const char* name = "";
+  const char* verdict = "";
+  const char* variant = "";
+  const char* device = "";
+  const char* shapes = "";
+  const char* text = "";
+  int threads = 0;
+  const char* difference = nullptr;
+  bool ties_differ = false;
+  std::uint64_t likeness = 0;
+  std::chrono::nanoseconds taken{};
+  std::chrono::nanoseconds overhead{};
+  std::optional<std::chrono::nanoseconds> saved = std::nullopt;
+};
+
+inline void tell_observer(const Observation& seen) {
   PyObject* const function = observer;
   if (function == nullptr) return;
+  const auto count = [](std::chrono::nanoseconds time) {
+    return static_cast<long long>(time.count());
+  };
   const int state = PyGILState_Ensure();
-  PyObject* const result = PyObject_CallFunction(function, format, arguments...);
+  PyObject* const result = PyObject_CallFunction(
+      function, "(ssssssiziK)(iLLiL)", seen.name, seen.verdict, seen.variant, seen.device,
+      seen.shapes, seen.text, seen.threads, seen.difference, static_cast<int>(seen.ties_differ),
+      static_cast<unsigned long long>(seen.likeness), 1, count(seen.taken), count(seen.overhead),
+      static_cast<int>(seen.saved.has_value()),
+      count(seen.saved.value_or(std::chrono::nanoseconds())));
   if (result == nullptr) raise_in_program();
   Py_DecRef(result);
   PyGILState_Release(state);

@@ -26,7 +26,7 @@ enum class Verdict : std::uint8_t {
 inline constexpr std::array kVerdictNames{"calls",     "dtype",   "device",  "dimensions", "layout",
                                           "arguments", "overlap", "capture", "strict"};
 
-/// What stock leaves open in a call's results. Strict mode takes only calls where that is nothing.
+/// What stock leaves open in a call's results. Strict mode takes only calls where it can't show.
 enum class Ties : std::uint8_t {
   fixed,
   bits,                 ///< Which of two zeros, or of several NaNs, stands in a result.
@@ -41,6 +41,7 @@ struct Settings {
   std::atomic<bool> checks = false;
   std::atomic<bool> times = false;  ///< Whether observed calls wait for the GPU.
   std::atomic<bool> is_observed = false;
+  std::atomic<bool> profiles = false;
 };
 
 inline Settings settings;
@@ -85,6 +86,8 @@ struct ThreadState {
   Caller caller = Caller::program;
   /// The composite that stock is taking apart. Its parts obey its switch, and count for it.
   const Hook* composite = nullptr;
+  /// While a profile times a call again, nobody counts it or is told.
+  bool is_repeating = false;
 };
 
 inline constinit thread_local ThreadState this_thread;

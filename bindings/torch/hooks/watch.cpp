@@ -1,6 +1,5 @@
 #include "watch.h"
 
-#include <chrono>
 #include <optional>
 #include <string>
 
@@ -9,6 +8,8 @@
 #include "gemcut/detail/streams.h"
 #include "loans.h"
 #include "observer.h"
+#include "saving.h"
+#include "stopwatch.h"
 
 namespace gemcut::torch_adapter {
 namespace {
@@ -24,12 +25,16 @@ class Watch {
       if (!detail::can_wait_for(device_, stream_)) device_ = Device::cpu();
     }
     const bool can_wait = device.is_cpu() || device_ != Device::cpu();
-    if (settings.checks && is_ours_ && can_wait) prepare_check();
+    if (settings.profiles && is_ours_) likeness_ = likeness_of(call);
+    is_checked_ = settings.checks && is_ours_ && can_wait;
+    is_timed_again_ = settings.profiles && is_ours_ && can_wait && is_due_for_timing(likeness_);
+    if (is_checked_ || is_timed_again_) prepare_check();
     detail::last_variant() = {};
-    start_ = now();
+    wait();
+    stopwatch_.start();
   }
 
-  Verdict run(c10::function_ref<Verdict()> kernel) const {
+  Verdict run(c10::function_ref<Verdict()> kernel) {
     try {
       if (!is_ours_) return kernel();
       const std::string name = "gemcut::" + call_.owner.name;
@@ -37,23 +42,30 @@ class Watch {
       return kernel();
     } catch (const std::exception&) {
       const Scoped inside(this_thread.caller, Caller::gemcut);
-      tell(is_ours_ ? "error" : "", {}, nullptr);
+      tell({.variant = is_ours_ ? "error" : ""});
       throw;
     }
   }
 
   void end(const Results& results) {
-    const std::chrono::nanoseconds taken = now() - start_;
+    wait();
+    const Nanoseconds taken = stopwatch_.stop();
     const std::string variant(is_ours_ ? detail::last_variant() : "");
     // The operators that compare results, and those that log handlers call, are not the program's.
     const Scoped inside(this_thread.caller, Caller::gemcut);
-    const std::optional<std::string> difference =
-        check_ ? check_->difference_from(results) : std::nullopt;
-    if (difference && !difference->empty()) {
-      TORCH_WARN("gemcut: ", call_.owner.name, " differs from stock: ", *difference,
+    const std::optional<Finding> found =
+        check_ && is_checked_ ? check_->compare_with(results) : std::nullopt;
+    if (found && !found->difference.empty()) {
+      TORCH_WARN("gemcut: ", call_.owner.name, " differs from stock: ", found->difference,
                  ". The call: ", call_.text());
     }
-    tell(variant.c_str(), taken, difference ? difference->c_str() : nullptr);
+    tell({.variant = variant.c_str(),
+          .difference = found ? found->difference.c_str() : nullptr,
+          .ties_differ = found && found->ties_differ,
+          .taken = taken,
+          .saved = check_ && is_timed_again_ && call_.verdict == Verdict::ours
+                       ? time_saved(*check_, [this] { wait(); })
+                       : std::nullopt});
   }
 
  private:
@@ -65,26 +77,35 @@ class Watch {
     }
   }
 
-  [[nodiscard]] std::chrono::steady_clock::time_point now() const {
+  void wait() const {
     if (settings.times) detail::wait_for(device_, stream_);
-    return std::chrono::steady_clock::now();
   }
 
-  void tell(const char* variant, std::chrono::nanoseconds taken, const char* difference) const {
+  /// Adds what the call itself says.
+  void tell(Observation seen) {
     if (observer == nullptr) return;
-    tell_observer("ssssssizL", call_.owner.name.c_str(),
-                  kVerdictNames.at(static_cast<int>(call_.verdict)), variant,
-                  c10::DeviceTypeName(call_.device().type(), true).c_str(), call_.shapes().c_str(),
-                  call_.text().c_str(), Loans(at::kCPU).context().threads, difference,
-                  static_cast<long long>(taken.count()));
+    const std::string shapes = call_.shapes();
+    const std::string text = call_.text();
+    seen.name = call_.owner.name.c_str();
+    seen.verdict = kVerdictNames.at(static_cast<int>(call_.verdict));
+    seen.device = call_.device().is_cuda() ? "cuda" : "cpu";
+    seen.shapes = shapes.c_str();
+    seen.text = text.c_str();
+    seen.threads = Loans(at::kCPU).context().threads;
+    seen.likeness = likeness_;
+    seen.overhead = stopwatch_.take_overhead();
+    tell_observer(seen);
   }
 
+  Stopwatch stopwatch_;
   const Call& call_;
   bool is_ours_;
   Device device_;  ///< The one to wait for.
   void* stream_ = nullptr;
   std::optional<Check> check_;
-  std::chrono::steady_clock::time_point start_;
+  bool is_checked_ = false;
+  bool is_timed_again_ = false;
+  std::uint64_t likeness_ = 0;
 };
 
 }  // namespace

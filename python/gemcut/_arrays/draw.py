@@ -12,6 +12,7 @@ from gemcut._arrays import native
 
 _DEFAULTS = (1.0, 0, 1.0, 0.0)
 _NAMES = ("temperature", "top_k", "top_p", "min_p")
+_MOST_TOKENS = 2**63 - 1
 _operator = torch.ops.gemcut.sample.default
 
 
@@ -23,7 +24,10 @@ def tokens_from(
     batch = logits.shape[:-1]
     is_direct = not _is_watched(logits) and len(batch) < 2
     uniforms: Any
-    if is_direct and logits.is_cuda and batch.numel() == 1 and _can_draw_on_host(generator):
+    if not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active():
+        # Under vmap only a new tensor can differ along a batch that the logits lack.
+        uniforms = torch.rand(batch, dtype=torch.float64, device=logits.device, generator=generator)
+    elif is_direct and logits.is_cuda and batch.numel() == 1 and _can_draw_on_host(generator):
         uniforms = _next_uniform(generator or torch.cuda.default_generators[logits.get_device()])
     elif generator is None:  # The compiler knows only this form.
         uniforms = logits.new_empty(batch, dtype=torch.float64).uniform_()
@@ -37,6 +41,9 @@ def tokens_from(
 
     numbers, rows = [], []
     for each, name, default in zip(settings, _NAMES, _DEFAULTS, strict=True):
+        if torch.compiler.is_compiling() and _is_valid_float(each, name) and each != default:
+            # As an operator's argument it would be a constant, compiled anew for every value.
+            each = logits.new_ones((), dtype=torch.float64) * each
         numbers.append(default if each is None or _is_array(each) else _number(each, name))
         rows.append(_per_row(each, name, logits) if _is_array(each) else None)
     if len(batch) > 1:
@@ -70,6 +77,13 @@ def _next_uniform(generator: torch.Generator) -> float:
     return native._first_uniform(generator.initial_seed(), offset)
 
 
+def _is_valid_float(setting: Any, name: str) -> bool:
+    """Others stay numbers, which the operator refuses on any device."""
+    if not isinstance(setting, float) or name == "top_k":
+        return False
+    return setting >= 0 and (name == "temperature" or setting <= 1)
+
+
 def _is_array(setting: Any) -> bool:
     if isinstance(setting, (int, float)):
         return False
@@ -83,7 +97,7 @@ def _number(setting: Any, name: str) -> Any:
     ):
         kind = "an integer" if name == "top_k" else "a number"
         raise TypeError(f"sample: {name} must be {kind} or one for each row, not {setting!r}")
-    return int(setting) if name == "top_k" else float(setting)
+    return min(int(setting), _MOST_TOKENS) if name == "top_k" else float(setting)
 
 
 def _per_row(setting: Any, name: str, logits: Tensor) -> Tensor:

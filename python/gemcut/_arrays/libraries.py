@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 Shape = tuple[int, ...]
+_MOST_DIMENSIONS = 16
 
 
 class Library:
@@ -62,14 +63,33 @@ class Library:
     def common_dtype(self, array: Any, other: Any) -> Any:
         return self.xp.result_type(array, other)
 
+    def dtype_beside_number(self, array: Any, number: Any) -> Any:
+        """The library's choice, unless that is an integer too narrow for the number."""
+        dtype = self.common_dtype(array, 0 if isinstance(number, int) else number)
+        if isinstance(number, int) and "int" in str(dtype):
+            limits = self.xp.iinfo(dtype)
+            if not limits.min <= number <= limits.max:
+                fits = -(2**63) <= number < 2**63 and limits.max < 2**63
+                return self.dtype("int64" if fits else "float64")
+        return dtype
 
-class NumPy(Library):
+
+class _LikeNumPy(Library):
+    def permute(self, array: Any, axes: Shape) -> Any:
+        return array.transpose(axes)
+
+    def dtype_beside_number(self, array: Any, number: Any) -> Any:
+        """As in NumPy's own search, the number is not rounded to the array's dtype."""
+        dtype = self.xp.dtype(super().dtype_beside_number(array, number))
+        with importlib.import_module("numpy").errstate(over="ignore"):
+            is_exact = dtype.kind != "f" or float(dtype.type(number)) == number
+        return dtype if is_exact else self.dtype("float64")
+
+
+class NumPy(_LikeNumPy):
     def __init__(self, numpy: Any) -> None:
         super().__init__(numpy)
         self.host_empty = numpy.empty
-
-    def permute(self, array: Any, axes: Shape) -> Any:
-        return array.transpose(axes)
 
     def convert(self, values: Any, dtype: Any, like: Any) -> Any:
         try:
@@ -78,16 +98,13 @@ class NumPy(Library):
             raise ValueError(str(error)) from None
 
 
-class CuPy(Library):
+class CuPy(_LikeNumPy):
     def stream(self, device: int) -> int:
         return int(self.xp.cuda.get_current_stream(device).ptr)
 
     def gpu_empty(self, shape: Shape, dtype: Any, like: Any) -> Any:
         with like.device:
             return self.xp.ndarray(shape, dtype)
-
-    def permute(self, array: Any, axes: Shape) -> Any:
-        return array.transpose(axes)
 
     def convert(self, values: Any, dtype: Any, like: Any) -> Any:
         with like.device:
@@ -98,8 +115,12 @@ class Torch(Library):
     def __init__(self, torch: Any) -> None:
         super().__init__(torch)
         self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-        self.is_negated = torch.Tensor.is_neg
-        self.needs_gradient = lambda tensor: tensor.requires_grad and torch.is_grad_enabled()
+        self.is_negated = lambda tensor: tensor.is_neg() or tensor.is_conj()
+        forward = torch.autograd.forward_ad
+        self.needs_gradient = lambda tensor: (
+            (tensor.requires_grad and torch.is_grad_enabled())
+            or (forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None)
+        )
         self.thread_count = torch.get_num_threads
         if self.exchange is not None:  # Both came with PyTorch 2.10.
             library = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD)
@@ -191,6 +212,31 @@ def of(array: Any) -> Library | None:
     if hasattr(array, "__array_namespace__"):
         return _shared(Library, array.__array_namespace__())
     return _shared(Bare, numpy)
+
+
+def as_array(values: Any, beside: Any) -> Any:
+    """A list, or an object with `__array__`, as NumPy's array or as one like `beside`.
+
+    Anything else is returned as it is.
+    """
+    if not isinstance(values, (list, tuple, range)) and not hasattr(type(values), "__array__"):
+        return values
+    if "numpy.ma" in sys.modules:
+        _refuse_masked_parts(values)
+    array = importlib.import_module("numpy").asanyarray(values)
+    _refuse_wrappers(array)
+    library = None if beside is None else of(beside)
+    if library is None or isinstance(library, (NumPy, Bare)) or array.dtype.kind not in "biufc":
+        return array
+    return library.convert(array, None, beside)
+
+
+def _refuse_masked_parts(values: Any, depth: int = 0) -> None:
+    """NumPy drops the masks of a list's arrays."""
+    _refuse_wrappers(values)
+    is_nested = isinstance(values, (list, tuple)) and not set(map(type, values)) <= {int, float}
+    for each in values if is_nested and depth < _MOST_DIMENSIONS else ():
+        _refuse_masked_parts(each, depth + 1)
 
 
 @functools.cache

@@ -1,7 +1,9 @@
-"""`gemcut.sample`, which imports PyTorch only when it is called."""
+"""`gemcut.sample` and its logits processor, which import PyTorch only when they are called."""
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -27,3 +29,21 @@ def sample(
     import gemcut._arrays.draw as draw
 
     return draw.tokens_from(logits, (temperature, top_k, top_p, min_p), generator)
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class SampleLogitsProcessor:
+    """Puts `sample`, with these settings, into `transformers`' `generate`.
+
+    It draws each row's token and masks all others, so use it last, and with `do_sample=False`.
+    """
+
+    temperature: float | Sequence[float] | torch.Tensor | None = 1.0
+    top_k: int | Sequence[int] | torch.Tensor | None = 0
+    top_p: float | Sequence[float] | torch.Tensor | None = 1.0
+    min_p: float | Sequence[float] | torch.Tensor | None = 0.0
+    generator: torch.Generator | None = None
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        tokens = sample(scores, **vars(self))
+        return scores.new_full(scores.shape, -math.inf).scatter_(-1, tokens.unsqueeze(-1), 0)

@@ -14,6 +14,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from gemcut._results import AxisError
 
 _Prepared = TypeVar("_Prepared")
+_FAILED = -1  # In place of a digest.
 
 
 @dataclasses.dataclass
@@ -36,11 +37,19 @@ class Part:
     length: int
 
 
+def _tell_others_of_failure(group: dist.ProcessGroup | None) -> None:
+    """Joins the first exchange of `Shards.agree`, with no tensor to say on which device."""
+    if dist.is_initialized() and (place := dist.get_rank(group)) >= 0:
+        device = "cuda" if dist.get_backend(group) == "nccl" else "cpu"
+        Team(group, place).gather(torch.tensor([place, 0, _FAILED], device=device))
+
+
 class Shards:
     """This process's view of the tensor. `dim` None reduces all dimensions."""
 
     def __init__(self, op: str, x: Any, dim: int | None, group: dist.ProcessGroup | None) -> None:
         if not isinstance(x, Tensor):
+            _tell_others_of_failure(group)
             raise TypeError(f"{op}: input must be a torch.Tensor, not {type(x).__name__}")
         self.op, self._whole, self._dim = op, x, dim
         if isinstance(x, DTensor):
@@ -68,7 +77,7 @@ class Shards:
         Returns that result, each team's parts in order, and the whole length. If one process's
         arguments are bad, or two differ, all raise, so that none is left waiting.
         """
-        failure, length, digest = None, 0, -1
+        failure, length, digest = None, 0, _FAILED
         try:
             prepared, length, common = prepare()
             digest = zlib.crc32(repr((self.op, self.local.dtype, common)).encode())
@@ -81,10 +90,10 @@ class Shards:
             by_place = sorted(range(len(headers)), key=headers.__getitem__)
             layouts.append([Part(rank, headers[rank][1]) for rank in by_place])
             length = sum(part.length for part in layouts[-1])
-            digest = digest if all(other == digest for _, _, other in headers) else -1
+            digest = digest if all(other == digest for _, _, other in headers) else _FAILED
         if failure is not None:
             raise failure
-        if digest == -1:
+        if digest == _FAILED:
             raise ValueError(
                 f"{self.op}: another rank's arguments are invalid, or differ from these in more "
                 "than the length of the reduced dimension"

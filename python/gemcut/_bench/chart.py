@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gemcut._bench.results import Run
+from gemcut._cli.terminal import printable
 
 
 def style() -> contextlib.AbstractContextManager[None]:
@@ -26,7 +27,7 @@ def draw(runs: Sequence[Run], path: Path) -> None:
 
 
 def _draw_run(run: Run, axes: Axes) -> None:
-    names = [result.name for result in run.results]
+    names = [printable(result.name) for result in run.results]
     speed_ups = [result.speed_up for result in run.results]
     axes.barh(names, speed_ups, color="#7fcdbb")
     axes.scatter([result.goal for result in run.results], names, marker="|", c="k")

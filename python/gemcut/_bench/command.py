@@ -11,13 +11,18 @@ from gemcut._cli import options as _options
 from gemcut._cli import terminal as _terminal
 from gemcut._switch import build
 
+_MOST_BARS = 500
+
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
     if options.sweep is not None:
         return _sweep(options)
     runs = []
-    for each in results.load(options.load) if options.load else _race(options):
+    loaded = results.load(options.load) if options.load else None
+    if options.chart and sum(len(each.results) for each in loaded or []) > _MOST_BARS:
+        raise ValueError(f"{options.load} has more than the {_MOST_BARS} races that a chart takes")
+    for each in _race(options) if loaded is None else loaded:
         table.show(each)
         runs.append(each)
     if options.json:

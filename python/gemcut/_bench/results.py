@@ -1,13 +1,16 @@
 """Results, and the JSON file that holds them."""
 
 import dataclasses
-import math
 import statistics
 from pathlib import Path
+from typing import Any
 
 from gemcut._bench import documents
+from gemcut._cli.terminal import printable
 
 FORMAT = documents.Format("gemcut-bench", version=1, producer="gemcut bench")
+_MOST_RACES = 5000
+_MOST_PEERS = 16
 
 
 @dataclasses.dataclass
@@ -41,7 +44,7 @@ class Run:
 
     @property
     def title(self) -> str:
-        return f"{self.hardware}, PyTorch {self.torch_version}"
+        return printable(f"{self.hardware}, PyTorch {self.torch_version}")
 
     def family_means(self) -> dict[str, tuple[float, float]]:
         """Per family, the geometric means of the speed-ups and of the goals."""
@@ -62,20 +65,27 @@ def save(runs: list[Run], path: Path) -> None:
 
 
 def load(path: Path) -> list[Run]:
-    return FORMAT.load(
-        path,
-        lambda run: Run(
-            **{**run, "results": [_checked(Result(**each)) for each in run["results"]]}
-        ),
-    )
+    return FORMAT.load(path, _parse)
+
+
+def _parse(run: dict[str, Any]) -> Run:
+    if len(run["results"]) > _MOST_RACES:
+        raise ValueError(f"a run has more than {_MOST_RACES:,} races")
+    results = [_checked(Result(**each)) for each in run["results"]]
+    if len({peer for each in results for peer in each.peers}) > _MOST_PEERS:
+        raise ValueError(f"a run has more than {_MOST_PEERS} peers")
+    return Run(**{**run, "results": results})
 
 
 def _checked(result: Result) -> Result:
     times = [time for time in result.peers.values() if not isinstance(time, str)]
     positive = [result.goal, result.seconds, result.stock_seconds, result.bandwidth_share, *times]
     is_sound = (
-        all(0 < number < math.inf for number in positive)
-        and all(isinstance(size, int) for size in (result.peak_bytes, result.stock_peak_bytes))
+        all(1e-100 < number < 1e100 for number in positive)
+        and all(
+            isinstance(size, int) and abs(size) < 2**63
+            for size in (result.peak_bytes, result.stock_peak_bytes)
+        )
         and all(isinstance(text, str) for text in (result.name, result.family))
     )
     if not is_sound:

@@ -7,17 +7,25 @@ from rich.table import Table
 
 from gemcut._bench.results import Run
 from gemcut._cli import terminal as _terminal
-from gemcut._cli.terminal import duration
+from gemcut._cli.terminal import duration, printable
 
 
 def show(run: Run) -> None:
     peers = list(dict.fromkeys(peer for result in run.results for peer in result.peers))
     table = with_columns(
-        "race", "stock", "gemcut", "speed-up", "goal", "of copy", "peak MiB", "stock's", *peers
+        "race",
+        "stock",
+        "gemcut",
+        "speed-up",
+        "goal",
+        "of copy",
+        "peak MiB",
+        "stock's",
+        *map(printable, peers),
     )
     for result in run.results:
         table.add_row(
-            result.name,
+            printable(result.name),
             duration(result.stock_seconds),
             duration(result.seconds),
             f"{result.speed_up:.1f}x",
@@ -33,7 +41,7 @@ def show(run: Run) -> None:
     terminal.print(run.title, style="bold")
     terminal.print(table)
     for family, (speed_up, goal) in run.family_means().items():
-        terminal.print(f"{family}: geometric mean {speed_up:.1f}x, goal {goal:.1f}x")
+        terminal.print(f"{printable(family)}: geometric mean {speed_up:.1f}x, goal {goal:.1f}x")
 
 
 def with_columns(first: str, *figures: str) -> Table:
@@ -45,4 +53,4 @@ def console() -> Console:
 
 
 def _time_or_reason(seconds: float | str) -> str:
-    return seconds if isinstance(seconds, str) else duration(seconds)
+    return printable(seconds) if isinstance(seconds, str) else duration(seconds)

@@ -1,6 +1,7 @@
 """The `gemcut` command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options, unknown = _parser().parse_known_args(arguments)
     if unknown:  # The command's own parser lists its options.
         options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Saved names may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.run(options)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
@@ -80,12 +83,14 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     run.set_defaults(run=launch.launch)
     _add_choice_of_operators(run)
     for option, summary in {
+        "--profile": "end with where the time went, what gemcut saved, and what to try next",
         "--report": "end with a table of calls, shapes, variants, times and fallbacks",
         "--check": "also run stock on each call, and report differences",
-        "--strict": "leave to stock each call whose tie order it doesn't specify",
+        "--strict": "leave to stock whatever the order of ties could change",
         "--autotune": "tune each new shape class at first sight",
     }.items():
         run.add_argument(option, action="store_true", help=summary)
+    run.add_argument("--json", type=Path, metavar="FILE", help="profile, and save the figures too")
     run.add_argument("--record", type=Path, metavar="FILE", help="save the shapes, for gemcut tune")
     run.add_argument("-m", action="store_true", dest="is_module", help="the program is a module")
     run.add_argument(
@@ -126,7 +131,7 @@ def _info(_: argparse.Namespace) -> None:
 
 def _build_adapter(_: argparse.Namespace) -> None:
     with gemcut.enabled():  # Shows that it loads, too.
-        print(build.adapter_path())
+        print(build.ensure_adapter())
 
 
 def _tune(options: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 _WIDTH_OFF_TERMINAL = 400  # So that no line of a log is wrapped.
+_LONGEST_TEXT = 300
 
 
 def console(file: TextIO, fits_terminal: bool = True) -> Console:
@@ -23,6 +24,13 @@ def table(*columns: str, numeric: tuple[str, ...]) -> Table:
     for column in columns:
         made.add_column(column, justify="right" if column in numeric else "left", overflow="fold")
     return made
+
+
+def printable(text: object) -> str:
+    """Text from a file or a program, cut short and with control characters spelt out."""
+    whole = str(text)
+    shown = whole if len(whole) <= _LONGEST_TEXT else whole[:_LONGEST_TEXT] + "..."
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in shown)
 
 
 def duration(seconds: float) -> str:

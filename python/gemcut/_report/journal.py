@@ -4,9 +4,11 @@ Workers are often killed, or leave without cleaning up, so each call is written 
 """
 
 import json
+import operator
 import os
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,70 +20,111 @@ class Call(NamedTuple):
     """A kind of call, as the adapter describes it."""
 
     operator: str
+    # As in `stats()`. A profile also has "array" for the array functions, "uncovered" or "off"
+    # for an operator that no hook told of, and "around" for the rest of one that did.
     verdict: str
-    variant: str
-    device: str
-    shapes: str
-    text: str
-    threads: int
-    difference: str | None  # From stock: empty if there is none, None if it wasn't checked.
+    variant: str = ""
+    device: str = ""
+    shapes: str = ""
+    text: str = ""
+    threads: int = 0
+    difference: str | None = None  # From stock: empty if there is none, None if not checked.
+    ties_differ: bool = False
+    likeness: int = 0  # Calls that share it save about the same time.
+    line: str = ""  # Of the program's source, where a profile or a check needs it.
 
     @property
     def is_ours(self) -> bool:
         return self.verdict == "calls"
 
     @property
+    def is_hooked(self) -> bool:
+        return self.verdict not in ("array", "uncovered", "off", "around")
+
+    @property
     def outcome(self) -> str:
-        if not self.is_ours:
-            return f"left to stock ({self.verdict})"
-        return self.variant or "no kernel needed"
+        if self.is_ours:
+            return self.variant or "no kernel needed"
+        return f"{'some rows ' if self.variant else ''}left to stock ({self.verdict})"
 
 
 class Tally(NamedTuple):
+    """Times are in nanoseconds."""
+
     calls: int = 0
     nanoseconds: int = 0
+    overhead: int = 0  # Of watching, which is not the program's own time.
+    retimed_calls: int = 0  # Those that were run again beside stock.
+    saved: int = 0  # By these alone.
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.calls + other.calls, self.nanoseconds + other.nanoseconds)
+        return Tally(*map(operator.add, self, other))
+
+
+class Journal(NamedTuple):
+    tallies: dict[Call, Tally]
+    # By process, its own time from the start of its journal to its last call.
+    nanoseconds: dict[int, int]
+
+
+_TALLY = f"%{_DIGITS}d " * len(Tally._fields)
 
 
 class Writer:
-    """One process's file. A line has a tally of fixed width, so that it can be overwritten."""
+    """One process's file. Figures have a fixed width, so that they can be overwritten."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._start_afresh()
         os.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._file: int | None = None
-        self._size = 0
+        self._start = time.perf_counter_ns()
+        self._size = len(self._heading())
         self._lines: dict[Call, tuple[int, Tally]] = {}
 
-    def add(self, call: Call, nanoseconds: int) -> None:
+    def own_nanoseconds(self) -> int:
+        return time.perf_counter_ns() - self._start
+
+    def _heading(self) -> bytes:
+        return f"{self.own_nanoseconds():{_DIGITS}}\n".encode()
+
+    def add(self, call: Call, more: Tally) -> None:
         with self._lock:
             if self._file is None:
-                self._file, _ = tempfile.mkstemp(dir=self._folder)
+                self._file, _ = tempfile.mkstemp(prefix=f"{os.getpid()}-", dir=self.folder)
             if call not in self._lines and len(self._lines) >= _MOST_KINDS:
                 call = call._replace(shapes="others", text="")
-            offset, tally = self._lines.get(call, (self._size, Tally()))
-            is_new = call not in self._lines
-            tally = tally.plus(Tally(1, nanoseconds))
-            text = f"{tally.calls:{_DIGITS}} {tally.nanoseconds:{_DIGITS}} "
-            if is_new:
-                text += json.dumps(call) + "\n"
+            known = self._lines.get(call)
+            offset, tally = (known[0], known[1].plus(more)) if known else (self._size, more)
+            text = _TALLY % tally if known else _TALLY % tally + json.dumps(call) + "\n"
+            self._start += more.overhead
             # In this order, Ctrl-C at any point leaves the file whole.
+            os.pwrite(self._file, self._heading(), 0)
             os.pwrite(self._file, text.encode(), offset)
             self._size = max(self._size, offset + len(text))
             self._lines[call] = offset, tally
 
+    def close(self) -> None:
+        with self._lock:
+            if self._file is not None:
+                os.close(self._file)
+                self._file = None
 
-def read(folder: Path) -> dict[Call, Tally]:
-    tallies: dict[Call, Tally] = {}
+
+def read(folder: Path) -> Journal:
+    journal = Journal({}, {})
     for file in folder.iterdir():
-        for line in file.read_text().split("\n")[:-1]:  # A live worker's last may be unfinished.
-            calls, nanoseconds, fields = line.split(maxsplit=2)
+        # A live worker's last line may be unfinished.
+        heading, *lines = file.read_text(encoding="ascii").split("\n")[:-1] or ["0"]
+        process = int(file.name.partition("-")[0])
+        journal.nanoseconds[process] = journal.nanoseconds.get(process, 0) + int(heading)
+        for line in lines:
+            *figures, fields = line.split(maxsplit=len(Tally._fields))
             call = Call(*json.loads(fields))
-            tallies[call] = tallies.get(call, Tally()).plus(Tally(int(calls), int(nanoseconds)))
-    return tallies
+            journal.tallies[call] = journal.tallies.get(call, Tally()).plus(
+                Tally(*map(int, figures))
+            )
+    return journal

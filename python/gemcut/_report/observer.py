@@ -1,17 +1,31 @@
-"""Hears of each call, while the `gemcut` logger or a summary of the program wants to."""
+"""Hears of each call, while the `gemcut` logger, a summary or a profile wants to."""
 
 import atexit
 import functools
 import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
-from gemcut._report import journal, summary
+from gemcut import _operators
+from gemcut._arrays import native
+from gemcut._report import journal, source, summary
 from gemcut._switch import adapter as _adapter
+from gemcut._switch import compiler
 from gemcut._switch import settings as _settings
 
 _logger = logging.getLogger("gemcut")
-_writer: journal.Writer | None = None
+_OWNER_OF = {
+    f"aten::{overload.partition('.')[0]}": each.name
+    for each in _operators.OPERATORS
+    for overload in each.overloads
+}
+_logs = False
 _times = False
+_summary_writers: list[journal.Writer] = []
+_profile_writers: list[journal.Writer] = []
 
 
 class _LevelCache(dict[int, bool]):
@@ -22,19 +36,34 @@ class _LevelCache(dict[int, bool]):
 
     def clear(self) -> None:
         super().clear()
-        _tell_adapter()
+        _update()
 
 
 def start() -> None:
     _set_up()
-    _tell_adapter()
+    _update()
+
+
+def start_profile(folder: Path) -> journal.Writer:
+    _set_up()
+    _profile_writers.append(journal.Writer(folder))
+    _update()
+    return _profile_writers[-1]
+
+
+def stop_profile(writer: journal.Writer) -> None:
+    if writer in _profile_writers:
+        _profile_writers.remove(writer)
+    _update()
+    writer.close()
 
 
 @functools.cache
 def _set_up() -> None:
-    global _writer, _times
+    global _times
     if folder := summary.journal_folder():
-        _writer, _times = journal.Writer(folder), _settings.flag("report")
+        _summary_writers.append(journal.Writer(folder))
+        _times = _settings.flag("report")
     _logger._cache = _LevelCache()  # type: ignore[attr-defined]
     atexit.register(_stop)
 
@@ -42,24 +71,56 @@ def _set_up() -> None:
 def _stop() -> None:
     """Other threads must not enter an interpreter that is ending."""
     _logger._cache = {}  # type: ignore[attr-defined]
-    _adapter.observe(None, times=False)
+    _adapter.observe(None, times=False, profiles=False)
+    native._observe(None)
 
 
-def _tell_adapter() -> None:
-    logs = max(_logger.getEffectiveLevel(), _logger.manager.disable + 1) <= logging.DEBUG
-    _adapter.observe(_observe if logs or _writer else None, _times)
+def _update() -> None:
+    global _logs
+    # A program's own debugging, through the root logger, must not slow every call.
+    _logs = _logger.manager.disable < logging.DEBUG and 0 < _logger.level <= logging.DEBUG
+    profiles = bool(_profile_writers)
+    is_wanted = _logs or profiles or bool(_summary_writers)
+    if is_wanted:
+        observers: tuple[Callable[..., None], ...] = _observe, _observe_array_call
+        for each in observers:
+            compiler.run_uncompiled(each, with_callees=True)
+    _adapter.observe(_observe if is_wanted else None, _times or profiles, profiles)
+    native._observe(_observe_array_call if profiles else None)
 
 
-def _observe(*facts: Any) -> None:
-    global _writer
-    call, nanoseconds = journal.Call(*facts[:-1]), facts[-1]
-    # The frame above this one is the program's line that made the call.
-    _logger.debug(
-        "%s %s on %s: %s", call.operator, call.shapes, call.device, call.outcome, stacklevel=2
+def _observe(facts: tuple[Any, ...], figures: tuple[int, ...]) -> None:
+    call = journal.Call(*facts)
+    if (owner := _OWNER_OF.get(call.operator)) and not _adapter.is_on(owner):
+        call = call._replace(operator=owner, verdict="off")
+    if _logs and call.is_hooked:
+        # The frame above this one is the program's line that made the call.
+        _logger.debug(
+            "%s %s on %s: %s", call.operator, call.shapes, call.device, call.outcome, stacklevel=2
+        )
+    _write(call, journal.Tally(*figures), sys._getframe().f_back)
+
+
+def _observe_array_call(name: str, nanoseconds: int) -> None:
+    call = journal.Call(f"gemcut.{name}", "array")
+    _write(call, journal.Tally(1, nanoseconds), sys._getframe().f_back)
+
+
+def _write(call: journal.Call, tally: journal.Tally, frame: FrameType | None) -> None:
+    placed = (
+        call._replace(line=source.line_of(frame)) if _profile_writers or call.ties_differ else call
     )
-    if writer := _writer:
-        try:
-            writer.add(call, nanoseconds)
-        except OSError as error:
-            _writer = None
-            _logger.warning("gemcut: this process's later calls are not in the report: %s", error)
+    for writer in _profile_writers[:]:
+        _add(writer, placed._replace(shapes="", text="", variant=""), tally, _profile_writers)
+    for writer in _summary_writers[:] if call.is_hooked else ():
+        _add(writer, placed if call.ties_differ else call, tally, _summary_writers)
+
+
+def _add(
+    writer: journal.Writer, call: journal.Call, tally: journal.Tally, among: list[journal.Writer]
+) -> None:
+    try:
+        writer.add(call, tally)
+    except OSError as error:
+        among[:] = [each for each in among if each is not writer]
+        _logger.warning("gemcut: this process's later calls are not in the report: %s", error)

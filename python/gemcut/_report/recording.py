@@ -5,12 +5,13 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemcut import _operators
+from gemcut import _files, _operators
 from gemcut._cli import options as _options
 from gemcut._report.journal import Call, Tally
 
 _FORMAT, _VERSION = "gemcut-shapes", 2  # Version 2 adds lists of tensors.
 _MOST_BYTES = 64 << 20
+_LONGEST_LINE = 16 << 10  # A call on nine tensors of 16 dimensions takes a few KiB.
 MOST_THREADS = 4096
 _OPERATOR_OF = {overload: each for each in _operators.OPERATORS for overload in each.overloads}
 
@@ -59,7 +60,10 @@ def save(tallies: dict[Call, Tally], path: Path) -> None:
         for call in calls
         if call.is_ours and call.text and call.variant not in ("", "error")
     }
-    path.write_text("\n".join([f"{_FORMAT} {_VERSION}", "# threads\tcall", *lines, ""]))
+    _files.replace_text(
+        path,
+        "\n".join([f"{_FORMAT} {_VERSION}", "# threads\tcall", *lines, ""]),
+    )
 
 
 def load(path: Path) -> list[CallForm]:
@@ -85,6 +89,8 @@ def load(path: Path) -> list[CallForm]:
 
 def _parse(line: str) -> CallForm:
     """The syntax is Python's, but nothing is evaluated."""
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(f"it is longer than {_LONGEST_LINE >> 10} KiB")
     threads, text = line.split(maxsplit=1)
     if not 1 <= int(threads) <= MOST_THREADS:
         raise ValueError(f"threads must be from 1 to {MOST_THREADS}")

@@ -15,7 +15,9 @@ JOURNAL_VARIABLE = "_GEMCUT_JOURNAL"
 
 
 def is_wanted() -> bool:
-    return any([_settings.flag("report"), _settings.flag("check"), _settings.record_file()])
+    return not _settings.flag("disable") and any(
+        [_settings.flag("report"), _settings.flag("check"), _settings.record_file()]
+    )
 
 
 @functools.cache
@@ -42,7 +44,7 @@ def _sum_up(process: int, folder: Path, report: bool, check: bool, record: Path 
     from gemcut._report import tables  # Slow to import.
 
     try:
-        tallies = journal.read(folder)
+        tallies = journal.read(folder).tallies
         if report:
             tables.show_calls(tallies)
         if check:

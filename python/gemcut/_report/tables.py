@@ -50,6 +50,26 @@ def show_differences(tallies: dict[Call, Tally]) -> None:
     )
     for (text, difference), count in differences.most_common(_MOST_DIFFERENCES):
         console.print(f"  {count} x {text}\n    {difference}", soft_wrap=True)
+    _show_ties(tallies)
+
+
+def _show_ties(tallies: dict[Call, Tally]) -> None:
+    ties: collections.Counter[tuple[str, str]] = collections.Counter()
+    for call, tally in tallies.items():
+        if call.ties_differ:
+            ties[call.operator, _terminal.printable(call.line)] += tally.calls
+    if not ties:
+        return
+    console = _terminal.console(sys.stderr)
+    console.print(
+        f"gemcut: in {ties.total()} of them, ties came out differently from stock's. That can "
+        "change what the program computes; --strict keeps stock's.",
+        soft_wrap=True,
+    )
+    for (operator, line), count in ties.most_common(_MOST_DIFFERENCES):
+        console.print(f"  {count} x {operator} at {line}", soft_wrap=True)
+    if len(ties) > _MOST_DIFFERENCES:
+        console.print(f"  and at {len(ties) - _MOST_DIFFERENCES} more places")
 
 
 def _summed(tallies: dict[Call, Tally], key: Callable[[Call], _Key]) -> list[tuple[_Key, Tally]]:

@@ -10,6 +10,7 @@ from gemcut._switch import build
 
 _installed: ctypes.CDLL | None = None
 _hooked: dict[str, ctypes.c_void_p] = {}
+_on: set[str] = set()
 
 
 def hook(names: Collection[str]) -> None:
@@ -28,16 +29,18 @@ def hook(names: Collection[str]) -> None:
 
 def switch(operator: str, on: bool) -> None:
     _adapter().gemcut_switch(_hooked[operator], ctypes.c_bool(on))
+    (_on.add if on else _on.discard)(operator)
 
 
 def configure(strict: bool, check: bool) -> None:
     _adapter().gemcut_configure(ctypes.c_bool(strict), ctypes.c_bool(check))
 
 
-def observe(observer: Callable[..., None] | None, times: bool) -> None:
+def observe(observer: Callable[..., None] | None, times: bool, profiles: bool) -> None:
     """The caller keeps `observer` alive. Does nothing before the adapter is installed."""
     if _installed is not None:
         _installed.gemcut_observe(observer and ctypes.py_object(observer), ctypes.c_bool(times))
+        _installed.gemcut_profile(ctypes.c_bool(profiles))
 
 
 def counts(operator: str) -> dict[str, int]:
@@ -47,6 +50,15 @@ def counts(operator: str) -> dict[str, int]:
     numbers = (ctypes.c_uint64 * len(_verdicts()))()
     _adapter().gemcut_read_counts(_hooked[operator], numbers)
     return dict(zip(_verdicts(), numbers, strict=True))
+
+
+def reset_counts() -> None:
+    for handle in _hooked.values():
+        _adapter().gemcut_reset_counts(handle)
+
+
+def is_on(operator: str) -> bool:
+    return operator in _on
 
 
 @functools.cache

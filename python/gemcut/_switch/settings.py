@@ -19,6 +19,7 @@ _VARIABLES = (
     "AUTOTUNE",
     "REPORT",
     "RECORD",
+    "DISABLE",
     "CACHE_DIR",
     "MAX_ISA",
 )
@@ -50,12 +51,13 @@ def resolve(
     only = split(_text("only")) if only is None else only
     exclude = split(_text("exclude")) if exclude is None else exclude
     chosen = _operators.NAMES if only is None else _operators.named(only)
-    return Settings(
+    settings = Settings(
         operators=chosen if exclude is None else chosen - _operators.named(exclude),
         check=flag("check", check),
         strict=flag("strict", strict),
         autotune=flag("autotune", autotune),
     )
+    return Settings() if flag("disable") else settings
 
 
 def variable(setting: str) -> str:

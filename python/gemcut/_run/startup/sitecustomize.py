@@ -15,13 +15,21 @@ from types import ModuleType
 
 
 class _TorchFinder:
+    _is_asking = False  # Another finder may ask all others in turn, and so this one again.
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if name != "torch":
+        if name != "torch" or self._is_asking:
             return None
-        specs = (each.find_spec(name, path, target) for each in sys.meta_path if each is not self)
-        spec = next(filter(None, specs), None)
+        self._is_asking = True
+        try:
+            finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            spec = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
+        finally:
+            self._is_asking = False
         if spec is not None and spec.loader is not None:
             execute = spec.loader.exec_module
 
@@ -57,5 +65,10 @@ if os.environ.get("_GEMCUT_FIRST_PROCESS") == str(os.getpid()):
     from gemcut._report import summary
 
     summary.journal_folder()  # Now, since its workers may be alone in importing PyTorch.
+# Under a shell script, each Python program is profiled; those that it starts are its workers.
+if os.environ.pop("_GEMCUT_PROFILES", None) and importlib.util.find_spec("gemcut"):
+    from gemcut._profile import session
+
+    session.profile_whole_program()
 sys.meta_path.insert(0, _TorchFinder())
 _run_the_hidden_sitecustomize()
