@@ -3,7 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/key_codec.h"
 #include "core/rows.h"
@@ -14,14 +17,23 @@ namespace gemcut::cpu {
 template <class Bits>
 std::int64_t first_nan(const Bits* row, std::int64_t step, std::int64_t limit,
                        const KeyCodec& codec) {
-  constexpr std::int64_t kBlock = 64 / sizeof(Bits);
+  constexpr int kBlock = 16;
+  static constexpr auto kFlags = [] {
+    std::array<Bits, kBlock> flags{};
+    for (int j = 0; j < kBlock; ++j) flags[j] = static_cast<Bits>(1U << j);
+    return flags;
+  }();
   const auto mask = static_cast<Bits>(codec.magnitude_mask);
   const auto infinity = static_cast<Bits>(codec.max_magnitude);
   std::int64_t i = 0;
   for (; step == 1 && i + kBlock <= limit; i += kBlock) {
-    Bits borrows = 0;  // With no comparison, the compiler makes vectors of it on any processor.
-    for (std::int64_t j = i; j < i + kBlock; ++j) borrows |= infinity - (row[j] & mask);
-    if (borrows > mask) break;
+    Bits nans = 0;  // With no comparison, the compiler makes vectors of it on any processor.
+#pragma GCC unroll 1
+    for (int j = 0; j < kBlock; ++j) {
+      const auto borrow = static_cast<std::make_signed_t<Bits>>(infinity - (row[i + j] & mask));
+      nans |= (borrow >> (8 * sizeof(Bits) - 1)) & kFlags[j];
+    }
+    if (nans != 0) return i + std::countr_zero(nans);
   }
   while (i < limit && (row[i * step] & mask) <= infinity) ++i;
   return i;

@@ -11,8 +11,8 @@ from gemcut import _core
 
 # The sort goals assume AVX-512.
 _SORT_GOAL_WITHOUT_AVX512 = 0.75
-# Their races time the cost of a call, for operators of any family.
-_TINY_FAMILIES = ("overhead", "hot")
+# Tiny calls, and data on which stock is quick, for operators of any family.
+_MIXED_FAMILIES = ("overhead", "hot", "corners")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Race:
     inputs: str  # Python statements that make the tensors, `x` first; see inputs.py.
     call: str  # A Python expression in those, `torch`, `F`, fractions `q` and sorted `edges`.
     cpu_goal: str
-    cuda_goal: str
+    cuda_goal: str  # "-" if a GPU's call is left to stock.
 
     @property
     def operator(self) -> str:
@@ -51,7 +51,7 @@ def _table() -> list[Race]:
 
 
 def select(families: Sequence[str], names: Sequence[str]) -> list[Race]:
-    races = [race for race in _table() if race.family in (*_core.families(), *_TINY_FAMILIES)]
+    races = [race for race in _table() if race.family in (*_core.families(), *_MIXED_FAMILIES)]
     for field, patterns in (("family", families), ("name", names)):
         known = list(dict.fromkeys(getattr(race, field) for race in races))
         wanted = set() if patterns else set(known)

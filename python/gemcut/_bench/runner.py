@@ -9,6 +9,7 @@ import gemcut
 from gemcut import _core
 from gemcut._bench import arrays, inputs, measure, peers, sampling
 from gemcut._bench.calls import Call, compile_call, have_same_bits, tensors_in
+from gemcut._bench.families import random
 from gemcut._bench.inputs import Operands
 from gemcut._bench.races import Race
 from gemcut._bench.results import Result, Run
@@ -36,7 +37,7 @@ def run_races(
             copy_bytes_per_second=measure.copy_bandwidth(device),
             results=[],
         )
-        for race in races:
+        for race in filter(lambda race: is_ours(race, device), races):
             announce(race)
             if not on_arrays:
                 run.results.append(_run_race(race, run, instruction_set, rivals))
@@ -44,8 +45,13 @@ def run_races(
                 xs = [each["x"] for each in inputs.rotation(race, device)]
                 run.results += [_run_heat(heat, xs[0], run) for heat in arrays.heats(race, xs)]
     if not run.results:
-        raise ValueError("none of these races has a spelling for arrays")
+        raise ValueError(f"none of these races is for {'arrays' if on_arrays else device}")
     return run
+
+
+def is_ours(race: Race, device: str) -> bool:
+    draws = "multinomial" in race.call
+    return device == "cpu" or (race.cuda_goal != "-" and (random.TAKES_GPU_DRAWS or not draws))
 
 
 def _run_race(race: Race, run: Run, instruction_set: str, rivals: Sequence[str]) -> Result:

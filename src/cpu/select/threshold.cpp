@@ -2,8 +2,10 @@
 // least k elements are as good as the k-th best of the columns' bests, and few more are, so that
 // key rules out nearly all others. Those that pass are ranked by comparing every pair.
 
+#include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "cpu/highway_targets.h"
 #include "cpu/isa.h"
@@ -34,6 +36,10 @@ class RowFilter {
   /// The positions of the best k elements, in order.
   HWY_INLINE const int* find(const Bits* row) {
     encode(row);
+    if (k_ > 1 && row[0] == row[k_ - 1] && begins_with_its_best()) {
+      std::iota(leading_, leading_ + k_, 0);
+      return leading_;
+    }
     const int count = collect(bound());
     if (count <= 2 * columns_) {
       rank_by_pairs(count);
@@ -61,6 +67,14 @@ class RowFilter {
     hn::Store(hn::IfThenElse(hn::FirstN(kTag, length - i), encoder.load_up_to(row + i, length - i),
                              hn::Set(kTag, kLastKey)),
               kTag, keys_ + i);
+  }
+
+  /// Whether the first k elements are equal, and none is better, as in a constant row.
+  HWY_INLINE bool begins_with_its_best() const {
+    const Vector first = hn::Set(kTag, keys_[0]);
+    Vector best = first;
+    for (int i = 0; i < length_; i += kWidth) best = hn::Min(best, hn::Load(kTag, keys_ + i));
+    return hn::AllTrue(kTag, hn::Eq(best, first)) && std::count(keys_, keys_ + k_, keys_[0]) == k_;
   }
 
   HWY_INLINE Key bound() {

@@ -5,6 +5,9 @@ import torch
 from gemcut._bench.families import ArrayCall
 from gemcut._bench.sweep.cases import Case, Drawer
 
+# Later versions make their noise in another way, so `multinomial` below float64 stays with them.
+TAKES_GPU_DRAWS = torch.__version__ < "2.16.0.dev0"
+
 
 def reference(operator: str, *args: Any, **kwargs: Any) -> Any:
     """The generator must be as it was before the call that this checks."""
@@ -31,6 +34,8 @@ def complete(case: Case, drawer: Drawer) -> None:
         case.dtype = "int64" if drawer.flip(0.8) else "int32"
         case.data, case.layout = "uniform", "contiguous"
         return
+    if drawer.device != "cpu" and not TAKES_GPU_DRAWS:
+        case.dtype = "float64"
     case.shape[-1] = min(case.length, 1 << 24)
     samples = 1 if drawer.flip() else drawer.up_to(case.length)
     case.args = [samples, drawer.device == "cpu" and drawer.flip(0.3)]
