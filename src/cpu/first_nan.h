@@ -10,14 +10,15 @@
 
 #include "core/key_codec.h"
 #include "core/rows.h"
+#include "cpu/workers.h"
 
 namespace gemcut::cpu {
 
 /// Its position among the first `limit` elements of a row of floats, or `limit`.
 template <class Bits>
-std::int64_t first_nan(const Bits* row, std::int64_t step, std::int64_t limit,
-                       const KeyCodec& codec) {
-  constexpr int kBlock = 16;
+[[gnu::always_inline]] inline std::int64_t first_nan(const Bits* row, std::int64_t step,
+                                                     std::int64_t limit, const KeyCodec& codec) {
+  constexpr int kBlock = sizeof(Bits) == 8 ? 8 : 16;
   static constexpr auto kFlags = [] {
     std::array<Bits, kBlock> flags{};
     for (int j = 0; j < kBlock; ++j) flags[j] = static_cast<Bits>(1U << j);
@@ -25,6 +26,7 @@ std::int64_t first_nan(const Bits* row, std::int64_t step, std::int64_t limit,
   }();
   const auto mask = static_cast<Bits>(codec.magnitude_mask);
   const auto infinity = static_cast<Bits>(codec.max_magnitude);
+  if ((row[0] & mask) > infinity) return 0;
   std::int64_t i = 0;
   for (; step == 1 && i + kBlock <= limit; i += kBlock) {
     Bits nans = 0;  // With no comparison, the compiler makes vectors of it on any processor.
@@ -39,15 +41,23 @@ std::int64_t first_nan(const Bits* row, std::int64_t step, std::int64_t limit,
   return i;
 }
 
-/// Each row is left so soon that finding it in memory is most of the work.
+/// Calls `visit(row, its elements, first NaN)`. Rows are left so soon that finding them in memory
+/// is most of the work.
 template <class Bits>
-void prefetch_row_after(const Rows& rows, std::int64_t row) {
-  constexpr std::int64_t kRowsAhead = 8;
-  const Bits* const start =
-      rows.elements<Bits>() + rows.offset(std::min(row + kRowsAhead, rows.count - 1));
-  __builtin_prefetch(start);
-  __builtin_prefetch(start +
-                     std::min<std::int64_t>(64 / sizeof(Bits), rows.length - 1) * rows.step);
+void for_each_first_nan(const Rows& rows, Range range, KeyCodec codec, const auto& visit) {
+  constexpr std::int64_t kRowsAhead = 4;
+  const std::int64_t step = rows.step;
+  const std::int64_t length = rows.length;
+  const std::int64_t pitch = rows.axes[0].step[0];
+  rows.for_each_run(range.begin, range.size(),
+                    [&](std::int64_t done, std::int64_t start, std::int64_t run) {
+                      const Bits* const first = rows.elements<Bits>() + start;
+                      for (std::int64_t i = 0; i < run; ++i) {
+                        __builtin_prefetch(first + std::min(i + kRowsAhead, run - 1) * pitch);
+                        visit(range.begin + done + i, first + i * pitch,
+                              first_nan(first + i * pitch, step, length, codec));
+                      }
+                    });
 }
 
 /// Whether a few rows all have a NaN among their first `limit` elements. Data with none pays for

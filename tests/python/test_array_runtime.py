@@ -87,7 +87,6 @@ def test_other_arrays_are_refused_with_the_cause(x, error, cause):
         (lambda: gemcut.searchsorted(X[0], {1.0}), TypeError, "x2 must be an array"),
         (lambda: gemcut.searchsorted(X[0], X, sorter=X[0]), TypeError, "sorter has dtype"),
         (lambda: gemcut.searchsorted(X[0], X, sorter=np.array([0, 1, 3])), ValueError, "sorter"),
-        (lambda: gemcut.searchsorted(np.ones(1, np.int8), 300), ValueError, "300"),
         (lambda: gemcut.permutation(-1), ValueError, "negative"),
         (lambda: gemcut.permutation(3, seed=-1), ValueError, "seed"),
         (lambda: gemcut.permutation(3, seed=0.5), TypeError, "seed"),

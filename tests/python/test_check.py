@@ -69,7 +69,8 @@ def test_layouts_dtypes_and_out_forms_are_no_difference(device, data):
             lambda **out: torch.cummin(x, dim, **out),
         ):
             call(out=tuple(call()))
-    assert [(call.verdict, call.difference) for call in calls] == [("calls", "")] * 14
+    count = 14 if x.dim() else 13  # Stock's cummin fills a 0-dim out= by itself.
+    assert [(call.verdict, call.difference) for call in calls] == [("calls", "")] * count
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, *WIDE_UNSIGNED, torch.complex128], ids=str)

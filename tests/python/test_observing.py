@@ -35,7 +35,7 @@ def test_a_line_for_each_call_from_when_the_level_is_set(device, caplog):
 
 def test_every_operator_logs_its_variant(device, caplog):
     x = distinct((6, 40), device)
-    caplog.set_level(logging.DEBUG)  # The root logger's, before gemcut is on.
+    caplog.set_level(logging.DEBUG, "gemcut")  # Before gemcut is on.
     with gemcut.enabled():
         for operator in CALLS:
             results_of(operator, x)

@@ -73,7 +73,7 @@ import torch
 
 def work(length):
     x = torch.arange(float(length))
-    x.sort(stable=True), x.topk(2), x.argmax(), x.msort()
+    x.sort(stable=True), x.mul(0).topk(2), x.argmax(), x.msort()
 
 if __name__ == "__main__":
     assert torch.get_num_threads() == 1
@@ -178,7 +178,7 @@ def test_arguments_come_before_variables(monkeypatch):
             x.sort(), x.topk(1), x.argmax()
         return set(counts)
 
-    x = torch.ones(3)
+    x = torch.ones(30)
     gemcut.enable()  # The first call also looks whether a summary is wanted.
     monkeypatch.setenv("GEMCUT_ONLY", " sort, select ")
     monkeypatch.setenv("GEMCUT_EXCLUDE", "topk")
@@ -203,8 +203,9 @@ def test_shapes_that_never_repeat_are_lumped_together(tmp_path, monkeypatch, cap
     monkeypatch.setattr(journal, "_MOST_KINDS", 8)
     writer = journal.Writer(tmp_path)
     for length in range(20):
-        writer.add(journal.Call("sort", "calls", "x", "cpu", f"[/{length}]", "", 1, None), 10**9)
-    tallies = journal.read(tmp_path)
+        call = journal.Call("sort", "calls", "x", "cpu", f"[/{length}]")
+        writer.add(call, journal.Tally(calls=1, nanoseconds=10**9))
+    tallies = journal.read(tmp_path).tallies
     tables.show_calls(tallies)
     tables.show_differences(tallies)
     report = capsys.readouterr().err

@@ -150,7 +150,8 @@ def test_files_of_version_1_open_whole(tuning_file):
     tuning_file.write_text(saved.replace("Some CPU (avx2)", processor))
     code = """
 import logging, torch, gemcut
-logging.basicConfig(format="%(message)s", level=logging.DEBUG)
+logging.basicConfig(format="%(message)s")
+logging.getLogger("gemcut").setLevel(logging.DEBUG)
 torch.set_num_threads(1)
 gemcut.enable()
 x = torch.randn(20, 400)

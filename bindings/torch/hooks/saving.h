@@ -41,7 +41,8 @@ inline bool is_due_for_timing(std::uint64_t likeness) {
 
 /// Both sides are run again, in turn and by the same way, since a watched call is slower than the
 /// program's. Absent if stock refuses the call.
-inline std::optional<Nanoseconds> time_saved(const Check& check, c10::function_ref<void()> wait) {
+inline std::optional<Nanoseconds> time_saved(const Check& check, Nanoseconds watched,
+                                             c10::function_ref<void()> wait) {
   constexpr int kMostRounds = 9;
   constexpr std::chrono::milliseconds kEnough(5);
   const auto time = [&](Caller caller) {
@@ -53,7 +54,8 @@ inline std::optional<Nanoseconds> time_saved(const Check& check, c10::function_r
   };
   const Scoped unseen(this_thread.is_repeating, true);
   Nanoseconds stock = Nanoseconds::max();
-  Nanoseconds ours = Nanoseconds::max();
+  Nanoseconds ours =
+      watched;  // A repeat may have to fault in memory that the program's call did not.
   try {
     for (int round = 1; round <= kMostRounds; ++round) {
       stock = std::min<Nanoseconds>(stock, time(Caller::gemcut));

@@ -64,7 +64,7 @@ class Watch {
           .ties_differ = found && found->ties_differ,
           .taken = taken,
           .saved = check_ && is_timed_again_ && call_.verdict == Verdict::ours
-                       ? time_saved(*check_, [this] { wait(); })
+                       ? time_saved(*check_, taken, [this] { wait(); })
                        : std::nullopt});
   }
 

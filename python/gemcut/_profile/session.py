@@ -18,6 +18,8 @@ from gemcut._switch import settings as _settings
 # Tells the workers that a profiled process starts where to write.
 FOLDER_VARIABLE = "_GEMCUT_PROFILE"
 JSON_VARIABLE = "_GEMCUT_PROFILE_JSON"
+# A forked worker drops its exit handlers, and with the last reference its profile would end.
+_whole_program = contextlib.ExitStack()
 
 
 @contextlib.contextmanager
@@ -45,9 +47,8 @@ def profile_whole_program() -> None:
     if _settings.flag("disable"):
         return
     target = os.environ.get(JSON_VARIABLE)
-    stack = contextlib.ExitStack()
-    stack.enter_context(_profiling(Path(target) if target else None))
-    atexit.register(stack.close)
+    _whole_program.enter_context(_profiling(Path(target) if target else None))
+    atexit.register(_whole_program.close)
 
 
 def join_as_worker() -> None:

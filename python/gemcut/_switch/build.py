@@ -104,6 +104,7 @@ def _build(path: Path) -> None:
     )
     flags = [
         *_FLAGS,
+        "-UNDEBUG" if torch.version.debug else "-DNDEBUG",  # Some of its classes' layouts differ.
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-I{_core.HEADERS}",
         f"-I{_core.ADAPTER_SOURCES}",

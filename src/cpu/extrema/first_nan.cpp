@@ -42,18 +42,15 @@ void find_first_nans(const ExtremaProblem& problem, const Context& context) {
     with_ranking(problem.extreme, [&]<class Order>(const Order& order) {
       using Element = Order::Element;
       if constexpr (Order::kIsFloat || Order::kIsHalf) {
-        const Range share = workers.share(worker, rows.count);
-        for (std::int64_t row = share.begin; row < share.end; ++row) {
-          prefetch_row_after<Element>(rows, row);
-          const Element* const elements = rows.elements<Element>() + rows.offset(row);
-          std::int64_t column = first_nan(elements, rows.step, rows.length, codec);
+        const auto answer = [&](std::int64_t row, const Element* elements, std::int64_t column) {
           if (column == rows.length) column = first_peak(order, elements, rows);
           problem.indices.elements<std::int64_t>()[problem.indices.offset(row)] =
               positions.of(column);
-          if (!problem.values) continue;
+          if (!problem.values) return;
           problem.values.elements<Element>()[problem.values.offset(row)] =
               elements[column * rows.step];
-        }
+        };
+        for_each_first_nan<Element>(rows, workers.share(worker, rows.count), codec, answer);
       }
     });
   });

@@ -7,6 +7,18 @@
 #include "cpu/workers.h"
 
 namespace gemcut::cpu {
+namespace {
+
+void select_from_row(const SelectProblem& problem, std::int64_t row, const Context& context) {
+  SelectProblem own = problem;
+  own.question.skips_nan = true;  // So that it doesn't come here again.
+  for (Rows* const operand : {&own.keys, &own.values, &own.indices}) {
+    if (*operand) *operand = operand->only(row);
+  }
+  run_best_variant(own, context);
+}
+
+}  // namespace
 
 bool fits_first_nan(const SelectProblem& problem) {
   const Question& question = problem.question;
@@ -23,23 +35,13 @@ void select_first_nans(const SelectProblem& problem, const Context& context) {
   const Workers workers = Workers(context).at_most(keys.count / kRowGrain);
   Context alone = context;
   if (workers.size() > 1) alone.threads = 1;
-  Dealer rows(keys.count, workers);
   workers.run([&](int worker) {
     with_width(keys.width, [&]<class Bits>(Bits) {
-      rows.drain(worker, [&](std::int64_t row) {
-        prefetch_row_after<Bits>(keys, row);
-        const Bits* const elements = keys.elements<Bits>() + keys.offset(row);
-        const std::int64_t position = first_nan(elements, keys.step, keys.length, problem.codec);
-        if (position < keys.length) {
-          return Answers<Bits>(problem, row).write(0, {elements[position * keys.step], position});
-        }
-        SelectProblem own = problem;
-        own.question.skips_nan = true;  // So that it doesn't come here again.
-        for (Rows* const operand : {&own.keys, &own.values, &own.indices}) {
-          if (*operand) *operand = operand->only(row);
-        }
-        run_best_variant(own, alone);
-      });
+      const auto answer = [&](std::int64_t row, const Bits* elements, std::int64_t position) {
+        if (position == keys.length) return select_from_row(problem, row, alone);
+        Answers<Bits>(problem, row).write(0, {elements[position * keys.step], position});
+      };
+      for_each_first_nan<Bits>(keys, workers.share(worker, keys.count), problem.codec, answer);
     });
   });
 }

@@ -42,8 +42,10 @@ class Ranker {
     if (!has_few_leaders(question)) {
       rank();
       has_nan || question.answers > kFewAnswers ? find_all_ranks() : find_targets();
-    } else if (question.answers <= kMaxLaneLeaders / 2) {
-      keep_leaders<kMaxLaneLeaders / 2>();
+    } else if (question.answers <= 2) {
+      keep_leaders<2>();
+    } else if (question.answers == 3) {
+      keep_leaders<3>();
     } else {
       keep_leaders<kMaxLaneLeaders>();
     }

@@ -18,6 +18,21 @@ bool suits_threshold(const SelectProblem& problem) {
   return 8 * k <= problem.keys.length || (problem.keys.count < 8 && k <= 4);
 }
 
+/// Whether a few rows are the same at their ends and where the answers end, as constant rows are.
+bool look_constant(const SelectProblem& problem) {
+  constexpr std::int64_t kProbes = 4;
+  const Rows& keys = problem.keys;
+  if (keys.count < 8 || problem.question.answers <= kMaxLaneLeaders) return false;
+  return with_width(keys.width, [&]<class Bits>(Bits) {
+    for (std::int64_t probe = 0; probe < kProbes; ++probe) {
+      const Bits* const row = keys.elements<Bits>() + keys.offset(keys.count / kProbes * probe);
+      if (row[0] != row[problem.question.answers - 1] || row[0] != row[keys.length - 1])
+        return false;
+    }
+    return true;
+  });
+}
+
 /// One rank is found sooner by a bracket, and integers often tie so much that all is sorted.
 bool suits_binning(const SelectProblem& problem) {
   const std::int64_t answers = problem.question.answers;
@@ -59,6 +74,12 @@ constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
      .supports = fits_first_nan,
      .suits = suits_first_nan,
      .run = select_first_nans,
+     .competes = never,
+     .looks_at_data = true},
+    {.name = "constant",
+     .supports = fits_threshold,
+     .suits = look_constant,
+     .run = select_by_threshold,
      .competes = never,
      .looks_at_data = true},
     {.name = "pairs", .supports = fits_pairs, .suits = suits_pairs, .run = select_by_pairs},
