@@ -19,6 +19,7 @@
 #include "hooks/reduced.h"
 
 namespace gemcut::torch_adapter::extrema_family {
+namespace {
 
 using OneResult = void (*)(const View&, const View&, const Context&);
 using TwoResults = void (*)(const View&, const View&, const View&, const Context&);
@@ -98,6 +99,8 @@ Verdict plan_helper(Job& job, const at::Tensor& input, const at::Tensor& values,
     return Verdict::arguments;
   return plan_running<Scan>(job, input, dim);
 }
+
+}  // namespace
 
 GEMCUT_BIND(extrema, bindings) {
   bindings.on_devices<ops::max, ops::max_unary_out>(plan_whole<amax>);

@@ -15,6 +15,7 @@
 #include "hooks/subscript.h"
 
 namespace gemcut::torch_adapter::index_family {
+namespace {
 
 using OptionalDim = std::optional<std::int64_t>;
 using OptionalSize = std::optional<c10::SymInt>;
@@ -169,6 +170,8 @@ Verdict plan_repeat_interleave(Job& job, const at::Tensor& given, const at::Tens
     return moves.output(job.give(new_contiguous(sizes, input.scalar_type(), input.device())));
   });
 }
+
+}  // namespace
 
 GEMCUT_BIND(index, bindings) {
   bindings.on_devices<ops::index_Tensor, ops::index_Tensor_out>(plan_index);

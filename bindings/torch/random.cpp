@@ -12,6 +12,7 @@
 #include "hooks/hook.h"
 
 namespace gemcut::torch_adapter::random_family {
+namespace {
 
 constexpr std::int64_t kMaxStockCategories = 1 << 24;
 constexpr bool kWidensNoise = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16;
@@ -137,6 +138,8 @@ Verdict plan_multinomial(Job& job, const at::Tensor& weights, const c10::SymInt&
                     draw(weights, draws, replacement, generator, job.result(), context);
                   });
 }
+
+}  // namespace
 
 GEMCUT_BIND(random, bindings) {
   bindings.on_devices<ops::randperm_generator_out>(plan_randperm);

@@ -14,6 +14,7 @@
 #include "select_quantile.h"
 
 namespace gemcut::torch_adapter::select_family {
+namespace {
 
 /// Stock refuses bool here too.
 Verdict judge_input(const at::Tensor& input) {
@@ -118,6 +119,8 @@ Verdict plan_median(Job& job, const at::Tensor& input, std::int64_t dim, bool ke
         });
       });
 }
+
+}  // namespace
 
 GEMCUT_BIND(select, bindings) {
   bindings.on_devices<ops::topk, ops::topk_values>(plan_topk);

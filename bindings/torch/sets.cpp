@@ -17,6 +17,7 @@
 #include "sets_unique.h"
 
 namespace gemcut::torch_adapter::sets_family {
+namespace {
 
 Verdict plan_mode(Job& job, const at::Tensor& input, std::int64_t dim, bool keepdim) {
   if (!has_dim(input, dim) || length_along(input, dim) == 0) return Verdict::arguments;
@@ -89,6 +90,8 @@ Verdict plan_bucketize(Job& job, const at::Tensor& values, const at::Tensor& bou
   if (boundaries.dim() != 1) return Verdict::arguments;
   return plan_searchsorted(job, boundaries, values, is_narrow, right, {}, {});
 }
+
+}  // namespace
 
 GEMCUT_BIND(sets, bindings) {
   bind_unique(bindings);

@@ -13,6 +13,7 @@
 #include "hooks/ties.h"
 
 namespace gemcut::torch_adapter::sort_family {
+namespace {
 
 /// Results are dense, with their dimensions in the input's order.
 at::DimVector result_strides(const at::Tensor& input) {
@@ -96,6 +97,8 @@ Verdict plan_msort(Job& job, const at::Tensor& input) {
                     sort(input_view(input), output_view(job.result()), {.dim = 0}, context);
                   });
 }
+
+}  // namespace
 
 GEMCUT_BIND(sort, bindings) {
   bindings.on_devices<ops::sort_stable, ops::sort_values_stable>(plan_sort);

@@ -13,6 +13,7 @@
 #include "hooks/tensors.h"
 
 namespace gemcut::torch_adapter::triangle_family {
+namespace {
 
 /// Whether two elements of one matrix have the same address.
 bool matrix_shares_memory(const at::Tensor& tensor) {
@@ -57,6 +58,8 @@ Verdict plan(Job& job, const at::Tensor& input, const c10::SymInt& diagonal) {
     Keep(view, view, options, context);
   });
 }
+
+}  // namespace
 
 GEMCUT_BIND(triangle, bindings) {
   bindings.on_devices<ops::triu, ops::triu_out, ops::triu_>(plan<triu>);

@@ -52,7 +52,7 @@ void check_version(std::string_view line) {
 using Lines = std::vector<std::string>;
 
 /// Empty if a call could have this key, on some machine.
-std::string mistake_in(std::string_view key) {
+std::string_view mistake_in(std::string_view key) {
   const std::size_t first_tab = key.find('\t');
   const std::size_t last_tab = key.rfind('\t');
   const std::string_view threads = key.substr(first_tab + 1, last_tab - first_tab - 1);
@@ -89,7 +89,7 @@ std::string parse(const fs::path& path, Choices& choices, Lines& lines) {
       const std::size_t tab = line.rfind('\t');
       choices[std::string(line.substr(0, tab))] = line.substr(tab + 1);
       lines.emplace_back(line);
-      if (const std::string mistake = mistake_in(line.substr(0, tab));
+      if (const std::string mistake(mistake_in(line.substr(0, tab)));
           damage.empty() && !mistake.empty()) {
         damage =
             "has a choice that no call can use, in line " + std::to_string(number) + ": " + mistake;

@@ -21,7 +21,7 @@ template <class Bits>
   constexpr int kBlock = sizeof(Bits) == 8 ? 8 : 16;
   static constexpr auto kFlags = [] {
     std::array<Bits, kBlock> flags{};
-    for (int j = 0; j < kBlock; ++j) flags[j] = static_cast<Bits>(1U << j);
+    for (int j = 0; j < kBlock; ++j) flags[j] = static_cast<Bits>(Bits{1} << j);
     return flags;
   }();
   const auto mask = static_cast<Bits>(codec.magnitude_mask);

@@ -19,7 +19,7 @@ using detail::Isa;
 
 constexpr std::array<std::string_view, 3> kIsaNames{"baseline", "avx2", "avx512"};
 
-constexpr std::string_view kOnlyIsa = GEMCUT_ONLY_ISA;
+constexpr std::string_view kOnlyIsa = GEMCUT_ONLY_ISA;  // NOLINT(*-redundant-string-init)
 
 Isa widest_allowed() {
   const char* const setting = std::getenv("GEMCUT_MAX_ISA");

@@ -99,10 +99,9 @@ struct Process {
   bool is_forked = was_forked_with_no_exec();
 
   static Process& current() {
-    static Process process = [] {
-      pthread_atfork(nullptr, nullptr, [] { current() = {.is_forked = true}; });
-      return Process{};
-    }();
+    static Process process;
+    [[maybe_unused]] static const int kHandler =
+        pthread_atfork(nullptr, nullptr, [] { process = {.is_forked = true}; });
     return process;
   }
 };

@@ -49,9 +49,8 @@ struct GatherProblem {
 
   [[nodiscard]] ShapeClass shape_class() const {
     const int shared = shared_axis();
-    const char* const layout = shared < 0    ? "own-indices"
-                               : shared == 0 ? "strided"
-                                             : "shared-indices";
+    const char* layout = shared == 0 ? "strided" : "shared-indices";
+    if (shared < 0) layout = "own-indices";
     return ShapeClass::of(
         lookup_count > 1 ? "gather-several" : "gather", "bits", layout,
         {.bits = 8 * static_cast<int>(std::min<std::int64_t>(item_bytes & -item_bytes, 16)),

@@ -265,7 +265,8 @@ def test_what_we_decline_goes_as_in_stock(device, operator, reason, call):
 @pytest.mark.parametrize("below", [150, 10**8, 2**31])
 def test_scratch_on_a_gpu_is_within_sorts_bound(gpu, dtype, below):
     x = torch.randint(below, (8_000_000,), device=gpu).to(dtype)
+    run_starts = len(x) // 4  # Two bits per element, which stock does without.
     for call in (x.unique, lambda: x.unique(**ALL), x.mode, lambda: x.view(-1, 2).unique(dim=0)):
         stocks = peak_bytes(call)
         with ours():
-            assert peak_bytes(call) <= max(stocks, peak_bytes(x.sort))
+            assert peak_bytes(call) <= max(stocks + run_starts, peak_bytes(x.sort))

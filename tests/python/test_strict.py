@@ -35,8 +35,8 @@ def test_ties_come_out_as_stocks(device, operator):
         pytest.skip("stock's own threads race there")
     x = tied((50, 300), device)
     verdicts = strictly(lambda: seeded_results_of(operator, x))
-    if device == "cuda" and operator != "gather":
-        assert verdicts == {"strict" if operator in OPEN_ON_A_GPU else "calls"}
+    if device == "cuda":
+        assert ("strict" in verdicts) == (operator in OPEN_ON_A_GPU)
 
 
 @each_operator

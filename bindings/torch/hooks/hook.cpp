@@ -88,24 +88,22 @@ void Bindings::hook(const std::string& overload, Operator& owner) const {
   TORCH_CHECK(bindings_.contains(overload), "the adapter has no plan for ", overload);
   const auto& [binding, parts] = bindings_.at(overload);
   const std::size_t dot = overload.find('.');
-  // None of this is ever freed, since operators may run while the process exits.
-  const auto* const handle = new c10::OperatorHandle(c10::Dispatcher::singleton().findSchemaOrThrow(
+  const c10::OperatorHandle handle = c10::Dispatcher::singleton().findSchemaOrThrow(
       ("aten::" + overload.substr(0, dot)).c_str(),
-      dot == std::string::npos ? "" : &overload[dot + 1]));
+      dot == std::string::npos ? "" : &overload[dot + 1]);
   const auto hook_at = [&](c10::DispatchKey key, c10::DispatchKey stocks_key) {
-    const auto* const hook = new Hook{owner,
-                                      handle,
-                                      {*handle, stocks_key, binding.mangled_arguments},
-                                      binding.is_composite,
-                                      parts};
-    register_kernel(*handle, key, binding.make_kernel(*hook, binding.plan));
+    // Neither is ever freed, since operators may run while the process exits.
+    const auto* const kept = new c10::OperatorHandle(handle);
+    const auto* const hook = new Hook{
+        owner, kept, {*kept, stocks_key, binding.mangled_arguments}, binding.is_composite, parts};
+    register_kernel(*kept, key, binding.make_kernel(*hook, binding.plan));
   };
   using enum c10::DispatchKey;
   if (!binding.is_composite) {
     hook_at(CPU, CPU);
     if (torch_has_cuda()) hook_at(CUDA, CUDA);
-  } else if (handle->hasKernelForDispatchKey(CompositeImplicitAutograd) &&
-             !handle->hasKernelForDispatchKey(CPU)) {
+  } else if (handle.hasKernelForDispatchKey(CompositeImplicitAutograd) &&
+             !handle.hasKernelForDispatchKey(CPU)) {
     // The composite kernel can be reached only as the CPU's. If the CPU has another, leave it be.
     hook_at(CompositeImplicitAutograd, CPU);
   }

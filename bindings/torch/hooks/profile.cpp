@@ -17,7 +17,7 @@ struct Timing : at::ObserverContext {
   int exceptions = std::uncaught_exceptions();
   std::optional<at::Device> gpu;
 
-  void look_for_gpu(c10::ArrayRef<const c10::IValue> values) {
+  void look_for_gpu(const auto& values) {
     for (const c10::IValue& value : values) {
       const bool is_list = value.isTensorList() && !value.toListRef().empty();
       const c10::IValue& first = is_list ? value.toListRef().front() : value;
@@ -53,7 +53,7 @@ void end_operator(const at::RecordFunction& call, at::ObserverContext* context) 
   auto& timing = *static_cast<Timing*>(context);
   at::enableRecordFunction(true);
   if (std::uncaught_exceptions() > timing.exceptions) return;
-  timing.look_for_gpu({call.outputs().data(), call.outputs().size()});
+  timing.look_for_gpu(call.outputs());
   timing.wait();
   const Nanoseconds taken = timing.stopwatch.stop();
   // What is left of an operator that a hook has told of is mostly the way there.

@@ -65,7 +65,7 @@ def _vocabulary(device: str, growth: tuple[int, int]) -> dict[str, Any]:
 
     makers = {each.__name__: each for each in (data, normal, uniform, below, perm, zipf)}
     scale = math.prod(growth) * (1 if device == "cpu" else 16)
-    return {**makers, "bf16": torch.bfloat16, "nan": math.nan, "s": scale}
+    return {**makers, "bf16": torch.bfloat16, "s": scale}
 
 
 def operands(race: Race, device: str, growth: tuple[int, int] = (1, 1)) -> Operands:

@@ -55,9 +55,8 @@ void for_each_tile(const Loop<N>& loop, const TileShape& shape, const Workers& w
   // Two more operands count the columns and the lines before a tile.
   Loop<N + 2> corners;
   for (int axis = 0; axis < loop.rank; ++axis) {
-    const std::int64_t side = axis == shape.along    ? shape.most_length
-                              : axis == shape.across ? shape.most_lines
-                                                     : 1;
+    std::int64_t side = axis == shape.across ? shape.most_lines : 1;
+    if (axis == shape.along) side = shape.most_length;
     Offsets<N + 2> step{};
     for (int i = 0; i < N; ++i)
       step[i] = side < loop.axes[axis].size ? loop.axes[axis].step[i] * side : 0;
