@@ -16,6 +16,7 @@ import gemcut
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PROGRAMS = (
+    "rank_clicks",
     "generate_text",
     "semantic_search",
     "ranking_metrics",
