@@ -16,6 +16,7 @@ std::string describe(const SortCase& test) {
                              << static_cast<int>(test.data) << ", dim " << test.dim
                              << ", descending " << test.descending << ", form "
                              << static_cast<int>(test.form) << ", low bits " << test.low_bits
+                             << ", least " << test.least << ", distinct " << test.distinct
                              << ", seed " << test.seed)
       .GetString();
 }
@@ -56,7 +57,7 @@ Coverage check_sort(const SortCase& test, Device device) {
   Array payload(test.payload, test.sizes, test.input_strides);
   const std::vector<std::uint64_t> bits = make_values(test.dtype, test.data, keys.size(), random);
   for (std::int64_t i = 0; i < keys.size(); ++i) {
-    keys.set(i, bits[i]);
+    keys.set(i, test.distinct == 0 ? bits[i] : test.least + bits[i] % test.distinct);
     payload.set(i, random());
   }
 

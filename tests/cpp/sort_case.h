@@ -21,6 +21,9 @@ struct SortCase {
   Sizes indices_strides;  ///< Or those of the sorted payload.
   DType payload = DType::int32;
   int low_bits = 0;
+  /// If `distinct` is given, the integers are folded into that many, from `least` up.
+  std::int64_t least = 0;
+  std::uint64_t distinct = 0;
   int threads = 3;
   std::uint64_t seed = 1;
 };

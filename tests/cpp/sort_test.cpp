@@ -51,6 +51,24 @@ TEST_P(Sort, EveryDTypeAndKindOfData) {
   }
 }
 
+TEST_P(Sort, IntegersWhoseRangeHasEachWidth) {
+  for (int width = 0; width <= 26; ++width) {
+    const std::int64_t distinct = std::int64_t{1} << width;
+    // The ranges cross zero, cross a carry out of the low word, and end at the largest integer.
+    for (const std::int64_t least :
+         {-distinct / 2, (std::int64_t{5} << 32) - distinct / 3, INT64_MAX - (distinct - 1)}) {
+      for (const bool descending : {false, true}) {
+        check({.dtype = DType::int64,
+               .sizes = {9001},
+               .data = Data::random_bits,
+               .descending = descending,
+               .least = least,
+               .distinct = static_cast<std::uint64_t>(distinct)});
+      }
+    }
+  }
+}
+
 TEST_P(Sort, KeysAloneKeepTheirBitsAndTheOrderOfTies) {
   for (const DType dtype : kAllDTypes) {
     for (const Data data : kAllData) {

@@ -44,12 +44,17 @@ __global__ __launch_bounds__(kThreads) void narrow(const std::uint64_t* elements
 struct ByNarrowDigit : DigitClassifier<std::uint32_t, ByNarrowDigit> {
   const KeyExtremes* extremes;
   std::int64_t flip;
-  int shift;
+  int digit;
   bool widens;
 
+  /// The passes share the bits evenly, since fewer buckets give longer runs to write. The last
+  /// takes all that are left.
   __device__ auto digit_finder() const {
-    return [least = static_cast<std::uint32_t>(extremes->least()),
-            shift = shift](std::uint32_t word) { return (word - least) >> shift & 0xFF; };
+    const int bits = (bit_width(extremes->span()) + 1) / 3;
+    return [least = static_cast<std::uint32_t>(extremes->least()), shift = digit * bits,
+            mask = widens ? 0xFF : (1U << bits) - 1](std::uint32_t word) {
+      return (word - least) >> shift & mask;
+    };
   }
 
   __device__ auto widener() const {
@@ -83,7 +88,7 @@ void sort_if_narrow(const LongRows& wide, KeyExtremes* extremes, Queue& queue) {
     if (digit == 0) pass.source.keys = words;
     pass.target = relay.target(digit);
     distribute<std::uint32_t, std::uint32_t>(
-        pass, ByNarrowDigit{{}, extremes, rows.codec.flip, 8 * digit, digit == kDigits - 1}, queue);
+        pass, ByNarrowDigit{{}, extremes, rows.codec.flip, digit, digit == kDigits - 1}, queue);
   }
 }
 
