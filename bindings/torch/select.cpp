@@ -64,12 +64,20 @@ Verdict plan_topk(Job& job, const at::Tensor& input, const c10::SymInt& symbolic
         const TopkOptions options{.dim = axis, .largest = largest};
         if (!job.must_match_stock() || !job.finds_ties)
           return topk(rows, k, values, indices, options, context);
+        const auto by_stock = [&](const at::Tensor& tied) {
+          return both(tied.topk(k, 1, largest, sorted));
+        };
+        TiedRows marked(job, input, axis);
+        if (const auto tied = detail::topk_marking_ties(rows, k, values, indices, options,
+                                                        loses_nans, marked.new_flags(), context)) {
+          marked.set_count(*tied);
+          return marked.redo(by_stock);
+        }
         const std::int64_t count = std::min(k + 1, length);
         const Ranks best(rows, axis, count, context);
         topk(rows, count, best.values.view(), best.indices.view(), options, context);
         best.copy_from(axis, 0, values, indices, context);
-        TiedRows(job, input, best.values.view(), axis, loses_nans, context)
-            .redo([&](const at::Tensor& tied) { return both(tied.topk(k, 1, largest, sorted)); });
+        TiedRows(job, input, best.values.view(), axis, loses_nans, context).redo(by_stock);
       });
 }
 
@@ -84,12 +92,20 @@ Verdict plan_kthvalue(Job& job, const at::Tensor& input, const c10::SymInt& symb
           const Context& context) {
         if (!job.must_match_stock())
           return kthvalue(rows, k, values, indices, {.dim = axis}, context);
+        const auto by_stock = [&](const at::Tensor& tied) {
+          return both(tied.kthvalue(k, 1, true));
+        };
+        TiedRows marked(job, input, axis);
+        if (const auto tied = detail::kthvalue_marking_ties(rows, k, values, indices, axis,
+                                                            marked.new_flags(), context)) {
+          marked.set_count(*tied);
+          return marked.redo(by_stock);
+        }
         const std::int64_t first = std::max<std::int64_t>(k - 2, 0);
         const Ranks near(rows, axis, std::min(k + 1, input.size(axis)) - first, context);
         detail::select_ranks(rows, axis, first, near.values.view(), near.indices.view(), context);
         near.copy_from(axis, k - 1 - first, values, indices, context);
-        TiedRows(job, input, near.values.view(), axis, false, context)
-            .redo([&](const at::Tensor& tied) { return both(tied.kthvalue(k, 1, true)); });
+        TiedRows(job, input, near.values.view(), axis, false, context).redo(by_stock);
       });
 }
 

@@ -9,6 +9,7 @@
 #include "core/rows.h"
 #include "cpu/copy_rows.h"
 #include "cpu/skeletons/tiles.h"
+#include "gemcut/detail/layout.h"
 
 namespace gemcut::detail {
 namespace {
@@ -68,8 +69,12 @@ bool has_any_equal_neighbours(const View& sorted, int axis, Tests<Bits> tests,
   Dims sizes = sorted.sizes();
   if (--sizes[axis] == 0) return false;
   const std::int64_t distance = sorted.strides()[axis];
-  const Loop<1> loop =
-      in_memory_order({sorted.data(), sorted.dtype(), sizes, sorted.strides(), sorted.device()});
+  // Dense rows are read as one: a false alarm is rare, and short lines are slow.
+  const Loop<1> loop = in_memory_order(
+      even_spacing(sorted) == 1 && distance > 0
+          ? View(sorted.data(), sorted.dtype(), {sorted.element_count() - distance}, {1},
+                 sorted.device())
+          : View(sorted.data(), sorted.dtype(), sizes, sorted.strides(), sorted.device()));
   std::atomic<bool> has_any = false;
   cpu::for_each_tile(
       loop, cpu::TileShape::of(loop, kGrain), workers, [&](const cpu::Tile<1>& tile) {

@@ -1,5 +1,7 @@
 #include "gemcut/select.h"
 
+#include <algorithm>
+
 #include "core/checks.h"
 #include "core/variant.h"
 #include "gemcut/detail/layout.h"
@@ -50,7 +52,8 @@ void check_output(const Call& call, const View& input, int axis, const View* out
           "an output must have the input's sizes, with one element for each answer along dim");
 }
 
-void select(const Call& call, const Context& context) {
+/// Checks the call and, unless it is empty, hands `solve` its problem.
+void pose(const Call& call, const Context& context, const auto& solve) {
   const View input = call.dim ? call.input : flattened(call.op, call.input);
   const int axis = checked_axis(call.op, input, call.dim.value_or(0));
   check_output(call, input, axis, call.values, input.dtype());
@@ -75,7 +78,49 @@ void select(const Call& call, const Context& context) {
                         .indices = rows(call.indices),
                         .upper_indices = rows(call.upper_indices)};
   problem.question.dtype = input.dtype();
-  run_variant(problem, context);
+  solve(problem);
+}
+
+void select(const Call& call, const Context& context) {
+  pose(call, context, [&](const SelectProblem& problem) { run_variant(problem, context); });
+}
+
+Call topk_call(const View& input, std::int64_t k, const View& values, const View& indices,
+               const TopkOptions& options) {
+  require(0 <= k && k <= length_along("topk", input, options.dim), "topk", "k is out of range");
+  return {.op = "topk",
+          .input = input,
+          .dim = options.dim,
+          .question = {.kind = Question::Kind::leading, .answers = k},
+          .descending = options.largest,
+          .values = &values,
+          .indices = &indices};
+}
+
+Call kthvalue_call(const View& input, std::int64_t k, const View& values, const View& indices,
+                   const KthValueOptions& options) {
+  require(1 <= k && k <= length_along("kthvalue", input, options.dim), "kthvalue",
+          "k is out of range");
+  return {.op = "kthvalue",
+          .input = input,
+          .dim = options.dim,
+          .question = {.kind = Question::Kind::fixed, .fixed_rank = k - 1},
+          .values = &values,
+          .indices = &indices};
+}
+
+std::optional<std::int64_t> mark_ties(const Call& call, bool any_nan_ties, const View& flags,
+                                      const Context& context) {
+  const std::span all(static_cast<std::uint8_t*>(flags.data()), flags.element_count());
+  std::ranges::fill(all, 0);
+  std::optional<std::int64_t> count;
+  pose(call, context, [&](SelectProblem problem) {
+    const TieMarks ties{.flags = Rows::along(flags, call.dim.value_or(0), MemoryOrder(call.input)),
+                        .any_nan_ties = any_nan_ties};
+    problem.ties = &ties;
+    if (cpu::select_marking_ties(problem, context)) count = std::ranges::count(all, 1);
+  });
+  return count;
 }
 
 void median_into(const View& input, const View& values, const View* indices,
@@ -95,28 +140,26 @@ void check_fraction(double q) { require(0 <= q && q <= 1, "quantile", "q must be
 
 void topk(const View& input, std::int64_t k, const View& values, const View& indices,
           const TopkOptions& options, const Context& context) {
-  require(0 <= k && k <= length_along("topk", input, options.dim), "topk", "k is out of range");
-  select({.op = "topk",
-          .input = input,
-          .dim = options.dim,
-          .question = {.kind = Question::Kind::leading, .answers = k},
-          .descending = options.largest,
-          .values = &values,
-          .indices = &indices},
-         context);
+  select(topk_call(input, k, values, indices, options), context);
 }
 
 void kthvalue(const View& input, std::int64_t k, const View& values, const View& indices,
               const KthValueOptions& options, const Context& context) {
-  require(1 <= k && k <= length_along("kthvalue", input, options.dim), "kthvalue",
-          "k is out of range");
-  select({.op = "kthvalue",
-          .input = input,
-          .dim = options.dim,
-          .question = {.kind = Question::Kind::fixed, .fixed_rank = k - 1},
-          .values = &values,
-          .indices = &indices},
-         context);
+  select(kthvalue_call(input, k, values, indices, options), context);
+}
+
+std::optional<std::int64_t> detail::topk_marking_ties(const View& input, std::int64_t k,
+                                                      const View& values, const View& indices,
+                                                      const TopkOptions& options, bool any_nan_ties,
+                                                      const View& flags, const Context& context) {
+  return mark_ties(topk_call(input, k, values, indices, options), any_nan_ties, flags, context);
+}
+
+std::optional<std::int64_t> detail::kthvalue_marking_ties(const View& input, std::int64_t k,
+                                                          const View& values, const View& indices,
+                                                          int axis, const View& flags,
+                                                          const Context& context) {
+  return mark_ties(kthvalue_call(input, k, values, indices, {.dim = axis}), false, flags, context);
 }
 
 void detail::select_ranks(const View& input, int axis, std::int64_t first_rank, const View& values,

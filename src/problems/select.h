@@ -114,6 +114,14 @@ struct Question {
   }
 };
 
+/// The rows in which an answer equals another element.
+struct TieMarks {
+  Rows flags;  ///< All false at first.
+  bool any_nan_ties;
+
+  void mark(std::int64_t row) const { flags.elements<bool>()[flags.offset(row)] = true; }
+};
+
 /// There is at least one row, one element in it and one answer for it.
 struct SelectProblem {
   Device device;
@@ -124,6 +132,7 @@ struct SelectProblem {
   Rows values;
   Rows indices;
   Rows upper_indices;
+  const TieMarks* ties = nullptr;  ///< Only for `cpu::select_marking_ties`.
 
   [[nodiscard]] ShapeClass shape_class() const {
     return ShapeClass::of(question.kind == Question::Kind::leading ? "topk" : "ranks",
@@ -134,6 +143,11 @@ struct SelectProblem {
                            .others = {{{"answers", question.answers}}}});
   }
 };
+
+namespace cpu {
+/// Returns false, with no answers written, if the chosen variant does not see ties as it goes.
+bool select_marking_ties(const SelectProblem& problem, const Context& context);
+}  // namespace cpu
 
 /// An element, and where it stands in its row.
 template <class Bits>

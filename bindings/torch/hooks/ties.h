@@ -40,28 +40,36 @@ class TiedRows {
   /// Stock's results for the rows of a matrix, each with a row's dimension kept.
   using ByStock = c10::function_ref<Results(const at::Tensor& matrix)>;
 
-  /// A row is tied if two neighbours in `sorted` are equal. If most are, the call is left to stock.
+  TiedRows(Job& job, const at::Tensor& input, int axis) : job_(job), input_(input), axis_(axis) {}
+
+  /// A row is tied if two neighbours in `sorted` are equal.
   TiedRows(Job& job, const at::Tensor& input, const View& sorted, int axis, bool any_nan_ties,
            const Context& context)
-      : job_(job), input_(input), axis_(axis) {
-    const std::int64_t count =
-        detail::count_tied_rows(sorted, axis, any_nan_ties, nullptr, context);
-    if (count == 0) return;
-    if (2 * count > input.numel() / input.size(axis)) {
-      job.stocks_share = Share::all;
-      return;
-    }
-    at::DimVector sizes(input.sizes());
-    sizes[axis] = 1;
-    flags_ = new_contiguous(sizes, at::kBool, at::kCPU);
-    const View flags = output_view(flags_);
+      : TiedRows(job, input, axis) {
+    set_count(detail::count_tied_rows(sorted, axis, any_nan_ties, nullptr, context));
+    if (job.stocks_share != Share::some_rows) return;
+    const View flags = new_flags();
     detail::count_tied_rows(sorted, axis, any_nan_ties, &flags, context);
+  }
+
+  /// One for each row, for the caller to fill.
+  View new_flags() {
+    at::DimVector sizes(input_.sizes());
+    sizes[axis_] = 1;
+    flags_ = new_contiguous(sizes, at::kBool, at::kCPU);
+    return output_view(flags_);
+  }
+
+  /// If most rows are tied, the call is left to stock.
+  void set_count(std::int64_t count) {
+    if (count == 0) return;
+    const bool is_most = 2 * count > input_.numel() / input_.size(axis_);
+    job_.stocks_share = is_most ? Share::all : Share::some_rows;
   }
 
   /// Overwrites those rows of the job's results.
   void redo(ByStock by_stock) const {
-    if (!flags_.defined()) return;
-    job_.stocks_share = Share::some_rows;
+    if (job_.stocks_share != Share::some_rows) return;
     const at::Tensor mask = flags_.squeeze(axis_);
     const auto rows_of = [&](const at::Tensor& tensor) {
       const at::Tensor bits = bits_of(tensor.tensor_data());

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "gemcut/context.h"
 #include "gemcut/detail/export.h"
+#include "gemcut/select.h"
 #include "gemcut/view.h"
 
 namespace gemcut::detail {
@@ -31,5 +33,19 @@ GEMCUT_API Lookalikes find_lookalikes(const View& view, const Context& context);
 /// `axis`. The select family defines it.
 GEMCUT_API void select_ranks(const View& input, int axis, std::int64_t first_rank,
                              const View& values, const View& indices, const Context& context);
+
+/// A top-k that also counts, and sets contiguous `flags` for, the rows in which an answer equals
+/// another element. Only the kernels for short rows can: where it gives no count, it wrote no
+/// answers.
+GEMCUT_API std::optional<std::int64_t> topk_marking_ties(const View& input, std::int64_t k,
+                                                         const View& values, const View& indices,
+                                                         const TopkOptions& options,
+                                                         bool any_nan_ties, const View& flags,
+                                                         const Context& context);
+GEMCUT_API std::optional<std::int64_t> kthvalue_marking_ties(const View& input, std::int64_t k,
+                                                             const View& values,
+                                                             const View& indices, int axis,
+                                                             const View& flags,
+                                                             const Context& context);
 
 }  // namespace gemcut::detail

@@ -2,6 +2,7 @@
 // it, which comparing every pair of whole keys gives with no sort and nothing to put right. For a
 // top-k of very few, each element is compared only with the best so far.
 
+#include <bit>
 #include <limits>
 
 #include "cpu/highway_targets.h"
@@ -49,6 +50,7 @@ class Ranker {
     } else {
       keep_leaders<kMaxLaneLeaders>();
     }
+    if (problem_.ties != nullptr && question.answers <= kMaxLaneLeaders) mark_ties(rows);
     const LaneAnswers<Bits, kLanes> answers{problem_, rows, elements_, order_, {.index_bits = 8}};
     has_nan ? answers.write_each_row() : answers.write_alike();
   }
@@ -106,7 +108,45 @@ class Ranker {
           best[rank] = hn::Min(best[rank], rank == 0 ? key : hn::Max(key, best[rank - 1]));
         }
       }
-      for (int rank = 0; rank < Leaders; ++rank) store_positions(positions[rank], rank, lane);
+      for (int rank = 0; rank < Leaders; ++rank) {
+        store_positions(positions[rank], rank, lane);
+        hn::Store(best[rank], kTag, leaders_ + rank * kLanes + lane);
+      }
+    }
+  }
+
+  [[nodiscard]] Vector answer_keys(int answer, int lane) const {
+    if (has_few_leaders(problem_.question))
+      return hn::Load(kTag, leaders_ + answer * kLanes + lane);
+    const Vector wanted = hn::Set(kTag, static_cast<Key>(problem_.question.fixed_rank + answer));
+    Vector found = hn::Zero(kTag);
+    for (int slot = lane; slot < length_ * kLanes; slot += kLanes) {
+      const auto is_it = hn::Eq(hn::Load(kTag, ranks_ + slot), wanted);
+      found = hn::IfThenElse(is_it, hn::Load(kTag, keys_ + slot), found);
+    }
+    return found;
+  }
+
+  void mark_ties(Range rows) const {
+    const auto k = static_cast<int>(problem_.question.answers);
+    const Vector nan =
+        hn::Set(kTag, static_cast<Key>(problem_.codec.nan_key ^ problem_.codec.flip));
+    for (int lane = 0; lane < rows.size(); lane += kWidth) {
+      const auto leader = [&](int rank) HWY_ATTR { return answer_keys(rank, lane); };
+      const Vector last = leader(k - 1);
+      Vector equals = hn::Zero(kTag);
+      for (int i = 0; i < length_; ++i) {
+        const Vector key = hn::Load(kTag, keys_ + i * kLanes + lane);
+        equals = hn::Sub(equals, hn::VecFromMask(kTag, hn::Eq(key, last)));
+      }
+      auto is_tied = hn::Gt(equals, hn::Set(kTag, 1));
+      for (int rank = 1; rank < k; ++rank)
+        is_tied = hn::Or(is_tied, hn::Eq(leader(rank - 1), leader(rank)));
+      if (problem_.ties->any_nan_ties)
+        is_tied = hn::Or(is_tied, hn::Or(hn::Eq(leader(0), nan), hn::Eq(last, nan)));
+      is_tied = hn::And(is_tied, hn::FirstN(kTag, rows.size() - lane));
+      for (std::uint64_t left = Keys::bits_of(is_tied); left != 0; left &= left - 1)
+        problem_.ties->mark(rows.begin + lane + std::countr_zero(left));
     }
   }
 
@@ -166,6 +206,7 @@ class Ranker {
   alignas(64) Bits elements_[kMaxPairedLength * kLanes];
   alignas(64) Key keys_[kMaxPairedLength * kLanes];
   alignas(64) Key ranks_[kMaxPairedLength * kLanes];
+  alignas(64) Key leaders_[kMaxLaneLeaders * kLanes];
   alignas(64) Word order_[kMaxPairedLength * kLanes];
   const SelectProblem& problem_;
   int length_;

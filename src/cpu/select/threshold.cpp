@@ -31,22 +31,33 @@ class RowFilter {
       : encoder_(problem.codec),
         length_(static_cast<int>(problem.keys.length)),
         k_(static_cast<int>(problem.question.answers)),
-        columns_(std::min(round_up(2 * k_, kWidth), round_up(length_, kWidth))) {}
+        columns_(std::min(round_up(2 * k_, kWidth), round_up(length_, kWidth))),
+        seeks_ties_(problem.ties != nullptr) {}
 
   /// The positions of the best k elements, in order.
   HWY_INLINE const int* find(const Bits* row) {
     encode(row);
     if (k_ > 1 && row[0] == row[k_ - 1] && begins_with_its_best()) {
       std::iota(leading_, leading_ + k_, 0);
+      ranked_ = k_;
       return leading_;
     }
     const int count = collect(bound());
+    ranked_ = std::min(count, k_ + int{seeks_ties_});
     if (count <= 2 * columns_) {
       rank_by_pairs(count);
     } else {
       rank_by_insertion(count);
     }
     return leading_;
+  }
+
+  /// Whether one of those equals another element.
+  [[nodiscard]] HWY_INLINE bool found_a_tie() const {
+    bool is_tied = false;
+    for (int rank = 1; rank < ranked_; ++rank)
+      is_tied |= keys_[leading_[rank - 1]] == keys_[leading_[rank]];
+    return is_tied;
   }
 
  private:
@@ -101,13 +112,14 @@ class RowFilter {
   }
 
   /// Lists the positions of the keys up to `bound`, and returns their number. Once there are k,
-  /// later ties of the bound can't win.
+  /// later ties of the bound can't win; one more shows whether there is any.
   HWY_INLINE int collect(Key bound) {
     const int length = length_;
     int count = 0;
     for (int first = 0; first < length; first += 64) {
-      if (count >= k_ && bound == std::numeric_limits<Key>::min()) break;
-      const Vector bounds = hn::Set(kTag, count >= k_ ? bound - 1 : bound);
+      const bool has_enough = count >= k_ + int{seeks_ties_};
+      if (has_enough && bound == std::numeric_limits<Key>::min()) break;
+      const Vector bounds = hn::Set(kTag, has_enough ? bound - 1 : bound);
       const int size = std::min(length - first, 64);
       std::uint64_t above = 0;
       for (int i = 0; i < size; i += kWidth) {
@@ -146,7 +158,7 @@ class RowFilter {
 
   /// For rows with many ties, or whose best elements share a few columns.
   HWY_NOINLINE void rank_by_insertion(int count) {
-    const int k = k_;
+    const int k = ranked_;
     for (int i = 0; i < count; ++i) {
       const Key key = keys_[passed_[i]];
       if (i >= k && key >= passed_keys_[k - 1]) continue;
@@ -168,6 +180,8 @@ class RowFilter {
   int length_;
   int k_;
   int columns_;
+  bool seeks_ties_;
+  int ranked_ = 0;
 };
 
 template <class Bits>
@@ -180,6 +194,13 @@ void answer_rows(const SelectProblem& problem, Range rows) {
     const Answers<Bits> answers(problem, index);
     for (std::int64_t rank = 0; rank < k; ++rank) {
       answers.write(rank, {.element = row[leading[rank]], .position = leading[rank]});
+    }
+    if (const TieMarks* const ties = problem.ties) {
+      const auto is_nan = [&](std::int64_t rank) {
+        return problem.codec.is_nan(row[leading[rank]]);
+      };
+      if (filter.found_a_tie() || (ties->any_nan_ties && (is_nan(0) || is_nan(k - 1))))
+        ties->mark(index);
     }
   }
 }

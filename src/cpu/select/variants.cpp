@@ -117,4 +117,15 @@ Variants<SelectProblem> variants() {
   return kVariants;
 }
 
+bool select_marking_ties(const SelectProblem& problem, const Context& context) {
+  const auto& variant = kVariants[choose_variant(variants<SelectProblem>(), problem, context)];
+  const bool has_few_answers = problem.question.answers <= kMaxLaneLeaders;
+  const bool sees_ties =
+      variant.run == select_by_threshold || (variant.run == select_by_pairs && has_few_answers);
+  if (!sees_ties) return false;
+  variant.run(problem, context);
+  detail::last_variant() = variant.name;
+  return true;
+}
+
 }  // namespace gemcut::cpu
