@@ -337,6 +337,7 @@ def test_past_2_to_the_31_elements(device):
         assert tail[1:3].repeat_interleave(counts)[-3:].tolist() == [1, 2, 2]
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="PyTorch Geometric needs TorchScript")
 def test_graph_attention_runs_on_our_gather_with_stocks_result(device):
     geometric = pytest.importorskip("torch_geometric.nn")
     edges, x = torch.randint(500, (2, 8000), device=device), torch.randn(500, 32, device=device)
