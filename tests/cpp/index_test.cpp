@@ -266,6 +266,10 @@ TEST_P(Index, ExpandedAndBroadcastOperands) {
   check_take({{}}, {7});
   check_take({{4, 5}}, {}, 2);
   check_index({Sizes(9, 2)}, {0, 1, 2, 3, 5, 6, 7, 8}, {50}, std::vector<Shape>(8, {{50}}));
+  for (const DType dtype : kOneDTypePerWidth) {
+    test_.dtype = dtype;
+    for (const std::int64_t width : {11, 12, 64, 131}) check_select({{5, width}, {1, 0}}, 0, {9});
+  }
 }
 
 TEST_P(Index, LargeInputsAreSharedOut) {

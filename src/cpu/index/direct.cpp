@@ -30,6 +30,16 @@ bool pays_to_share(const GatherProblem& problem) {
 template <class Copy>
 [[gnu::noinline]] void copy_line(std::byte* to, const std::byte* from, const Tile<3> tile,
                                  Copy copy) {
+  if constexpr (std::is_empty_v<Copy>) {
+    // An expanded row is one item many times, which the compiler writes a vector at a time.
+    if (tile.along[kInput] == 0 && tile.along[kOutput] == Copy::kBytes) {
+      std::byte item[Copy::kBytes];
+      copy(item, from);
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < tile.length; ++i) copy(to + i * Copy::kBytes, item);
+      return;
+    }
+  }
 #pragma GCC unroll 8
   for (std::int64_t i = 0; i < tile.length; ++i) {
     copy(to + i * tile.along[kOutput], from + i * tile.along[kInput]);
