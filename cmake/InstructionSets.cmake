@@ -4,11 +4,12 @@ option(GEMCUT_NATIVE_ISA "Compile the CPU kernels for this machine's instruction
 set(gemcut_only_isa "")
 
 if(GEMCUT_NATIVE_ISA AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  try_run(widest is_compiled NO_CACHE
+  try_run(widest is_compiled
     SOURCE_FROM_CONTENT widest.cpp [[
       #include "cpu/processor.h"
       int main() { return static_cast<int>(gemcut::cpu::widest_in_processor()); }]]
-    CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}/include")
+    CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}/include"
+    NO_CACHE)
   set(isa_names baseline avx2 avx512)
   list(GET isa_names ${widest} gemcut_only_isa)
   message(STATUS "CPU kernels: ${gemcut_only_isa} alone")
