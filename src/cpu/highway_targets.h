@@ -17,10 +17,10 @@
 #define GEMCUT_FOR_ISA(isa, name) (static_cast<void>(isa), GEMCUT_BASELINE(name))
 #elif !GEMCUT_BUILDS_AVX512
 #define GEMCUT_FOR_ISA(isa, name) \
-  (static_cast<void>(isa), static_cast<void>(GEMCUT_BASELINE(name)), &N_AVX2::name)
+  (static_cast<void>(isa), static_cast<void>(GEMCUT_BASELINE(name)), std::addressof(N_AVX2::name))
 #elif !GEMCUT_BUILDS_AVX2
 #define GEMCUT_FOR_ISA(isa, name) \
-  (static_cast<void>(isa), static_cast<void>(GEMCUT_BASELINE(name)), &N_AVX3::name)
+  (static_cast<void>(isa), static_cast<void>(GEMCUT_BASELINE(name)), std::addressof(N_AVX3::name))
 #else
 #define GEMCUT_FOR_ISA(isa, name)                    \
   ((isa) == gemcut::cpu::Isa::avx512 ? &N_AVX3::name \
