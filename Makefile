@@ -26,7 +26,7 @@ package = MAKEFLAGS= CMAKE_ARGS="-DCMAKE_INSTALL_MESSAGE=NEVER $(1) $(CMAKE_ARGS
 
 demo: $(VENV)/.gemcut-tools
 	$(MAKE) --no-print-directory --jobs=2 demo-torch demo-package
-	$(python) -m gemcut bench --no-peers --name sort-rows-1024 topk-experts max-columns triu-mask \
+	$(python) -m gemcut bench --no-peers --name sort-rows-1024 topk-experts max-columns triu-transposed \
 	  randperm-1m unique-labels sample-1-peaked index-rows-3
 	$(python) benchmarks/side_by_side.py examples/rank_clicks.py
 
