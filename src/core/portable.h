@@ -10,6 +10,13 @@
 #define GEMCUT_PORTABLE inline
 #endif
 
+/// Before a loop whose steps read nothing that an earlier one wrote, though its arrays may be one.
+#ifdef __clang__
+#define GEMCUT_INDEPENDENT_STEPS _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define GEMCUT_INDEPENDENT_STEPS _Pragma("GCC ivdep")
+#endif
+
 namespace gemcut {
 
 template <class T>

@@ -43,6 +43,29 @@ View with_axis_first(const View& view, int axis) {
   return {view.data(), view.dtype(), sizes, strides, view.device()};
 }
 
+void copy_elements(const View& from, const View& to, const Context& context) {
+  constexpr std::int64_t kLeastRowLength = 32;
+  // Rows along one side's fastest dimension, numbered along the other's, suit both, if they are
+  // long.
+  const bool leads_from = is_row_major(from);
+  const Dims& sizes = to.sizes();
+  const MemoryOrder first_order(leads_from ? from : to);
+  const MemoryOrder other_order(leads_from ? to : from);
+  int axis = *first_order.begin();
+  if (sizes[axis] < kLeastRowLength) axis = *other_order.begin();
+  if (sizes[axis] < kLeastRowLength)
+    axis = std::ranges::max(other_order, {}, [&](int dim) { return sizes[dim]; });
+  const MemoryOrder& order = axis == *other_order.begin() ? first_order : other_order;
+  const Rows from_rows = Rows::along(from, axis, order);
+  const Rows to_rows = Rows::along(to, axis, order);
+  if constexpr (kHasCuda) {
+    if (to.device().kind == Device::Kind::cuda) {
+      return cuda::copy_rows(from_rows, to_rows, to.device().index, context);
+    }
+  }
+  cpu::copy_rows(from_rows, to_rows, cpu::Workers(context));
+}
+
 Staged::Staged(const View& view, Use use, const Context& context)
     : context_(context), allocator_(view.device(), context), data_(view.data()) {
   if (is_row_major(view)) return;
@@ -58,27 +81,9 @@ void Staged::write_back() const {
 }
 
 void Staged::copy(bool is_inward) const {
-  constexpr std::int64_t kLeastRowLength = 32;
   const View packed(data_, view_->dtype(), view_->sizes(), View::row_major_strides(view_->sizes()),
                     view_->device());
-  // Rows along one side's fastest dimension, numbered along the other's, suit both, if they are
-  // long.
-  const Dims& sizes = view_->sizes();
-  const MemoryOrder packed_order(packed);
-  const MemoryOrder own_order(*view_);
-  int axis = *packed_order.begin();
-  if (sizes[axis] < kLeastRowLength) axis = *own_order.begin();
-  if (sizes[axis] < kLeastRowLength)
-    axis = std::ranges::max(own_order, {}, [&](int dim) { return sizes[dim]; });
-  const MemoryOrder& order = axis == *own_order.begin() ? packed_order : own_order;
-  const Rows from = Rows::along(is_inward ? *view_ : packed, axis, order);
-  const Rows to = Rows::along(is_inward ? packed : *view_, axis, order);
-  if constexpr (kHasCuda) {
-    if (view_->device().kind == Device::Kind::cuda) {
-      return cuda::copy_rows(from, to, view_->device().index, context_);
-    }
-  }
-  cpu::copy_rows(from, to, cpu::Workers(context_));
+  is_inward ? copy_elements(*view_, packed, context_) : copy_elements(packed, *view_, context_);
 }
 
 }  // namespace gemcut

@@ -15,6 +15,9 @@ bool is_row_major(const View& view);
 /// The same elements with `axis` as the first dimension.
 View with_axis_first(const View& view, int axis);
 
+/// Between views of one dtype and the same sizes, which have two elements or more.
+void copy_elements(const View& from, const View& to, const Context& context);
+
 /// A view if it is row-major, and otherwise scratch of its sizes.
 class Staged {
  public:

@@ -45,4 +45,13 @@ testing::AssertionResult is_refused(const Call& call) {
   return testing::AssertionFailure() << "it was accepted";
 }
 
+inline testing::AssertionResult is_out_of_range(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::out_of_range) return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure();
+}
+
 }  // namespace gemcut::test

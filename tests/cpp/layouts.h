@@ -1,4 +1,4 @@
-// Random sizes and strides.
+// Sizes and strides: places among them, and random ones.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,29 @@
 #include "array.h"
 
 namespace gemcut::test {
+
+struct Shape {
+  Sizes sizes;
+  Sizes strides;
+};
+
+inline Sizes coordinates_of(std::int64_t number, const Sizes& sizes) {
+  Sizes coordinates(sizes.size());
+  for (std::size_t dim = sizes.size(); dim-- > 0; number /= sizes[dim]) {
+    coordinates[dim] = number % sizes[dim];
+  }
+  return coordinates;
+}
+
+/// `sizes` line up with the last coordinates, and are broadcast where they are 1.
+inline std::int64_t number_of(std::span<const std::int64_t> coordinates, const Sizes& sizes) {
+  std::int64_t number = 0;
+  for (std::size_t dim = 0; const std::int64_t coordinate : coordinates.last(sizes.size())) {
+    number = number * sizes[dim] + (sizes[dim] > 1 ? coordinate : 0);
+    ++dim;
+  }
+  return number;
+}
 
 /// Up to four sizes whose product is at most `room`.
 inline Sizes any_sizes(std::size_t least_rank, std::int64_t room, std::mt19937_64& random) {

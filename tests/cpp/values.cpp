@@ -65,6 +65,20 @@ long double number_in(DType dtype, std::uint64_t bits) {
   }
 }
 
+std::uint64_t bits_for(DType dtype, double number) {
+  if (!is_float(dtype)) return static_cast<std::int64_t>(number);
+  if (size_of(dtype) > 2) return bits_near(dtype, number);
+  const int digits = dtype == DType::float16 ? 10 : 7;
+  const int least_exponent = dtype == DType::float16 ? -14 : -126;
+  const std::uint64_t infinity = infinity_of(dtype);
+  const std::uint64_t sign = std::signbit(number) ? 0x8000 : 0;
+  const float magnitude = std::abs(static_cast<float>(number));
+  if (!std::isfinite(magnitude)) return sign | infinity | (std::isnan(number) ? 1 : 0);
+  const int exponent = std::max(std::ilogb(magnitude), least_exponent);
+  const std::uint64_t steps = std::llrint(std::ldexp(double{magnitude}, digits - exponent));
+  return sign | std::min(infinity, steps + ((exponent - least_exponent) << digits));
+}
+
 long double sort_key_in(DType dtype, std::uint64_t bits) {
   const long double number = number_in(dtype, bits);
   return std::isnan(number) ? kNanSortKey : std::clamp(number, -kNanSortKey / 2, kNanSortKey / 2);

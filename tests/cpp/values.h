@@ -15,8 +15,13 @@ inline constexpr std::array kAllDTypes{
     DType::int32,    DType::uint32,  DType::int64,  DType::uint64, DType::float16,
     DType::bfloat16, DType::float32, DType::float64};
 
+constexpr bool is_float(DType dtype) { return dtype >= DType::float16; }
+
 /// The element as a number: long double holds every dtype exactly.
 long double number_in(DType dtype, std::uint64_t bits);
+
+/// The nearest element, with ties to even. A half is rounded from float32. An integer is whole.
+std::uint64_t bits_for(DType dtype, double number);
 
 /// NaN is the largest, and the two zeros are equal.
 bool is_less(long double first, long double second);

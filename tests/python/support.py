@@ -12,37 +12,48 @@ import torch
 from hypothesis import strategies as st
 
 import gemcut
+from gemcut import _operators
+from gemcut._switch import adapter
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+COMPLEX = [torch.complex64, torch.complex128]
 WIDE_UNSIGNED = [torch.uint16, torch.uint32, torch.uint64]
 _SIGNED_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def _counts():
+# Tests call these all the time, for their own purposes.
+EVERYDAY = _operators.named(["pointwise", "layout", "scan", "count", "noise", "memory"])
+
+
+def _counts(everyday):
     return {
         (operator, verdict): count
         for operator, stats in gemcut.stats().items()
         for verdict, count in {"calls": stats["calls"], **stats["fallbacks"]}.items()
+        if operator not in EVERYDAY or operator in everyday
     }
 
 
 @contextlib.contextmanager
-def counting():
-    """Yields a dict that afterwards holds what was counted, by operator and verdict."""
-    before, counted = _counts(), {}
+def counting(*everyday):
+    """Yields a dict that afterwards holds what was counted, by operator and verdict.
+
+    Of the everyday operators it has only those that are named.
+    """
+    before, counted = _counts(everyday), {}
     try:
         yield counted
     finally:
         counted.update(
-            {k: n - before.get(k, 0) for k, n in _counts().items() if n != before.get(k, 0)}
+            {k: n - before.get(k, 0) for k, n in _counts(everyday).items() if n != before.get(k, 0)}
         )
 
 
 @contextlib.contextmanager
 def ours(*operators):
     """Switches gemcut on, and proves that our kernels ran for `operators` with no fallback."""
-    with gemcut.enabled(), counting() as counted:
+    with gemcut.enabled(), counting(*operators) as counted:
         yield
     assert {verdict for _, verdict in counted} == {"calls"}, counted
     assert {operator for operator, _ in counted} >= set(operators), counted
@@ -50,9 +61,42 @@ def ours(*operators):
 
 @contextlib.contextmanager
 def falling_back(operator, reason):
-    with gemcut.enabled(), counting() as counted:
+    with gemcut.enabled(), counting(operator) as counted:
         yield
-    assert counted == {(operator, reason): 1}
+    assert {key: n for key, n in counted.items() if key[0] == operator} == {(operator, reason): 1}
+
+
+@contextlib.contextmanager
+def taking_small_calls():
+    """Switches gemcut on, also for the calls that stock does as quickly only for their size."""
+    with gemcut.enabled():
+        adapter.take_small_calls(True)
+        try:
+            yield
+        finally:
+            adapter.take_small_calls(False)
+
+
+def assert_as_stock(call, has_open_zeros=False):
+    """The same error, or the same bits and strides, whoever takes the call."""
+
+    def attempt():
+        try:
+            result = call()
+        except (RuntimeError, IndexError, ValueError, TypeError) as error:
+            return type(error), str(error)[:60]
+        return list(result) if isinstance(result, tuple) else [result]
+
+    expected = attempt()
+    with taking_small_calls():
+        actual = attempt()
+    if isinstance(expected, tuple) or isinstance(actual, tuple):
+        assert actual == expected
+        return
+    for mine, stocks in zip(actual, expected, strict=True):
+        assert mine.stride() == stocks.stride() or not mine.numel()
+        settles = has_open_zeros and mine.is_floating_point()
+        assert_same_but_for_nans(*(each + 0 if settles else each for each in (mine, stocks)))
 
 
 def outcome_of(call, *arguments):
@@ -120,6 +164,8 @@ def make(shape, dtype, kind="bell", seed=0):
     count = math.prod(shape)
     if dtype == torch.bool:
         return torch.randint(2, shape, generator=generator).bool()
+    if dtype.is_complex:
+        return torch.view_as_complex(make((*shape, 2), dtype.to_real(), kind, seed))
     if kind == "bell":
         values = torch.randn(shape, generator=generator, dtype=torch.float64)
         return values.to(dtype) if dtype.is_floating_point else (values * 50).long().to(dtype)
@@ -153,6 +199,83 @@ def strided_tensors(draw, dtypes, device, min_size=0, kinds=KINDS):
     dtype, kind = draw(st.sampled_from(dtypes)), draw(st.sampled_from(kinds))
     storage = make((extent,), dtype, kind, draw(st.integers(0, 1000))).to(device)
     return storage.as_strided(shape, strides, offset)
+
+
+@st.composite
+def indices_for(draw, shape, low, high, device, dtypes=(torch.int64, torch.int32)):
+    """In any order of dimensions, with gaps and expansions."""
+    strides, stride = [0] * len(shape), 1
+    for dim in draw(st.permutations(range(len(shape)))):
+        strides[dim] = draw(st.sampled_from([stride, stride, stride, 2 * stride, 0]))
+        stride = max(stride, strides[dim] * shape[dim])
+    storage = torch.randint(low, high, (stride + 1,), dtype=draw(st.sampled_from(dtypes)))
+    return storage.to(device).as_strided(shape, strides, 1)
+
+
+shapes = st.lists(st.integers(1, 5), max_size=3)
+
+
+@st.composite
+def laid_out(draw, values, may_repeat=True):
+    """In any order of dimensions, with gaps, and perhaps with one slice standing for all."""
+    shape = values.shape
+    strides, stride = [0] * len(shape), 1
+    order = draw(st.just(range(len(shape))[::-1]) | st.permutations(range(len(shape))))
+    for dim in order:
+        strides[dim] = draw(st.sampled_from([stride] * 5 + [2 * stride]))
+        stride = strides[dim] * max(shape[dim], 1)
+    offset = draw(st.sampled_from([0, 0, 1]))
+    x = values.new_zeros(stride + 1).as_strided(shape, strides, offset).copy_(values)
+    if may_repeat and x.numel() > 0 and x.dim() > 0 and draw(st.integers(0, 4)) == 4:
+        return x.narrow(draw(st.integers(0, x.dim() - 1)), 0, 1).expand(shape)
+    return x
+
+
+def values(shape, dtype, device, may_repeat=True):
+    """Of any kind, in any layout."""
+    made = st.builds(
+        make, st.just(shape), st.just(dtype), st.sampled_from(KINDS), st.integers(0, 99)
+    )
+    return made.flatmap(lambda x: laid_out(x.to(device), may_repeat))
+
+
+@st.composite
+def narrower(draw, shape):
+    """One that is broadcast to it."""
+    own = [draw(st.sampled_from([size, size, 1])) for size in shape]
+    return own[draw(st.sampled_from([0, 0, *range(len(own) + 1)])) :]
+
+
+def with_storage(x):
+    """A copy with the same strides, and the whole of its memory, gaps included."""
+    memory = x.new_empty(0).set_(x.untyped_storage()).clone()
+    return memory.as_strided(x.shape, x.stride(), x.storage_offset()), memory
+
+
+def assert_writes_like_stock(operator, x, write):
+    """`write` changes its argument in place."""
+    (own, own_memory), (stocks, stocks_memory) = with_storage(x), with_storage(x)
+    write(stocks)
+    with ours(operator):
+        write(own)
+    assert_same_but_for_nans(own_memory, stocks_memory)
+
+
+def assert_gives_like_stock(operator, call):
+    expected = call()
+    with ours(operator):
+        actual = call()
+    assert_same_strides(actual, expected)
+    assert_same_but_for_nans(actual, expected)
+
+
+def assert_same_but_for_nans(actual, expected):
+    assert actual.dtype == expected.dtype
+    if actual.is_complex():
+        actual, expected = map(torch.view_as_real, (actual, expected))
+    if actual.is_floating_point() and actual.element_size() > 1:
+        actual, expected = (each.where(~each.isnan(), math.nan) for each in (actual, expected))
+    assert_same_bits(actual, expected)
 
 
 def dims_of(x):

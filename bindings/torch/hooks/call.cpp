@@ -64,7 +64,9 @@ bool Call::writes_to(std::size_t place) const {
 
 at::Device Call::device() const {
   for (const c10::IValue& each : arguments) {
-    if (const Results tensors = tensors_in(each); !tensors.empty()) return tensors[0].device();
+    for (const at::Tensor& tensor : tensors_in(each)) {
+      if (!tensor.is_cpu()) return tensor.device();
+    }
   }
   return at::kCPU;
 }

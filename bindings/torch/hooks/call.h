@@ -24,6 +24,7 @@ struct Call {
   const c10::OperatorHandle& handle;
   c10::DispatchKeySet keys;
   c10::Stack arguments;
+  at::Tensor slack;  ///< The job's.
 
   [[nodiscard]] const std::vector<c10::Argument>& parameters() const {
     return handle.schema().arguments();

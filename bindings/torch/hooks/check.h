@@ -10,16 +10,12 @@
 #include <optional>
 #include <string>
 
+#include "accuracy.h"
 #include "call.h"
 #include "compare.h"
+#include "tensors.h"
 
 namespace gemcut::torch_adapter {
-
-/// Only the GPU's allocator has a type of error for it.
-inline bool is_out_of_memory(const c10::Error& error) {
-  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         error.msg().find("DefaultCPUAllocator") != std::string::npos;
-}
 
 struct Finding {
   std::string difference;  ///< Empty if there is none.
@@ -43,6 +39,7 @@ class Check {
 
   /// Absent if there is no memory to find out. Our hook must be passing calls on to stock.
   std::optional<Finding> compare_with(const Results& results) {
+    if (call_.ties == Ties::updates && !call_.slack.defined()) return std::nullopt;
     const at::NoGradGuard no_grad;
     const at::Tensor our_state = state_of(generator_);
     try {
@@ -54,6 +51,7 @@ class Check {
       Results stocks = written_copies_;
       for (std::size_t i = stocks.size(); i < ours.size(); ++i)
         stocks.push_back(returned[i].toTensor());
+      if (call_.ties == Ties::rounding) return Finding{inaccuracy(ours, stocks)};
       Finding found{difference(call_, ours, stocks, written_.empty())};
       found.ties_differ =
           found.difference.empty() && call_.ties != Ties::fixed && differ_in_ties(ours, stocks);
@@ -75,6 +73,44 @@ class Check {
     c10::Stack stack = stack_;
     call_.handle.redispatchBoxed(call_.keys, &stack);
     return stack;
+  }
+
+  /// Stock's results in float64, or for the inputs' magnitudes.
+  [[nodiscard]] c10::Stack call_widely(bool takes_magnitudes) const {
+    // It has no float64 kernel.
+    const at::ScalarType wide = call_.owner.name == "_grouped_mm" ? at::kFloat : at::kDouble;
+    c10::Stack stack = stack_;
+    for (std::size_t place = 0; place < stack.size(); ++place) {
+      c10::IValue& argument = stack[place];
+      const std::string& name = call_.parameters()[place].name();
+      if (name == "half_to_float") argument = false;
+      if (name == "dtype" && !argument.isNone()) argument = wide;
+      if (!argument.isTensor() || !argument.toTensor().defined() ||
+          !argument.toTensor().is_floating_point())
+        continue;
+      const at::Tensor own = argument.toTensor().to(wide);
+      argument = takes_magnitudes && !name.ends_with("mask") ? own.abs() : own;
+      if (call_.writes_to(place)) argument = own.new_empty({0});
+    }
+    call_.handle.redispatchBoxed(call_.keys, &stack);
+    return stack;
+  }
+
+  [[nodiscard]] std::string inaccuracy(const Results& ours, const Results& stocks) const {
+    const c10::Stack exact = call_widely(false);
+    for (std::size_t i = 0; i < ours.size(); ++i) {
+      std::string found = difference_in_form(ours[i], stocks[i], written_.empty());
+      // A few results may all be small by cancellation, so their terms give the scale. So may
+      // the means that a norm keeps for its gradient, if its rows are alike.
+      const bool may_cancel =
+          ours[i].numel() < kLeastPool || (i == 1 && call_.owner.name.ends_with("_norm"));
+      const at::Tensor scale = may_cancel ? call_widely(true)[i].toTensor() : at::Tensor();
+      if (found.empty())
+        found = shortfall_in_accuracy(ours[i], stocks[i], exact[i].toTensor(), scale,
+                                      call_.owner.name.ends_with("attention"));
+      if (!found.empty()) return c10::str("result ", i, " ", found);
+    }
+    return "";
   }
 
   at::Tensor stand_in(const at::Tensor& tensor, std::size_t place) {

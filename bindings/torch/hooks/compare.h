@@ -24,7 +24,7 @@ inline at::Tensor mismatches(const at::Tensor& ours, const at::Tensor& stocks, T
   at::Tensor differ = bits_of(ours).ne(bits_of(stocks));
   if (!ours.is_floating_point() || ours.element_size() == 1) return differ;
   const at::Tensor are_nan = ours.isnan().logical_and(stocks.isnan());
-  return (ties == Ties::fixed ? differ : ours.ne(stocks)).logical_and(are_nan.logical_not());
+  return (ties <= Ties::nans ? differ : ours.ne(stocks)).logical_and(are_nan.logical_not());
 }
 
 /// Replaces positions in the input by what every order of ties agrees on.
@@ -32,7 +32,7 @@ inline Results without_tie_order(const Call& call, Results results) {
   if (call.ties == Ties::nan_entries && results[1].numel() > 0) {
     results[1] = results[0].take(results[1].clamp(0, results[0].numel() - 1));
   }
-  if (call.ties < Ties::positions) return results;
+  if (call.ties < Ties::positions || call.ties == Ties::updates) return results;
   const at::Tensor& input = call.arguments.front().toTensor();
   if (input.dim() == 0 || input.numel() == 0) return results;
   const std::int64_t dim = c10::maybe_wrap_dim(call.argument("dim")->toInt(), input.dim());
@@ -55,6 +55,14 @@ inline Results without_tie_order(const Call& call, Results results) {
   const at::Tensor is_repeat = ordered.slice(dim, 1).eq(ordered.slice(dim, 0, -1));
   results.push_back(is_repeat.any().logical_or(inside.ne(positions).any()));
   return results;
+}
+
+inline at::Tensor is_within(const at::Tensor& slack, const at::Tensor& ours,
+                            const at::Tensor& stocks) {
+  const at::ScalarType wide = ours.is_complex() ? at::kComplexDouble : at::kDouble;
+  const at::Tensor is_near =
+      ours.to(wide).sub(stocks.to(wide)).abs().le(slack).logical_or(slack.isinf());
+  return ours.is_complex() ? is_near.unsqueeze(-1) : is_near;
 }
 
 inline bool have_same_strides(const at::Tensor& ours, const at::Tensor& stocks) {
@@ -97,7 +105,10 @@ inline std::string difference(const Call& call, const Results& ours, const Resul
   const Results own = without_tie_order(call, ours);
   const Results others = without_tie_order(call, stocks);
   for (std::size_t i = 0; i < own.size(); ++i) {
-    const at::Tensor wrong = mismatches(own[i], others[i], call.ties).flatten();
+    at::Tensor wrong = mismatches(own[i], others[i], call.ties);
+    if (call.ties == Ties::updates)
+      wrong.logical_and_(is_within(call.slack, own[i], others[i]).logical_not());
+    wrong = wrong.flatten();
     const std::int64_t count = wrong.sum().item().toLong();
     if (count == 0) continue;
     if (i == ours.size()) return "an index is repeated or out of range";

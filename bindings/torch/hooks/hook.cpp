@@ -37,7 +37,16 @@ void register_kernel(const c10::OperatorHandle& handle, c10::DispatchKey key,
 
 }  // namespace
 
-void Hook::run(Job& job, c10::function_ref<Verdict()> plan,
+bool holds_mask(const IndexList& list) {
+  // NOLINTNEXTLINE(modernize-loop-convert): that would copy each tensor.
+  for (auto each = list.begin(); each != list.end(); ++each) {
+    const c10::IValue& value = (*each).get();
+    if (value.isTensor() && value.toTensor().scalar_type() == at::kBool) return true;
+  }
+  return false;
+}
+
+void Hook::run(Job& job, c10::function_ref<Verdict()> call_plan,
                c10::function_ref<void(AnyFunction)> call_stock) const {
   ThreadState& thread = this_thread;
   const Caller caller = thread.caller;
@@ -45,14 +54,14 @@ void Hook::run(Job& job, c10::function_ref<Verdict()> plan,
       thread.composite != nullptr && std::ranges::count(thread.composite->parts, owner.name) > 0;
   Operator& counted = is_part ? thread.composite->owner : owner;
   const bool is_tried =
-      counted.is_on.load(std::memory_order_relaxed) &&
+      !job.is_left_ && counted.is_on.load(std::memory_order_relaxed) &&
       (caller == Caller::program || (caller == Caller::stock && counted.serves_stock));
   Verdict verdict = Verdict::layout;
   if (is_tried) {
     job.owner_ = &counted;
     job.is_for_stock_ = caller == Caller::stock;
     const Scoped inside(thread.caller, Caller::gemcut);
-    verdict = plan();
+    verdict = call_plan();
     if (verdict == Verdict::ours) return;
   }
 
@@ -91,17 +100,29 @@ void Bindings::hook(const std::string& overload, Operator& owner) const {
   const c10::OperatorHandle handle = c10::Dispatcher::singleton().findSchemaOrThrow(
       ("aten::" + overload.substr(0, dot)).c_str(),
       dot == std::string::npos ? "" : &overload[dot + 1]);
+  const bool is_composite = binding.kind == Kind::composite;
   const auto hook_at = [&](c10::DispatchKey key, c10::DispatchKey stocks_key) {
-    // Neither is ever freed, since operators may run while the process exits.
-    const auto* const kept = new c10::OperatorHandle(handle);
-    const auto* const hook = new Hook{
-        owner, kept, {*kept, stocks_key, binding.mangled_arguments}, binding.is_composite, parts};
-    register_kernel(*kept, key, binding.make_kernel(*hook, binding.plan));
+    // None of this is ever freed, since operators may run while the process exits.
+    static auto* const nobody = new Operator{};
+    static auto* const hooked = new std::map<std::pair<std::string, c10::DispatchKey>, Routes>;
+    Routes& routes = (*hooked)[{overload, key}];
+    if (routes.usual == nullptr) {
+      const auto* const kept = new c10::OperatorHandle(handle);
+      routes.usual = routes.by_mask =
+          new Hook{*nobody, nullptr, kept, *new Stock(*kept, stocks_key, binding.mangled_arguments),
+                   is_composite};
+      register_kernel(*kept, key, binding.make_kernel(routes));
+    }
+    std::atomic<const Hook*>& exact =
+        binding.kind == Kind::for_masks ? routes.by_mask : routes.usual;
+    (binding.kind == Kind::ahead_of_exact ? routes.fast : exact) =
+        new Hook{owner,        binding.plan, exact.load()->handle, exact.load()->stock,
+                 is_composite, parts,        binding.gains};
   };
   using enum c10::DispatchKey;
-  if (!binding.is_composite) {
+  if (!is_composite) {
     hook_at(CPU, CPU);
-    if (torch_has_cuda()) hook_at(CUDA, CUDA);
+    if (torch_has_cuda() && handle.hasComputedKernelForDispatchKey(CUDA)) hook_at(CUDA, CUDA);
   } else if (handle.hasKernelForDispatchKey(CompositeImplicitAutograd) &&
              !handle.hasKernelForDispatchKey(CPU)) {
     // The composite kernel can be reached only as the CPU's. If the CPU has another, leave it be.

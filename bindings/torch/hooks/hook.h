@@ -22,19 +22,36 @@
 
 namespace gemcut::torch_adapter {
 
-/// One overload at one dispatch key.
+/// One operator's plan for an overload at one dispatch key.
 struct Hook {
   Operator& owner;
+  AnyFunction plan;
   const c10::OperatorHandle* handle;
-  Stock stock;
+  const Stock& stock;
   bool is_composite;
   /// For a composite: the operators among its parts that do its work.
   std::vector<std::string> parts;
+  /// If there is one, it says from the plan's arguments whether the call is worth trying.
+  AnyFunction gains = nullptr;
 
   /// Leaves the results in the job. `call_stock` calls a function of the overload's signature.
-  void run(Job& job, c10::function_ref<Verdict()> plan,
+  void run(Job& job, c10::function_ref<Verdict()> call_plan,
            c10::function_ref<void(AnyFunction)> call_stock) const;
 };
+
+/// `x[indices]` and `x[mask]` are one overload, but operators of two families. A route that nobody
+/// has hooked has an operator that is never on.
+struct Routes {
+  std::atomic<const Hook*> usual;
+  std::atomic<const Hook*> by_mask;
+  /// Likewise, the fast tier shares `sum`. Its hook may be null, and has the first choice.
+  std::atomic<const Hook*> fast;
+};
+
+using IndexList = c10::List<std::optional<at::Tensor>>;
+
+bool holds_mask(const IndexList& list);
+bool holds_mask(const auto& /*other*/) { return false; }
 
 template <class Plan>
 struct Leading;
@@ -47,6 +64,13 @@ struct Leading<Verdict(Job&, Inputs...)> {
                       const auto&...) {
     return plan(job, inputs...);
   }
+
+  using Gains = bool(Inputs...);
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): as above.
+  static bool ask(AnyFunction gains, Inputs... inputs, const auto&...) {
+    return reinterpret_cast<Gains*>(gains)(inputs...);
+  }
 };
 
 template <class Schema, class Plan>
@@ -55,11 +79,11 @@ class Kernel;
 template <class Result, class... Arguments, class Plan>
 class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
  public:
-  Kernel(const Hook& hook, AnyFunction plan) : hook_(hook), plan_(reinterpret_cast<Plan*>(plan)) {}
+  explicit Kernel(const Routes& routes) : routes_(routes) {}
 
-  static c10::KernelFunction make(const Hook& hook, AnyFunction plan) {
+  static c10::KernelFunction make(const Routes& routes) {
     return c10::KernelFunction::makeFromUnboxedFunctor<false, Kernel>(
-        std::make_unique<Kernel>(hook, plan));
+        std::make_unique<Kernel>(routes));
   }
 
   static const char* mangled_arguments() {
@@ -68,18 +92,41 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the schema decides.
   Result operator()(c10::DispatchKeySet keys, Arguments... arguments) {
+    if (const Hook* const fast = routes_.fast; fast != nullptr &&
+                                               fast->owner.is_on.load(std::memory_order_relaxed) &&
+                                               Leading<Plan>::ask(fast->gains, arguments...)) {
+      return run(*fast, false, keys, arguments...);
+    }
+    const Hook& hook = *((holds_mask(arguments) || ...) ? routes_.by_mask : routes_.usual);
+    const bool is_left =
+        hook.gains != nullptr && !(hook.owner.is_on.load(std::memory_order_relaxed) &&
+                                   Leading<Plan>::ask(hook.gains, arguments...));
+    if (const AnyFunction stock = hook.stock.function(); is_left && stock != nullptr) {
+      return reinterpret_cast<Result (*)(Arguments...)>(stock)(arguments...);
+    }
+    return run(hook, is_left, keys, arguments...);
+  }
+
+ private:
+  static constexpr bool kHasTargets = (std::is_same_v<Arguments, at::Tensor&> || ...);
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): as above.
+  [[gnu::noinline]] static Result run(const Hook& hook, bool is_left, c10::DispatchKeySet keys,
+                                      Arguments... arguments) {
     const auto box = [&] {
       c10::Stack stack(sizeof...(Arguments));
       c10::IValue* next = stack.data();
       ((*next++ = c10::IValue(arguments)), ...);
       return stack;
     };
-    Job job(hook_, keys, box);
+    Job job(hook, keys, box);
+    job.is_left_ = is_left;
     job.is_in_place_ =
         std::is_same_v<std::tuple_element_t<0, std::tuple<Arguments...>>, at::Tensor&>;
     if constexpr (kHasTargets) (note<Arguments>(job, arguments), ...);
-    hook_.run(
-        job, [&] { return Leading<Plan>::call(plan_, job, arguments...); },
+    hook.run(
+        job,
+        [&] { return Leading<Plan>::call(reinterpret_cast<Plan*>(hook.plan), job, arguments...); },
         [&](AnyFunction stock) {
           const auto typed = reinterpret_cast<Result (*)(Arguments...)>(stock);
           if constexpr (kHasTargets) {
@@ -97,9 +144,6 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
     }
   }
 
- private:
-  static constexpr bool kHasTargets = (std::is_same_v<Arguments, at::Tensor&> || ...);
-
   template <class Argument>
   static void note(Job& job, std::remove_reference_t<Argument>& argument) {
     using Bare = std::remove_cvref_t<Argument>;
@@ -109,7 +153,7 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
       if (argument.defined()) job.inputs_.push_back(&argument);
     } else if constexpr (std::is_same_v<Bare, std::optional<at::Tensor>>) {
       if (argument) note<const at::Tensor&>(job, *argument);
-    } else if constexpr (std::is_same_v<Bare, c10::List<std::optional<at::Tensor>>>) {
+    } else if constexpr (std::is_same_v<Bare, IndexList>) {
       for (auto each = argument.begin(); each != argument.end(); ++each) {
         const c10::IValue& value = (*each).get();
         if (value.isTensor()) note<const at::Tensor&>(job, value.toTensor());
@@ -134,8 +178,7 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
     }
   }
 
-  const Hook& hook_;
-  Plan* plan_;
+  const Routes& routes_;
 };
 
 /// The plans for a family's overloads. The operator table says which operator each belongs to.
@@ -144,32 +187,57 @@ class Bindings {
   /// At the CPU and CUDA keys. The plan gets the overloads' first arguments.
   template <class... Overloads, class Plan>
   void on_devices(Plan* plan) {
-    (add<Overloads>(plan, false, {}), ...);
+    (add<Overloads>(plan, Kind::on_devices, {}), ...);
+  }
+
+  /// Likewise, for an operator that stock often does as well. A call for which `gains` is false
+  /// goes to stock at once, uncounted.
+  template <class... Overloads, class Plan>
+  void where_it_gains(typename Leading<Plan>::Gains* gains, Plan* plan) {
+    (add<Overloads>(plan, Kind::on_devices, {}, reinterpret_cast<AnyFunction>(gains)), ...);
+  }
+
+  /// Likewise, for an overload that an exact operator has too, with a plan of the same signature.
+  /// That one gets the calls for which `gains` is false.
+  template <class... Overloads, class Plan>
+  void ahead_of_exact(typename Leading<Plan>::Gains* gains, Plan* plan) {
+    (add<Overloads>(plan, Kind::ahead_of_exact, {}, reinterpret_cast<AnyFunction>(gains)), ...);
+  }
+
+  /// Likewise, for the calls whose list of indices holds a mask. The plan has the same signature as
+  /// the one for the other calls.
+  template <class... Overloads, class Plan>
+  void for_masks(Plan* plan) {
+    (add<Overloads>(plan, Kind::for_masks, {}), ...);
   }
 
   /// A composite's plan is a short cut for plain tensors. Where it declines for their `layout`,
   /// stock takes the operator apart, so autograd and subclasses see what they always did.
   template <class... Overloads, class Plan>
   void as_composite(Plan* plan, std::initializer_list<const char*> parts) {
-    (add<Overloads>(plan, true, parts), ...);
+    (add<Overloads>(plan, Kind::composite, parts), ...);
   }
 
   /// Registers the hooks of an overload such as "sort.stable".
   void hook(const std::string& overload, Operator& owner) const;
 
  private:
+  enum class Kind : std::uint8_t { on_devices, for_masks, ahead_of_exact, composite };
+
   struct Binding {
-    c10::KernelFunction (*make_kernel)(const Hook&, AnyFunction);
+    c10::KernelFunction (*make_kernel)(const Routes&);
     AnyFunction plan;
     const char* mangled_arguments;
-    bool is_composite;
+    Kind kind;
+    AnyFunction gains;
   };
 
   template <class Overload, class Plan>
-  void add(Plan* plan, bool is_composite, std::initializer_list<const char*> parts) {
+  void add(Plan* plan, Kind kind, std::initializer_list<const char*> parts,
+           AnyFunction gains = nullptr) {
     using Own = Kernel<typename Overload::schema, Plan>;
     add(Overload::name, Overload::overload_name,
-        {Own::make, reinterpret_cast<AnyFunction>(plan), Own::mangled_arguments(), is_composite},
+        {Own::make, reinterpret_cast<AnyFunction>(plan), Own::mangled_arguments(), kind, gains},
         parts);
   }
 

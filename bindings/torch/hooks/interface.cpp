@@ -10,6 +10,7 @@
 #include "hook.h"
 #include "loans.h"
 #include "observer.h"
+#include "stopwatch.h"
 
 namespace gemcut::torch_adapter {
 namespace {
@@ -55,13 +56,17 @@ GEMCUT_API const char* gemcut_hook(Operator* op, void (*bind_family)(Bindings&),
 
 GEMCUT_API void gemcut_switch(Operator* op, bool is_on) { op->is_on = is_on; }
 
-GEMCUT_API void gemcut_configure(bool is_strict, bool checks) {
+GEMCUT_API void gemcut_configure(bool is_strict, bool is_invariant, bool checks) {
+  settings.is_invariant = is_invariant;
   settings.is_strict = is_strict;
   settings.checks = checks;
 }
 
+GEMCUT_API void gemcut_take_small_calls(bool takes) { settings.takes_small_calls = takes; }
+
 /// A null function ends the observing.
 GEMCUT_API void gemcut_observe(PyObject* function, bool times) {
+  Stopwatch().take_overhead();  // What is left over was an earlier observer's.
   observer = function;
   settings.is_observed = function != nullptr;
   settings.times = times;

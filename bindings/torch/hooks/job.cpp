@@ -28,6 +28,11 @@ bool collide(const at::Tensor& target, bool is_resized, const at::Tensor& other)
   return storages_meet(target, other) && detail::may_overlap(input_view(target), input_view(other));
 }
 
+bool are_one(const at::Tensor& first, const at::Tensor& second) {
+  return first.const_data_ptr() == second.const_data_ptr() && first.dtype() == second.dtype() &&
+         first.sizes() == second.sizes() && first.strides() == second.strides();
+}
+
 }  // namespace
 
 Verdict Job::judge_targets(at::Device device, std::initializer_list<Form> forms) const {
@@ -39,9 +44,12 @@ Verdict Job::judge_targets(at::Device device, std::initializer_list<Form> forms)
   }
   for (std::size_t i = 0; const Form& form : forms) {
     const at::Tensor& target = *targets_[i];
-    const bool is_resized = target.sizes() != form.sizes;
+    const bool is_resized = form.is_sized_late || target.sizes() != form.sizes;
     bool overlaps = !target.is_contiguous() && detail::may_overlap_itself(input_view(target));
-    for (const at::Tensor* const input : inputs_) overlaps |= collide(target, is_resized, *input);
+    for (const at::Tensor* const input : inputs_) {
+      overlaps |= collide(target, is_resized, *input) &&
+                  (!is_elementwise || is_resized || !are_one(target, *input));
+    }
     for (std::size_t other = 0; other < targets_.size(); ++other) {
       overlaps |= other != i && collide(target, is_resized, *targets_[other]);
     }
@@ -52,7 +60,9 @@ Verdict Job::judge_targets(at::Device device, std::initializer_list<Form> forms)
 }
 
 void Job::prepare_results(at::Device device, std::initializer_list<Form> forms) {
-  for (std::size_t i = 0; const auto& [sizes, dtype, strides, warns_of_resizing] : forms) {
+  for (std::size_t i = 0;
+       const auto& [sizes, dtype, strides, warns_of_resizing, is_sized_late] : forms) {
+    if (is_sized_late) return;
     if (!has_targets()) {
       give(strides.empty() ? new_contiguous(sizes, dtype, device)
                            : new_tensor(sizes, strides, dtype, device));
@@ -74,7 +84,8 @@ void Job::prepare_results(at::Device device, std::initializer_list<Form> forms) 
 
 bool Job::has_open_bits(const Context& context) const {
   const detail::Lookalikes found = detail::find_lookalikes(input_view(result()), context);
-  if (found.has_nan || (!found.has_zero && !found.has_negative_zero)) return found.has_nan;
+  if (found.has_nan || ties == Ties::nans || (!found.has_zero && !found.has_negative_zero))
+    return found.has_nan;
   const detail::Lookalikes given =
       detail::find_lookalikes(input_view(box_().front().toTensor()), context);
   return given.has_zero && given.has_negative_zero;
@@ -112,6 +123,7 @@ Verdict Job::take(at::Device device, std::initializer_list<Form> forms, Work wor
     const auto run_and_note = [&] {
       const Verdict verdict = run();
       call.verdict = counted;
+      call.slack = slack;
       return verdict;
     };
     return watch_ours(call, run_and_note, results_);
@@ -126,6 +138,14 @@ Verdict Job::take(at::Device device, std::initializer_list<Form> forms, Work wor
     throw;
   }
   if (verdict == Verdict::ours) owner_->count(counted);
+  if (verdict == Verdict::arguments && spares_targets && has_targets()) {
+    try {
+      rehearse_on_stock({*owner_, verdict, ties, *hook_.handle, keys_, box_()});
+    } catch (...) {
+      owner_->count(verdict);
+      throw;
+    }
+  }
   return verdict;
 }
 

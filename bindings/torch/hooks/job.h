@@ -23,6 +23,10 @@ struct Form {
   /// Of a new result, or of an `out=` that is resized. None stands for contiguous.
   at::IntArrayRef strides = {};  // NOLINT(readability-redundant-member-init): GCC warns otherwise.
   bool warns_of_resizing = true;
+  /// If so, the one result is made by `Job::size_result`, once the work knows its sizes.
+  bool is_sized_late = false;
+
+  static Form sized_late(at::ScalarType dtype) { return {.dtype = dtype, .is_sized_late = true}; }
 };
 
 /// How much of a call's results strict mode has left to stock.
@@ -39,6 +43,13 @@ class Job {
   /// results have a NaN, or a zero that could have either sign.
   bool finds_ties = false;
   Share stocks_share = Share::none;
+  /// Whether stock must raise its error for a bad index without writing to the targets.
+  bool spares_targets = false;
+  /// Whether a target may be one of the inputs, element for element.
+  bool is_elementwise = false;
+  /// With `Ties::updates`, the work sets this for check mode: how far each element of the result
+  /// may be from stock's.
+  at::Tensor slack;
 
   [[nodiscard]] bool is_strict() const { return is_strict_; }
   [[nodiscard]] bool must_match_stock() const { return ties != Ties::fixed && is_strict_; }
@@ -49,6 +60,11 @@ class Job {
   /// place. An index that the work finds out of range also declines the call, so that stock raises
   /// its error.
   Verdict take(at::Device device, std::initializer_list<Form> forms, Work work);
+
+  const at::Tensor& size_result(at::Device device, const Form& form) {
+    prepare_results(device, {form});
+    return result();
+  }
 
   /// Whether the caller has brought the results, with `out=` or in place.
   [[nodiscard]] bool has_targets() const { return !targets_.empty(); }
@@ -75,7 +91,8 @@ class Job {
   c10::function_ref<c10::Stack()> box_;
   Operator* owner_ = nullptr;
   bool is_for_stock_ = false;
-  bool is_strict_ = settings.is_strict.load(std::memory_order_relaxed);
+  bool is_left_ = false;  ///< Because stock is as quick.
+  bool is_strict_ = settings.is_strict.load(std::memory_order_relaxed) && !this_thread.is_probing;
   bool is_in_place_ = false;
   c10::SmallVector<const at::Tensor*, 4> inputs_;  ///< Listed only if there are targets.
   c10::SmallVector<at::Tensor*, 2> targets_;

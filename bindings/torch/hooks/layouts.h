@@ -46,4 +46,44 @@ inline at::DimVector strides_following(at::IntArrayRef sizes,
   return strides;
 }
 
+/// None for the contiguous format.
+inline at::DimVector strides_in(at::MemoryFormat format, at::IntArrayRef sizes) {
+  if (format == at::MemoryFormat::Contiguous) return {};
+  return at::DimVector(sizes.size() == 4 ? c10::get_channels_last_strides_2d(sizes)
+                                         : c10::get_channels_last_strides_3d(sizes));
+}
+
+/// For the result of an elementwise operator, or none if it is contiguous.
+inline at::DimVector strides_of_elementwise(at::IntArrayRef sizes,
+                                            c10::ArrayRef<const at::Tensor*> inputs) {
+  const auto all = [&](const auto& holds) {
+    return std::ranges::all_of(inputs, [&](const at::Tensor* each) { return holds(*each); });
+  };
+  if (all(has_plain_strides) &&
+      all([&](const at::Tensor& each) { return each.dim() == 0 || each.sizes() == sizes; }))
+    return {};
+  if (all([&](const at::Tensor& each) { return each.sizes() == sizes; })) {
+    if (all([](const at::Tensor& each) { return each.is_contiguous(); })) return {};
+    if (all([](const at::Tensor& each) {
+          return each.is_contiguous(at::MemoryFormat::ChannelsLast);
+        })) {
+      return at::DimVector(c10::get_channels_last_strides_2d(sizes));
+    }
+    const at::IntArrayRef first = (*inputs.begin())->strides();
+    if (all([&](const at::Tensor& each) {
+          return each.is_non_overlapping_and_dense() && each.strides() == first;
+        })) {
+      return at::DimVector(first);
+    }
+  }
+  c10::SmallVector<at::DimVector, 3> operands;
+  for (const at::Tensor* const each : inputs) {
+    at::DimVector& strides = operands.emplace_back(sizes.size(), 0);
+    for (std::size_t dim = sizes.size() - each->dim(), own = 0; dim < sizes.size(); ++dim, ++own) {
+      if (each->sizes()[own] == sizes[dim]) strides[dim] = each->strides()[own];
+    }
+  }
+  return strides_following(sizes, operands);
+}
+
 }  // namespace gemcut::torch_adapter

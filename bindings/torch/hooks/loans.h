@@ -64,13 +64,13 @@ class Loans : Allocator, Executor {
       const auto size = static_cast<std::int64_t>(bytes);
       return cuda_blocks_.emplace_back(new_tensor({size}, {1}, at::kByte, device_)).data_ptr();
     }
-    void* const block = c10::GetDefaultCPUAllocator()->raw_allocate(bytes);
+    void* const block = host_allocator_.raw_allocate(bytes);
     detail::prefer_huge_pages(block, bytes);
     return block;
   }
 
   void deallocate(void* block, std::size_t /*bytes*/) noexcept override {
-    if (!device_.is_cuda()) return c10::GetDefaultCPUAllocator()->raw_deallocate(block);
+    if (!device_.is_cuda()) return host_allocator_.raw_deallocate(block);
     cuda_blocks_.erase(std::ranges::find_if(
         cuda_blocks_, [&](const at::Tensor& tensor) { return tensor.const_data_ptr() == block; }));
   }
@@ -83,6 +83,10 @@ class Loans : Allocator, Executor {
 
   at::Device device_;
   Context context_;
+  /// Another library's allocator may have no raw blocks.
+  c10::Allocator& host_allocator_ = c10::GetCPUAllocator()->raw_deleter() != nullptr
+                                        ? *c10::GetCPUAllocator()
+                                        : *c10::GetDefaultCPUAllocator();
   c10::SmallVector<at::Tensor, 2> cuda_blocks_;
 };
 

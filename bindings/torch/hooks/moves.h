@@ -16,18 +16,28 @@ class Moves {
                    : bits_for(moved)),
         parts_(moved.element_size() > 8 ? 2 : 1) {}
 
-  [[nodiscard]] View input(const at::Tensor& tensor) const {
-    return view(tensor.const_data_ptr(), dtype_, tensor, parts_, 1);
+  /// For arithmetic, which sees every complex number as two reals.
+  static Moves of_numbers(const at::Tensor& numbers) {
+    return {dtype_for(c10::toRealValueType(numbers.scalar_type())).value(),
+            numbers.is_complex() ? 2 : 1};
+  }
+
+  [[nodiscard]] bool has_parts() const { return parts_ > 1; }
+
+  [[nodiscard]] View input(const at::Tensor& tensor, int least_rank = 1) const {
+    return view(tensor.const_data_ptr(), dtype_, tensor, parts_, least_rank);
   }
   [[nodiscard]] View output(const at::Tensor& tensor, int least_rank = 1) const {
     return view(tensor.mutable_data_ptr(), dtype_, tensor, parts_, least_rank);
   }
-  /// For indices that have the moved tensor's rank.
+  /// For indices or a mask with an entry for each element, which then serves both its parts.
   [[nodiscard]] View beside(const at::Tensor& indices) const {
     return view(indices.const_data_ptr(), dtype_for(indices.scalar_type()).value(), indices, 1, 1);
   }
 
  private:
+  Moves(DType dtype, int parts) : dtype_(dtype), parts_(parts) {}
+
   template <class Pointer>
   View view(Pointer data, DType dtype, const at::Tensor& tensor, int parts, int least_rank) const {
     if (parts_ == 1 && tensor.dim() >= least_rank) {
@@ -38,8 +48,8 @@ class Moves {
     at::DimVector strides(tensor.dim() >= least_rank ? tensor.strides() : at::IntArrayRef(kOne));
     if (parts_ > 1) {
       for (std::int64_t& stride : strides) stride *= parts;
-      sizes.push_back(parts);
-      strides.push_back(1);
+      sizes.push_back(parts_);
+      strides.push_back(parts - 1);
     }
     return {data, dtype, dims_for(sizes), dims_for(strides), device_for(tensor)};
   }
@@ -61,6 +71,11 @@ inline View row_of(const at::Tensor& tensor, std::int64_t length) {
 
 inline bool is_index_dtype(const at::Tensor& tensor) {
   return tensor.scalar_type() == at::kLong || tensor.scalar_type() == at::kInt;
+}
+
+/// Whether stock checks indices that select nothing depends on its path.
+inline bool has_idle_indices(at::IntArrayRef sizes, const at::Tensor& indices) {
+  return indices.numel() > 0 && std::ranges::count(sizes, 0) > 0;
 }
 
 /// For a call that moves `input` to a result of `rank` dimensions.

@@ -19,29 +19,37 @@ enum class Verdict : std::uint8_t {
   arguments,
   overlap,
   capture,
-  strict
+  strict,
+  deterministic,
+  version
 };
 
 /// As `gemcut.stats()` spells them.
-inline constexpr std::array kVerdictNames{"calls",     "dtype",   "device",  "dimensions", "layout",
-                                          "arguments", "overlap", "capture", "strict"};
+inline constexpr std::array kVerdictNames{"calls",  "dtype",         "device",  "dimensions",
+                                          "layout", "arguments",     "overlap", "capture",
+                                          "strict", "deterministic", "version"};
 
 /// What stock leaves open in a call's results. Strict mode takes only calls where it can't show.
 enum class Ties : std::uint8_t {
   fixed,
+  nans,                 ///< Which NaN stands in a result.
   bits,                 ///< Which of two zeros, or of several NaNs, stands in a result.
   nan_entries,          ///< Also which NaN among unique values the inverse names.
   positions,            ///< Also which of equal elements the last result names, along `dim`.
   unordered_positions,  ///< Also the results' order.
   most_frequent,        ///< Positions, and on a GPU also which of equally frequent values it is.
+  updates,              ///< The order in which several updates reach one place.
+  rounding,             ///< The last bits of every result, as the fast tier has it.
 };
 
 struct Settings {
   std::atomic<bool> is_strict = false;
+  std::atomic<bool> is_invariant = false;
   std::atomic<bool> checks = false;
   std::atomic<bool> times = false;  ///< Whether observed calls wait for the GPU.
   std::atomic<bool> is_observed = false;
   std::atomic<bool> profiles = false;
+  std::atomic<bool> takes_small_calls = false;  ///< Lets small tests reach the kernels.
 };
 
 inline Settings settings;
@@ -54,9 +62,7 @@ struct Operator {
   std::atomic<bool> is_on = false;
   std::array<std::atomic<std::uint64_t>, kVerdictNames.size()> counts{};
 
-  void count(Verdict verdict) {
-    counts[static_cast<int>(verdict)].fetch_add(1, std::memory_order_relaxed);
-  }
+  void count(Verdict verdict);
 };
 
 /// Sets a variable until the end of the scope.
@@ -86,10 +92,17 @@ struct ThreadState {
   Caller caller = Caller::program;
   /// The composite that stock is taking apart. Its parts obey its switch, and count for it.
   const Hook* composite = nullptr;
-  /// While a profile times a call again, nobody counts it or is told.
+  /// While a profile times a call again, or a probe runs, nobody counts it or is told.
   bool is_repeating = false;
+  /// A probe's calls reach our kernels in strict mode too.
+  bool is_probing = false;
 };
 
 inline constinit thread_local ThreadState this_thread;
+
+inline void Operator::count(Verdict verdict) {
+  if (!this_thread.is_repeating)
+    counts[static_cast<int>(verdict)].fetch_add(1, std::memory_order_relaxed);
+}
 
 }  // namespace gemcut::torch_adapter

@@ -24,12 +24,7 @@ class Subscript {
   /// Those of stock's result, or none if it is contiguous.
   [[nodiscard]] at::DimVector strides() const {
     if (has_plain_strides(input_) && std::ranges::all_of(tensors_, has_plain_strides)) return {};
-    c10::SmallVector<at::DimVector, 3> operands(1);
-    for (int dim = 0; dim < input_.dim(); ++dim) {
-      if (std::ranges::count(dims_, dim) == 0) operands[0].push_back(input_.stride(dim));
-    }
-    operands[0].insert(operands[0].begin() + first_, shape_.size(), 0);
-    for (const at::Tensor& each : tensors_) operands.push_back(strides_as_stock_reads(each));
+    c10::SmallVector<at::DimVector, 3> operands = operands_of_stock();
     // Stock's CUDA kernel wants all indices alike.
     const auto indices = c10::ArrayRef<at::DimVector>(operands).slice(1);
     if (input_.is_cuda() && std::ranges::count(indices, indices[0]) < std::ssize(indices)) {
@@ -37,6 +32,40 @@ class Subscript {
       operands.push_back(among_all_dims(c10::contiguous_strides(shape_)));
     }
     return strides_following(sizes_, operands);
+  }
+
+  [[nodiscard]] at::IntArrayRef shape() const { return shape_; }
+
+  /// How many the indices can name.
+  [[nodiscard]] std::int64_t places() const {
+    std::int64_t places = 1;
+    for (const int dim : dims_) places *= input_.sizes()[dim];
+    return places;
+  }
+
+  [[nodiscard]] DimSet indexed_dims() const {
+    DimSet indexed;
+    for (const int dim : dims_) indexed.set(dim);
+    return indexed;
+  }
+
+  /// Stock's CPU kernel assigns in the order of its operands' memory. This permutes the indices so
+  /// that it is row-major order, and returns the values permuted likewise.
+  [[nodiscard]] at::Tensor follow_memory(const at::Tensor& values) {
+    if (shape_.size() < 2) return values;
+    const at::Tensor expanded = values.expand(sizes_);
+    c10::SmallVector<at::DimVector, 3> operands = operands_of_stock();
+    operands.insert(operands.begin() + 1, at::DimVector(expanded.strides()));
+    const at::DimVector strides = strides_following(sizes_, operands);
+    at::DimVector order(sizes_.size());
+    std::iota(order.begin(), order.end(), 0);  // NOLINT(modernize-use-ranges): that is C++23.
+    const std::span own = std::span(order).subspan(first_, shape_.size());
+    std::ranges::sort(own, {}, [&](std::int64_t dim) { return std::pair(-strides[dim], dim); });
+    if (std::ranges::is_sorted(own)) return values;
+    at::DimVector among_indices(own.begin(), own.end());
+    for (std::int64_t& dim : among_indices) dim -= first_;
+    for (at::Tensor& each : tensors_) each = each.expand(shape_).permute(among_indices);
+    return expanded.permute(order);
   }
 
   [[nodiscard]] c10::SmallVector<IndexedDim, 2> views() const {
@@ -76,6 +105,17 @@ class Subscript {
       GEMCUT_REQUIRE(judge_move(input_, each, std::ssize(sizes_)));
     }
     return Verdict::ours;
+  }
+
+  /// The strides of the input, and then of each index tensor, along the result's dimensions.
+  [[nodiscard]] c10::SmallVector<at::DimVector, 3> operands_of_stock() const {
+    c10::SmallVector<at::DimVector, 3> operands(1);
+    for (int dim = 0; dim < input_.dim(); ++dim) {
+      if (std::ranges::count(dims_, dim) == 0) operands[0].push_back(input_.stride(dim));
+    }
+    operands[0].insert(operands[0].begin() + first_, shape_.size(), 0);
+    for (const at::Tensor& each : tensors_) operands.push_back(strides_as_stock_reads(each));
+    return operands;
   }
 
   /// Stock broadcasts the indices, and widens int32 in a dense copy.

@@ -8,6 +8,7 @@
 
 #include <bit>
 
+#include "gemcut/detail/layout.h"
 #include "gemcut/detail/machine.h"
 #include "gemcut/detail/streams.h"
 #include "loans.h"
@@ -38,7 +39,20 @@ bool has_names(const Tensor& tensor) {
   }
 }
 
+/// Copying one of these takes a third as long as the compiler's way of clearing it.
+const auto kZerosByRank = [] {
+  std::array<Dims, kMaxRank + 1> zeros;
+  for (int rank = 0; rank <= kMaxRank; ++rank) zeros.at(rank) = detail::zeros(rank);
+  return zeros;
+}();
+
 }  // namespace
+
+Dims dims_for(at::IntArrayRef values) {
+  Dims dims = kZerosByRank.at(values.size());
+  for (int dim = 0; const std::int64_t value : values) dims[dim++] = value;
+  return dims;
+}
 
 std::optional<DType> dtype_for(at::ScalarType type) {
   switch (type) {

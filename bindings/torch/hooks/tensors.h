@@ -19,9 +19,7 @@ inline Device device_for(const at::Tensor& tensor) {
   return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
 }
 
-inline Dims dims_for(at::IntArrayRef values) {
-  return Dims(std::span(values.data(), values.size()));
-}
+Dims dims_for(at::IntArrayRef values);
 
 /// A dtype that we lack is seen as integers of its width, or as two of them in a new first
 /// dimension.
@@ -81,6 +79,12 @@ inline std::int64_t length_along(const at::Tensor& input, std::int64_t dim) {
 at::Tensor new_tensor(at::IntArrayRef sizes, at::IntArrayRef strides, at::ScalarType dtype,
                       at::Device device);
 at::Tensor new_contiguous(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device);
+
+/// Only the GPU's allocator has a type of error for it.
+inline bool is_out_of_memory(const c10::Error& error) {
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
+         error.msg().find("DefaultCPUAllocator") != std::string::npos;
+}
 
 /// For a result whose pages may not have been touched yet.
 void prefer_huge_pages(const at::Tensor& result);

@@ -127,4 +127,6 @@ void watch_stock(const Call& call, c10::function_ref<void()> run) {
   watch.end({});
 }
 
+void rehearse_on_stock(const Call& call) { Check(call).run_again(); }
+
 }  // namespace gemcut::torch_adapter

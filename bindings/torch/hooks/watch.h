@@ -19,4 +19,7 @@ Verdict watch_ours(const Call& call, c10::function_ref<Verdict()> run,
                    const c10::SmallVectorImpl<at::Tensor>& results);
 void watch_stock(const Call& call, c10::function_ref<void()> run);
 
+/// Gives stock copies of what the call writes, so that its error leaves those as they are.
+void rehearse_on_stock(const Call& call);
+
 }  // namespace gemcut::torch_adapter

@@ -20,7 +20,7 @@ class Divisor {
 
  public:
   Divisor() = default;
-  explicit Divisor(std::int64_t size)
+  GEMCUT_PORTABLE explicit Divisor(std::int64_t size)
       : size_(static_cast<Unsigned>(size)), reciprocal_(~Unsigned{0} / size_) {}
 
   __device__ Index size() const { return static_cast<Index>(size_); }

@@ -1,0 +1,30 @@
+// Stock's elementwise kernels are at the limit of memory if their inner loop is long and dense.
+// Those calls are left to it, and finding that out must cost next to nothing.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "operator.h"
+
+namespace gemcut::torch_adapter {
+
+/// Fewer elements take a GPU no longer than their launch does.
+inline constexpr std::int64_t kLeastForGpu = 1 << 17;
+/// On the CPU, our longer set-up is then repaid.
+inline constexpr std::int64_t kLeastForCpu = 2048;
+/// The CPU's vectors need runs of so many bytes.
+inline constexpr std::int64_t kLongRunBytes = 256;
+
+inline std::int64_t least_elements_for(bool is_cpu) {
+  if (settings.takes_small_calls.load(std::memory_order_relaxed)) return 2;
+  return is_cpu ? kLeastForCpu : kLeastForGpu;
+}
+
+/// Whether the innermost run of the result is long, and dense or constant in every operand. On a
+/// GPU it must be all there is. `first` decides the order of dimensions where it can.
+bool has_long_runs(const at::Tensor& first, const at::Tensor& second);
+
+}  // namespace gemcut::torch_adapter
