@@ -1,0 +1,84 @@
+#include "cpu/scatter/variants.h"
+
+#include <array>
+
+namespace gemcut::cpu {
+namespace {
+
+constexpr auto kStartVariants = std::to_array<Variant<StartProblem>>({
+    {.name = "shares", .run = begin_in_shares},
+});
+
+bool has_slabs(const ScatterProblem& problem) { return slab_axis(problem) >= 0; }
+
+/// A few slabs leave workers idle, which could share out wide items.
+bool suits_slabs(const ScatterProblem& problem) {
+  const std::int64_t slabs = problem.loop.axes[slab_axis(problem)].size;
+  const int workers = useful_workers(problem);
+  return workers > 1 && (slabs >= 3 * workers || slabs % workers == 0 || problem.item_bytes() < 64);
+}
+
+bool has_columns(const ScatterProblem& problem) {
+  return !problem.rounds_once && column_shares(problem) > 1;
+}
+
+/// Parts of items are read less well than whole ones, but no skew can make them uneven.
+bool suits_columns(const ScatterProblem& problem) {
+  const int workers = useful_workers(problem);
+  return workers > 1 && (problem.item_bytes() < 32 || problem.item_bytes() >= 2048 * workers);
+}
+
+/// Where every worker reads every index, narrow items cost little more than that.
+bool suits_lists(const ScatterProblem& problem) {
+  const int workers = useful_workers(problem);
+  return workers >= 8 && problem.item_bytes() <= 16;
+}
+
+bool suits_direct(const ScatterProblem& problem) {
+  constexpr std::int64_t kCachedBytes = 1 << 20;
+  const std::int64_t length = problem.loop.axes[0].size;
+  const std::int64_t tables = problem.loop.count / length;
+  return problem.table_bytes() <= kCachedBytes && useful_workers(problem) <= 12 * tables &&
+         (tables == 1 || (length >= 16 && length * 32 >= problem.table_bytes())) &&
+         !seems_one_place(problem);
+}
+
+constexpr auto kVariants = std::to_array<Variant<ScatterProblem>>({
+    {.name = "direct", .supports = fits_direct, .suits = suits_direct, .run = add_directly},
+    {.name = "slabs", .supports = has_slabs, .suits = suits_slabs, .run = scatter_by_slabs},
+    {.name = "columns", .supports = has_columns, .suits = suits_columns, .run = scatter_by_columns},
+    {.name = "lists", .supports = fits_lists, .suits = suits_lists, .run = scatter_by_lists},
+    {.name = "ranges", .run = scatter_by_ranges},
+});
+
+constexpr auto kSegmentVariants = std::to_array<Variant<SegmentProblem>>({
+    {.name = "tiles", .run = reduce_segments},
+});
+
+constexpr auto kOneHotVariants = std::to_array<Variant<OneHotProblem>>({
+    {.name = "rows", .run = write_one_hot},
+});
+
+}  // namespace
+
+template <>
+Variants<StartProblem> variants() {
+  return kStartVariants;
+}
+
+template <>
+Variants<ScatterProblem> variants() {
+  return kVariants;
+}
+
+template <>
+Variants<SegmentProblem> variants() {
+  return kSegmentVariants;
+}
+
+template <>
+Variants<OneHotProblem> variants() {
+  return kOneHotVariants;
+}
+
+}  // namespace gemcut::cpu
