@@ -1,0 +1,35 @@
+#include "cuda/pointwise/variants.h"
+
+#include <array>
+
+namespace gemcut::cuda {
+namespace {
+
+template <bool Tiles, std::int64_t Limit = INT64_MAX>
+void map(const MapProblem& problem, const Context& context) {
+  map_in_groups(problem, context, Tiles, Limit);
+}
+
+/// Tiles may take three launches.
+bool suits_tiles(const MapProblem& problem) {
+  return problem.loop.count >= 1 << 20 &&
+         crosswise_axis(problem.loop, MapProblem::kFirst) +
+                 crosswise_axis(problem.loop, MapProblem::kSecond) >
+             0;
+}
+
+constexpr auto kVariants = std::to_array<Variant<MapProblem>>({
+    {.name = "tiles", .suits = suits_tiles, .run = map<true>},
+    {.name = "groups", .run = map<false>},
+    // It lets small tests reach what huge arrays cause.
+    {.name = "groups-cut", .suits = never, .run = map<false, 9000>},
+});
+
+}  // namespace
+
+template <>
+Variants<MapProblem> variants() {
+  return kVariants;
+}
+
+}  // namespace gemcut::cuda
