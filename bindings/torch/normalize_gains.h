@@ -1,0 +1,85 @@
+// Which softmaxes, norms and losses gain from our kernels. Stock keeps those that it does as
+// quickly.
+#pragma once
+
+#include "hooks/fast.h"
+
+namespace gemcut::torch_adapter::normalize_family {
+
+/// Stock gives a row to one block of threads, which leaves most of a GPU idle.
+inline bool has_few_long_rows(const at::Tensor& input, std::int64_t length) {
+  return length >= 1 << 16 && input.numel() <= 32 * length;
+}
+
+template <bool TakesLog>
+bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
+  if (takes_every_call()) return true;
+  if (input.dim() == 0 || !has_dim(input, dim)) return false;
+  const std::int64_t length = input.size(dim);
+  const std::int64_t count = input.numel();
+  const bool is_last = input.stride(dim) == 1;
+  const bool has_halves = is_half(input.scalar_type());
+  if (input.is_cuda()) {
+    if (!is_last) return length >= 64;
+    return has_few_long_rows(input, length) || (!has_halves && length >= 4096 && count >= 1 << 22);
+  }
+  if (!is_last) return has_halves ? length >= 1 << 14 : count >= 1 << 14 && length >= 8;
+  if (length < 32) return count >= 256;
+  // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
+  if (count == length) return count >= 1 << 17;
+  return count >= 1 << 19 && (has_halves || TakesLog || (length >= 256 && length <= 4096));
+}
+
+inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {
+  return length <= 128 || length >= 1 << 18 || has_few_long_rows(input, length);
+}
+
+inline std::int64_t size_of_rows(at::SymIntArrayRef shape) {
+  std::uint64_t size = 1;  // It wraps for bad sizes, which the plan then finds.
+  for (const std::int64_t each : c10::asIntArrayRefUnchecked(shape)) size *= each;
+  return static_cast<std::int64_t>(size);
+}
+
+inline bool layer_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape,
+                             const OptionalTensor& /*weight*/, const OptionalTensor& /*bias*/,
+                             double /*epsilon*/) {
+  if (takes_every_call()) return true;
+  const std::int64_t length = size_of_rows(shape);
+  if (input.is_cuda()) return gains_on_gpu(input, length);
+  return length < 32 || (length <= 128 && input.numel() >= 1 << 19 && input.element_size() <= 4);
+}
+
+inline bool rms_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape) {
+  return takes_every_call() || input.is_cpu() || input.numel() <= 1 << 18 ||
+         gains_on_gpu(input, size_of_rows(shape));
+}
+
+inline bool group_norm_gains(const at::Tensor& input, const OptionalTensor& /*weight*/,
+                             const OptionalTensor& /*bias*/, const c10::SymInt& batch,
+                             const c10::SymInt& /*channels*/, const c10::SymInt& plane,
+                             std::int64_t groups, double /*epsilon*/) {
+  if (takes_every_call()) return true;
+  if (input.is_cpu() || !input.is_contiguous()) return false;
+  return !is_half(input.scalar_type()) || plane <= 4096 ||
+         (batch <= 256 && groups <= 256 && batch * groups <= 256);
+}
+
+inline bool instance_norm_gains(const at::Tensor& input) {
+  return takes_every_call() || input.is_cuda() ||
+         (input.dim() > 2 && input.numel() >= 64 * input.size(0) * input.size(1));
+}
+
+/// With few classes, finding each target's score in an image is most of the work.
+inline bool cross_entropy_gains(const at::Tensor& logits) {
+  return takes_every_call() || logits.is_cuda() || logits.dim() == 2 || logits.size(1) >= 16;
+}
+
+/// On a GPU, stock adds all the losses up in one warp.
+inline bool nll_loss_gains(const at::Tensor& scores, const at::Tensor& targets,
+                           const OptionalTensor& /*weights*/, std::int64_t reduction,
+                           const c10::SymInt& /*ignored*/) {
+  return takes_every_call() ||
+         (scores.is_cuda() && scores.dim() == 2 && reduction != 0 && targets.numel() >= 1 << 15);
+}
+
+}  // namespace gemcut::torch_adapter::normalize_family

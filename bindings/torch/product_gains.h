@@ -1,0 +1,145 @@
+// Which products gain from our kernels. Stock keeps those that its libraries do as quickly.
+#pragma once
+
+#include <ATen/Context.h>
+
+#include "gemcut/detail/product.h"
+#include "hooks/fast.h"
+#include "hooks/probe.h"
+
+namespace gemcut::torch_adapter::product_family {
+
+inline Verdict judge_factors(const at::Tensor& first, const at::Tensor& second) {
+  GEMCUT_REQUIRE(first.scalar_type() != at::kDouble ? judge_real(first) : Verdict::dtype);
+  return judge_like(first, second);
+}
+
+/// Invariance leaves a GPU's products out.
+inline bool takes_every_product(const at::Tensor& like) {
+  return like.is_cpu() ? takes_every_call()
+                       : settings.takes_small_calls.load(std::memory_order_relaxed);
+}
+
+inline bool is_narrow_float(const at::Tensor& tensor) {
+  return is_half(tensor.scalar_type()) || tensor.scalar_type() == at::kFloat;
+}
+
+/// Whether stock has AMX for this dtype.
+inline bool has_tiles(const at::Tensor& like) {
+  const detail::ProductUnits units = detail::product_units();
+  return (like.scalar_type() == at::kBFloat16 && units.has_bfloat16_tiles) ||
+         (like.scalar_type() == at::kHalf && units.has_float16_tiles);
+}
+
+/// Whether it is contiguous along `dim`, and on a GPU can be read 16 bytes at a time.
+inline bool lies_along(const at::Tensor& tensor, std::int64_t dim) {
+  if (tensor.stride(dim) != 1) return false;
+  const auto is_aligned = [](std::int64_t step) { return step == 1 || step % 8 == 0; };
+  return !tensor.is_cuda() || (tensor.size(dim) % 8 == 0 && tensor.storage_offset() % 8 == 0 &&
+                               std::ranges::all_of(tensor.strides(), is_aligned));
+}
+
+struct ProductShape {
+  std::int64_t batch;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  /// Whether each matrix lies along the depth.
+  bool has_deep_rows;
+  bool has_deep_columns;
+};
+
+inline bool gains(const at::Tensor& like, const ProductShape& shape) {
+  if (!is_narrow_float(like)) return false;
+  if (takes_every_product(like)) return true;
+  const auto [batch, rows, columns, depth, has_deep_rows, has_deep_columns] = shape;
+  const std::int64_t longest = std::max({rows, columns, depth});
+  if (like.is_cuda()) {
+    if (longest <= 8) return batch > 1;
+    if (batch > 1 || rows > 8 || !has_deep_rows || !has_deep_columns || depth < 1024 ||
+        columns < 1024)
+      return false;
+    return columns * depth <= 1 << 22 || (like.scalar_type() == at::kFloat ? rows >= 2 : rows <= 2);
+  }
+  if (longest <= 8) return batch >= 64;
+  const detail::ProductUnits units = detail::product_units();
+  const std::int64_t shorter = std::min(rows, columns);
+  // Our set-up shows in a product of a microsecond.
+  if (batch * shorter * std::max(rows, columns) * depth <= 4096 && shorter <= 8) return false;
+  const bool has_dots = depth >= 64 && (rows <= columns ? has_deep_columns : has_deep_rows);
+  if (like.scalar_type() == at::kFloat) {
+    // Our tiles have several results, and threads don't share a depth.
+    if (rows * columns < (shorter == 1 ? 256 : 32) || depth == 1) return false;
+    // MKL doesn't use AVX-512 on AMD's processors.
+    if (units.is_amd && at::hasMKL())
+      return shorter > 1 || has_dots || rows * columns * depth >= 1 << 19;
+    return has_dots && shorter <= 16;
+  }
+  if (has_tiles(like)) return has_dots && shorter <= 8;
+  // Every processor with AMX has float16 vectors too, and oneDNN uses them.
+  if (units.has_bfloat16_tiles) return has_dots && shorter <= 16;
+  if (like.scalar_type() == at::kHalf || !units.has_bfloat16_dots) return true;
+  return shorter <= 32 && (has_dots || (batch == 1 && rows * columns * depth <= shorter << 16));
+}
+
+inline bool product_gains(const at::Tensor& first, const at::Tensor& second) {
+  return first.dim() >= 2 && second.dim() >= 2 &&
+         gains(first, {first.dim() > 2 ? first.size(0) : 1, first.size(-2), second.size(-1),
+                       first.size(-1), lies_along(first, -1), lies_along(second, -2)});
+}
+
+inline bool added_product_gains(const at::Tensor& /*addend*/, const at::Tensor& first,
+                                const at::Tensor& second, const at::Scalar& /*beta*/,
+                                const at::Scalar& /*alpha*/) {
+  return product_gains(first, second);
+}
+
+inline bool vector_product_gains(const at::Tensor& matrix, const at::Tensor& vector) {
+  return matrix.dim() == 2 && vector.dim() == 1 &&
+         gains(matrix, {1, 1, matrix.size(0), matrix.size(1), vector.stride(0) == 1,
+                        matrix.stride(1) == 1});
+}
+
+inline bool integer_product_gains(const at::Tensor& first, const at::Tensor& second) {
+  if (!first.is_cpu() || first.dim() != 2 || second.dim() != 2) return false;
+  if (settings.takes_small_calls.load(std::memory_order_relaxed)) return true;
+  if (detail::product_units().has_byte_dots) return false;
+  // Later versions have oneDNN for AVX2 too, which is slow only to start.
+  return kTorchVersion < 214 || first.size(0) <= (second.stride(0) == 1 ? 4 : 64);
+}
+
+inline bool grouped_product_gains(const at::Tensor& first, const at::Tensor& second,
+                                  const OptionalTensor& /*offsets*/, const OptionalTensor& /*bias*/,
+                                  std::optional<at::ScalarType> /*dtype*/) {
+  return first.is_cpu() && first.dim() == 2 && second.dim() == 3 && second.size(0) > 0 &&
+         gains(first, {1, first.size(0) / second.size(0) + 1, second.size(2), first.size(1),
+                       first.stride(1) == 1, second.stride(1) == 1});
+}
+
+inline bool distances_gain(const at::Tensor& first, const at::Tensor& second, double /*order*/,
+                           std::optional<std::int64_t> /*mode*/) {
+  if (takes_every_product(first)) return true;
+  if (first.dim() < 2 || second.dim() < 2) return false;
+  const std::int64_t pairs = first.size(-2) * second.size(-2);
+  // A GPU's tiles go through the depth one after the other, so long rows need many.
+  return pairs >= 256 && (first.is_cpu() || first.size(-1) <= 64 ||
+                          (std::min(first.size(-2), second.size(-2)) >= 64 && pairs >= 1 << 16));
+}
+
+/// Only a depthwise convolution in one dimension is ours at all.
+inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
+                              const OptionalTensor& /*bias*/, at::SymIntArrayRef strides,
+                              at::SymIntArrayRef /*paddings*/, at::SymIntArrayRef /*dilations*/,
+                              bool is_transposed, at::SymIntArrayRef /*output_paddings*/,
+                              const c10::SymInt& groups) {
+  const bool is_depthwise = input.dim() == 3 && weight.dim() == 3 && !is_transposed &&
+                            strides.size() == 1 && groups == input.size(1) &&
+                            groups == weight.size(0) && weight.size(1) == 1;
+  if (!is_depthwise || !is_narrow_float(input)) return false;
+  if (takes_every_product(input)) return true;
+  if (groups == 1 || strides[0] != 1) return false;
+  if (input.is_cpu()) return input.size(2) >= 16 || is_half(input.scalar_type());
+  return weight.size(2) <= 8 && (input.stride(2) == 1 || input.numel() <= 1 << 19);
+}
+
+}  // namespace gemcut::torch_adapter::product_family

@@ -1,0 +1,95 @@
+// Which reductions gain from our kernels. Stock keeps those that it does as quickly.
+#pragma once
+
+#include "gemcut/reduce.h"
+#include "hooks/fast.h"
+
+namespace gemcut::torch_adapter::reduce_family {
+
+struct RowShape {
+  std::int64_t size = 1;
+  bool is_contiguous = false;  ///< Whether a reduced dimension has a stride of one.
+};
+
+/// Bad dimensions are left for the plan to find.
+inline RowShape shape_of_rows(const at::Tensor& input, at::OptionalIntArrayRef dims) {
+  if (!dims || dims->empty() || input.dim() == 0) return {input.numel(), true};
+  RowShape shape;
+  for (const std::int64_t dim : *dims) {
+    if (!has_dim(input, dim) || shape.size > input.numel()) break;
+    shape.size *= input.size(dim);
+    shape.is_contiguous |= input.stride(dim) == 1 && input.size(dim) > 1;
+  }
+  return shape;
+}
+
+/// The count family adds up many short rows sooner.
+inline bool suits_exact_tier(const at::Tensor& input, RowShape rows, Statistic statistic) {
+  return statistic == Statistic::sum && !is_half(input.scalar_type()) && rows.is_contiguous &&
+         rows.size < 128 && input.numel() >= 1024 * rows.size && input.is_contiguous();
+}
+
+inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
+  const bool has_halves = is_half(input.scalar_type());
+  if (statistic == Statistic::product && has_halves) return input.numel() >= 4096;
+  if (statistic > Statistic::product) return true;
+  if (suits_exact_tier(input, rows, statistic)) return false;
+  if (rows.is_contiguous && rows.size <= (has_halves ? 24 : 8)) return input.numel() >= 1024;
+  // Stock is quicker in the caches, and we are beyond them, by prefetching.
+  return statistic != Statistic::product && input.is_non_overlapping_and_dense() &&
+         input.numel() >= (has_halves ? 4 << 20 : 8 << 20) &&
+         (rows.is_contiguous || input.numel() >= 64 * rows.size);
+}
+
+inline bool gains_on_gpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
+  // These take us one launch, with less set-up than stock's.
+  if (input.numel() <= 1 << 18) return rows.size <= (rows.is_contiguous ? 4096 : 128);
+  if (!rows.is_contiguous || !input.is_contiguous()) return false;
+  if (statistic == Statistic::variance) return rows.size >= 4 && rows.size <= 128;
+  if (suits_exact_tier(input, rows, statistic)) return false;
+  return rows.size >= 8 && rows.size <= 64;
+}
+
+inline bool gains(const at::Tensor& input, at::OptionalIntArrayRef dims, Statistic statistic) {
+  if (!is_real(input.scalar_type())) return false;
+  if (takes_every_call()) return true;
+  const RowShape rows = shape_of_rows(input, dims);
+  return rows.size > 1 && (input.is_cpu() ? gains_on_cpu : gains_on_gpu)(input, rows, statistic);
+}
+
+inline bool sum_gains(const at::Tensor& input, at::OptionalIntArrayRef dims, bool /*keepdim*/,
+                      std::optional<at::ScalarType> /*dtype*/) {
+  return gains(input, dims, Statistic::sum);
+}
+
+inline bool mean_gains(const at::Tensor& input, at::OptionalIntArrayRef dims, bool /*keepdim*/,
+                       std::optional<at::ScalarType> /*dtype*/) {
+  return gains(input, dims, Statistic::mean);
+}
+
+inline bool whole_product_gains(const at::Tensor& input, std::optional<at::ScalarType> /*dtype*/) {
+  return gains(input, {}, Statistic::product);
+}
+
+inline bool product_gains(const at::Tensor& input, std::int64_t dim, bool /*keepdim*/,
+                          std::optional<at::ScalarType> /*dtype*/) {
+  return gains(input, at::IntArrayRef(dim), Statistic::product);
+}
+
+inline bool spread_gains(const at::Tensor& input, at::OptionalIntArrayRef dims,
+                         const std::optional<at::Scalar>& /*correction*/, bool /*keepdim*/) {
+  return gains(input, dims, Statistic::variance);
+}
+
+inline bool vector_norm_gains(const at::Tensor& input, const at::Scalar& /*order*/,
+                              at::OptionalIntArrayRef dims, bool /*keepdim*/,
+                              std::optional<at::ScalarType> /*dtype*/) {
+  return gains(input, dims, Statistic::norm);
+}
+
+inline bool norm_gains(const at::Tensor& input, const std::optional<at::Scalar>& /*order*/,
+                       at::IntArrayRef dims, bool /*keepdim*/) {
+  return gains(input, dims, Statistic::norm);
+}
+
+}  // namespace gemcut::torch_adapter::reduce_family

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/variant.h"
+#include "problems/product.h"
+
+namespace gemcut::cuda {
+
+/// `is_wide` takes 64-bit offsets where they aren't needed, for tests.
+void multiply_cells(const ProductProblem& problem, bool is_wide, const Context& context);
+void multiply_few_rows(const ProductProblem& problem, const Context& context);
+void measure_tiles(const ProductProblem& problem, const Context& context);
+void attend_by_splits(const AttentionProblem& problem, int least_splits, const Context& context);
+void convolve_by_warps(const ConvolutionProblem& problem, const Context& context);
+
+}  // namespace gemcut::cuda
