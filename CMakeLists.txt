@@ -46,6 +46,17 @@ gemcut_family(sets NEEDS sort)
 gemcut_family(random NEEDS sort select extrema sets)
 gemcut_family(sample)
 gemcut_family(index)
+gemcut_family(mask)
+gemcut_family(scatter NEEDS sort)
+gemcut_family(pointwise)
+gemcut_family(layout NEEDS pointwise)
+gemcut_family(scan NEEDS pointwise)
+gemcut_family(count NEEDS pointwise)
+gemcut_family(noise NEEDS pointwise random sort select extrema sets)
+gemcut_family(memory)
+gemcut_family(reduce NEEDS pointwise)
+gemcut_family(normalize NEEDS reduce pointwise)
+gemcut_family(product NEEDS pointwise)
 
 # The array functions of the Python package call these.
 set(array_families sort select extrema triangle sets random sample)
@@ -75,6 +86,12 @@ endforeach()
 list(JOIN built_families " " family_names)
 set_source_files_properties(src/ops/describe.cpp PROPERTIES COMPILE_DEFINITIONS
   "GEMCUT_CUDA_BUILD=\"${gemcut_cuda_build}\";GEMCUT_FAMILIES=\"${family_names}\"")
+# Bits depend on which products are fused with their sums, so the compiler may not choose.
+# The other two change no result, and let it make vectors of roots and roundings.
+set_source_files_properties(
+  src/cpu/count/vector_kernels.cpp src/cpu/noise/vector_kernels.cpp src/cpu/pointwise/vector_kernels.cpp
+  src/cpu/scatter/vector_kernels.cpp src/cpu/reduce/vector_kernels.cpp src/cpu/product/blocks.cpp
+  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.
 target_link_options(gemcut PRIVATE LINKER:--exclude-libs,ALL
   $<$<NOT:$<BOOL:${GEMCUT_SANITIZE}>>:LINKER:-z,defs>)

@@ -8,6 +8,8 @@ BUILD ?= build
 CMAKE_ARGS ?=
 export CMAKE_ARGS
 FAMILY ?= sort
+# OFF sanitizes the kernels of every instruction set, which takes minutes longer.
+SANITIZES_NATIVE_ISA ?= ON
 # GoogleTest filters, for the tests that take minutes under sanitizers or emulation.
 SANITIZED_TESTS ?= -*Million*:*.ManyRows*:*SeveralLevels*
 ARM_TESTS ?= -*.Seeded*:*Large*:*.Long*:*Million*:*.ManyRows*:*EachPowerOfTwo*:*SeveralLevels*:*.EveryForm*
@@ -66,7 +68,8 @@ test-family: $(VENV)/.gemcut-tools
 	tests/run-in-shards $(BUILD)/$(FAMILY)/tests/cpp/gemcut_tests --gtest_filter='$(SANITIZED_TESTS)'
 
 test-sanitized: $(VENV)/.gemcut-tools
-	cmake -S . -B $(BUILD)/sanitized -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_SANITIZE=ON -DGEMCUT_CUDA=OFF
+	cmake -S . -B $(BUILD)/sanitized -G Ninja -DGEMCUT_TESTS=ON -DGEMCUT_SANITIZE=ON -DGEMCUT_CUDA=OFF \
+	  -DGEMCUT_NATIVE_ISA=$(SANITIZES_NATIVE_ISA)
 	cmake --build $(BUILD)/sanitized
 	tests/run-in-shards $(BUILD)/sanitized/tests/cpp/gemcut_tests --gtest_filter='$(SANITIZED_TESTS)'
 

@@ -25,11 +25,6 @@ IndexOptions options_for(const Job& job, IndexWrap wrap) {
   return {.wrap = wrap, .checks_first = job.has_targets()};
 }
 
-/// Whether stock checks indices that select nothing depends on its path.
-bool has_idle_indices(at::IntArrayRef sizes, const at::Tensor& indices) {
-  return indices.numel() > 0 && std::ranges::count(sizes, 0) > 0;
-}
-
 Verdict plan_index(Job& job, const at::Tensor& input, const Subscript::List& list) {
   const Subscript subscript(input, list);
   GEMCUT_REQUIRE(subscript.verdict());

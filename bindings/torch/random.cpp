@@ -6,16 +6,16 @@
 #include <ATen/ops/randperm_ops.h>
 #include <ATen/ops/topk_cpu_dispatch.h>
 #include <ATen/ops/topk_ops.h>
-#include <torch/headeronly/version.h>
 
 #include "hooks/generators.h"
 #include "hooks/hook.h"
+#include "hooks/probe.h"
 
 namespace gemcut::torch_adapter::random_family {
 namespace {
 
 constexpr std::int64_t kMaxStockCategories = 1 << 24;
-constexpr bool kWidensNoise = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16;
+constexpr bool kWidensNoise = kTorchVersion >= 216;
 
 /// The greatest n that stock takes. It doesn't check bfloat16, which only its CPU kernel has.
 std::int64_t longest_for(at::ScalarType dtype) {
@@ -42,6 +42,23 @@ std::int64_t longest_for(at::ScalarType dtype) {
   }
 }
 
+std::vector<at::Tensor> try_permutations(at::TensorOptions options,
+                                         const at::Generator& generator) {
+  std::vector<at::Tensor> results;
+  for (const std::int64_t length : {100, 50'000}) {
+    ops::randperm_generator_out::call(
+        length, generator,
+        results.emplace_back(new_contiguous(length, at::kLong, options.device())));
+  }
+  return results;
+}
+
+std::vector<at::Tensor> try_draws(at::TensorOptions options, const at::Generator& generator) {
+  const at::Tensor weights = trial_numbers({300, 200}, options, generator).abs();
+  return {weights.multinomial(1, false, generator), weights.multinomial(50, false, generator),
+          weights.multinomial(5, true, generator)};
+}
+
 Verdict plan_randperm(Job& job, const c10::SymInt& n, const OptionalGenerator& generator,
                       const at::Tensor& result) {
   const at::ScalarType dtype = result.scalar_type();
@@ -51,6 +68,8 @@ Verdict plan_randperm(Job& job, const c10::SymInt& n, const OptionalGenerator& g
   if (length < 0 || length > longest_for(dtype)) return Verdict::arguments;
   GEMCUT_REQUIRE(judge_memory(result));
   GEMCUT_REQUIRE(judge_draw(result, generator));
+  static Probe probe;
+  GEMCUT_REQUIRE(probe.judge_if_unseen(result, try_permutations));
   return job.take(result.device(), {{.sizes = length, .dtype = dtype, .warns_of_resizing = false}},
                   [&](const Context& context) {
                     prefer_huge_pages(result);
@@ -130,6 +149,8 @@ Verdict plan_multinomial(Job& job, const at::Tensor& weights, const c10::SymInt&
     return Verdict::arguments;
   }
   GEMCUT_REQUIRE(judge_draw(weights, generator));
+  static Probe probe;
+  if (categories <= kMaxStockCategories) GEMCUT_REQUIRE(probe.judge_if_unseen(weights, try_draws));
   at::DimVector sizes(weights.sizes());
   sizes.back() = draws;
   return job.take(weights.device(),

@@ -13,11 +13,6 @@ namespace {
 
 constexpr std::array kOneDTypePerWidth{DType::uint8, DType::float16, DType::float32, DType::int64};
 
-struct Shape {
-  Sizes sizes;
-  Sizes strides;
-};
-
 struct Case {
   DType dtype = DType::float32;
   DType index_dtype = DType::int64;
@@ -25,24 +20,6 @@ struct Case {
   int threads = 3;
   bool has_any_strides = false;
 };
-
-Sizes coordinates_of(std::int64_t number, const Sizes& sizes) {
-  Sizes coordinates(sizes.size());
-  for (std::size_t dim = sizes.size(); dim-- > 0; number /= sizes[dim]) {
-    coordinates[dim] = number % sizes[dim];
-  }
-  return coordinates;
-}
-
-/// `sizes` line up with the last coordinates, and are broadcast where they are 1.
-std::int64_t number_of(std::span<const std::int64_t> coordinates, const Sizes& sizes) {
-  std::int64_t number = 0;
-  for (std::size_t dim = 0; const std::int64_t coordinate : coordinates.last(sizes.size())) {
-    number = number * sizes[dim] + (sizes[dim] > 1 ? coordinate : 0);
-    ++dim;
-  }
-  return number;
-}
 
 class Index : public OnEachDevice {
  protected:
@@ -359,15 +336,6 @@ TEST_P(Index, BadArgumentsAreRefusedWithNothingWritten) {
   EXPECT_TRUE(is_refused([&] { repeat_interleave(from, 0, square, to); }));
   EXPECT_TRUE(is_refused([&] { repeat_interleave(from, 0, row(square, 2), to); }));
   EXPECT_TRUE(output.uploaded_equals(output));
-}
-
-testing::AssertionResult is_out_of_range(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    if (error.kind() == Error::Kind::out_of_range) return testing::AssertionSuccess();
-  }
-  return testing::AssertionFailure();
 }
 
 TEST_P(Index, SmallBadCountsAreAnErrorWhereTheSumIsWaitedFor) {

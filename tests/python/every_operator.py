@@ -43,9 +43,34 @@ CALLS = {
     "repeat_interleave": lambda x: x.repeat_interleave(
         torch.full_like(places_in(x), 2), -1, output_size=2 * x.shape[-1]
     ),
+    "index_put": lambda x: x.mT.index_put((places_in(x),), 2 * x.mT, accumulate=True),
+    "scatter": lambda x: x.scatter(-1, places_in(x).repeat(len(x), 1), 2 * x),
+    "scatter_add": lambda x: x.scatter_add(-1, places_in(x).repeat(len(x), 1), 2 * x),
+    "scatter_reduce": lambda x: x.scatter_reduce(-1, places_in(x).repeat(len(x), 1), 2 * x, "sum"),
+    "index_add": lambda x: x.index_add(-1, places_in(x), 2 * x),
+    "index_copy": lambda x: x.index_copy(-1, places_in(x), 2 * x),
+    "index_fill": lambda x: x.index_fill(-1, torch.arange(0, 2, device=x.device), 7),
+    "index_reduce": lambda x: x.detach().index_reduce(-1, places_in(x), x.detach(), "prod"),
+    "embedding_dense_backward": lambda x: torch.ops.aten.embedding_dense_backward(
+        x.mT, places_in(x), x.shape[-1], -1, False
+    ),
+    "segment_reduce": lambda x: torch.segment_reduce(
+        x.detach(), "max", offsets=torch.arange(0, len(x) + 1, 2, device=x.device)
+    ),
+    "one_hot": lambda x: torch.nn.functional.one_hot(odd_in(x).long(), 2),
+    "index_by_mask": lambda x: x[odd_in(x)],
+    "index_put_by_mask": lambda x: x.index_put((odd_in(x),), torch.ones((), dtype=x.dtype)),
+    "nonzero": lambda x: odd_in(x).nonzero(),
+    "masked_select": lambda x: x.masked_select(odd_in(x)),
+    "masked_fill": lambda x: x.masked_fill(odd_in(x), 7),
+    "masked_scatter": lambda x: x.masked_scatter(odd_in(x), 2 * x),
+    "where": lambda x: torch.where(odd_in(x), x, 2 * x),
+    "any": lambda x: odd_in(x).any(0),
+    "all": lambda x: odd_in(x).all(),
+    "isin": lambda x: torch.isin(x.detach(), edges_for(x)),
 }
 RANDOM = {"randperm", "multinomial"}
-SIZED_BY_DATA = {"unique", "unique_consecutive"}
+SIZED_BY_DATA = {"unique", "unique_consecutive", "index_by_mask", "nonzero", "masked_select"}
 
 each_operator = pytest.mark.parametrize("operator", CALLS)
 
@@ -62,6 +87,10 @@ def edges_for(x):
 def places_in(x):
     """No place is named twice, so that gradients are added in no particular order."""
     return torch.arange(x.shape[-1] - 1, -1, -1, device=x.device)
+
+
+def odd_in(x):
+    return x.detach() % 2 == 1
 
 
 def results_of(operator, x):

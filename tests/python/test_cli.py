@@ -1,5 +1,6 @@
 """gemcut info and gemcut bench."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from gemcut import _operators
 from gemcut._bench import calls, inputs, races, runner
 from gemcut._cli.main import main
-from support import counting, run_python
+from support import EVERYDAY, counting, run_python, taking_small_calls
 
 SAVED_V1 = Path(__file__).with_name("data") / "bench-v1.json"
 
@@ -19,7 +20,9 @@ def test_info_names_the_capped_instruction_set_and_each_operator():
     done = run_python("-m", "gemcut", "info", GEMCUT_MAX_ISA="baseline")
     assert "instruction set: baseline" in done.stdout, done.stderr
     assert "GPU" in done.stdout
-    assert {line.split(" ")[0] for line in done.stdout.splitlines()} >= _operators.NAMES
+    assert {line.split(" ")[0] for line in done.stdout.splitlines()} >= {
+        each.title for each in _operators.OPERATORS
+    }
 
 
 def test_bench_prints_saves_and_draws(device, tmp_path, capsys):
@@ -67,9 +70,18 @@ def test_every_race_runs_on_our_kernel_and_is_right(device, race):
     if not runner.is_ours(race, device):
         pytest.skip("left to stock on this device")
     operands = inputs.operands(race, device)
-    with counting() as counted:
+    # Which fast calls stock keeps depends on the processor.
+    with (
+        taking_small_calls() if race.is_fast else contextlib.nullcontext(),
+        counting(*EVERYDAY) as counted,
+    ):
         assert runner.check(race, calls.compile_call(race, device, operands), operands) > 0
-    assert {verdict for _, verdict in counted} == {"calls"}
+    verdicts = {verdict for _, verdict in counted}
+    if race.family in runner.MAY_STAY_WITH_STOCK:
+        assert verdicts <= {"calls", "version"}
+        assert verdicts or float(race.cpu_goal if device == "cpu" else race.cuda_goal) <= 1.1
+    else:
+        assert verdicts == {"calls"}
 
 
 def test_results_of_version_1_open_whole(tmp_path, capsys):

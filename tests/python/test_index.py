@@ -20,16 +20,17 @@ from support import (
     bits,
     counting,
     falling_back,
+    indices_for,
     make,
     ours,
     outcome_of,
     peak_bytes,
     run_python,
+    shapes,
     strided_tensors,
 )
 
 DTYPES = [torch.bool, *INTEGERS, *FLOATS]
-INDEX_DTYPES = [torch.int64, torch.int32]
 
 # Each takes a matrix and indices below 4, and gives the same for NumPy's arrays.
 FORMS = {
@@ -53,20 +54,6 @@ def assert_like_stock(operator, call):
         # Stock may lose a NaN's payload.
         actual, expected = (each.where(~each.isnan(), math.nan) for each in (actual, expected))
     assert_same_bits(actual, expected)
-
-
-@st.composite
-def indices_for(draw, shape, low, high, device, dtypes=INDEX_DTYPES):
-    """In any order of dimensions, with gaps and expansions."""
-    strides, stride = [0] * len(shape), 1
-    for dim in draw(st.permutations(range(len(shape)))):
-        strides[dim] = draw(st.sampled_from([stride, stride, stride, 2 * stride, 0]))
-        stride = max(stride, strides[dim] * shape[dim])
-    storage = torch.randint(low, high, (stride + 1,), dtype=draw(st.sampled_from(dtypes)))
-    return storage.to(device).as_strided(shape, strides, 1)
-
-
-shapes = st.lists(st.integers(1, 5), max_size=3)
 
 
 def small_tensors(device):

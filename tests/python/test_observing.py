@@ -9,6 +9,7 @@ import torch
 
 import gemcut
 from every_operator import CALLS, distinct, results_of
+from support import EVERYDAY
 
 
 def test_a_line_for_each_call_from_when_the_level_is_set(device, caplog):
@@ -36,7 +37,7 @@ def test_a_line_for_each_call_from_when_the_level_is_set(device, caplog):
 def test_every_operator_logs_its_variant(device, caplog):
     x = distinct((6, 40), device)
     caplog.set_level(logging.DEBUG, "gemcut")  # Before gemcut is on.
-    with gemcut.enabled():
+    with gemcut.enabled(exclude=EVERYDAY):
         for operator in CALLS:
             results_of(operator, x)
     lines = [record.getMessage() for record in caplog.records if record.name == "gemcut"]

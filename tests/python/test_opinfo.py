@@ -7,12 +7,37 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import gemcut
+from accuracy import fast
 from gemcut import _operators
-from support import counting
+from support import EVERYDAY, assert_same_strides, counting, taking_small_calls
 
-# PyTorch has none for randperm, and those of triu and tril serve their in-place forms.
-OPERATORS = sorted(_operators.NAMES - {"randperm"})
-INFO_NAMES = {"index": "__getitem__", "embedding": "nn.functional.embedding"}
+# PyTorch has none for these, and those of triu and tril serve their in-place forms.
+OPERATORS = sorted(
+    _operators.NAMES
+    - {"randperm", "embedding_dense_backward", "index_by_mask", "copy_", "memory"}
+    - _operators.named(["noise", *_operators.FAST_FAMILIES])
+)
+INFO_NAMES = {
+    **{
+        name: f"nn.functional.{name}"
+        for name in (
+            "pad",
+            "unfold",
+            "pixel_shuffle",
+            "pixel_unshuffle",
+            "max_pool2d",
+            "upsample_nearest",
+            *("layer_norm", "group_norm", "rms_norm", "instance_norm", "cross_entropy", "nll_loss"),
+            *("linear", "conv1d", "scaled_dot_product_attention"),
+        )
+    },
+    "norm": "linalg.vector_norm",
+    "index": "__getitem__",
+    "embedding": "nn.functional.embedding",
+    "index_put_by_mask": "index_put",
+    "one_hot": "nn.functional.one_hot",
+    "segment_reduce": "_segment_reduce",
+}
 OPEN_TIES = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode"}
 
 
@@ -87,26 +112,70 @@ def assert_like_stock(operator, sample, actual, expected):
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_samples(device, operator):
-    with counting() as counted:
+    with counting(operator) as counted:
         for info in infos_for(operator):
-            for dtype in sorted(info.supported_dtypes(device), key=str):
+            dtypes = set(info.supported_dtypes(device))
+            if operator in EVERYDAY:  # Their own tests have all the others.
+                dtypes &= {torch.float32, torch.int32}
+            for dtype in sorted(dtypes, key=str):
                 torch.manual_seed(0)
                 samples = list(info.sample_inputs(device, dtype))
-                if dtype in (torch.float32, torch.int64):
+                if dtype in (torch.float32, torch.int32 if operator in EVERYDAY else torch.int64):
                     samples += [sample.noncontiguous() for sample in samples[::4]]
                 expected = [attempt(operator, info, sample) for sample in samples]
-                with gemcut.enabled():
+                with taking_small_calls():
                     actual = [attempt(operator, info, sample) for sample in samples]
                 for outcome in zip(samples, actual, expected, strict=True):
                     assert_like_stock(operator, *outcome)
-    assert counted[operator, "calls"] > 0
+    # Stock keeps all of these samples. The operators' own tests prove that our kernels run.
+    kept = ["pow", "sqrt"] + ["floor_divide", "index_put_by_mask"] * (device == "cuda")
+    assert operator in kept or counted[operator, "calls"] > 0
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [each.title for each in _operators.OPERATORS if each.is_fast and each.name != "_grouped_mm"],
+)
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom")
+def test_samples_of_the_fast_tier(device, operator):
+    for info in infos_for(operator):
+        for dtype in {torch.float32, torch.bfloat16} & set(info.supported_dtypes(device)):
+            samples = list(info.sample_inputs(device, dtype))
+            samples += [sample.noncontiguous() for sample in samples[::4]]
+            expected = [attempt(operator, info, sample) for sample in samples]
+            with fast(check=True):  # A difference is a warning, and so an error here.
+                actual = [attempt(operator, info, sample) for sample in samples]
+            for sample, own, stocks in zip(samples, actual, expected, strict=True):
+                if isinstance(own, Exception) or isinstance(stocks, Exception):
+                    assert repr(own)[:200] == repr(stocks)[:200], sample
+                else:
+                    assert_same_forms(own, stocks)
+
+
+def assert_same_forms(actual, expected):
+    for own, stocks in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        assert (own.dtype, own.shape) == (stocks.dtype, stocks.shape)
+        assert_same_strides(own, stocks)
 
 
 @pytest.mark.parametrize(
     "operator",
     [
         *("amax", "amin", "aminmax", "bucketize", "gather", "index_select", "kthvalue"),
-        *("median", "multinomial", "take", "tril", "triu"),
+        *(
+            "median",
+            "multinomial",
+            "take",
+            "tril",
+            "triu",
+            "masked_select",
+            "masked_scatter",
+            "masked_fill",
+            "where",
+            "scatter",
+            "scatter_add",
+            "index_add",
+        ),
     ],
 )
 def test_error_inputs(device, operator):

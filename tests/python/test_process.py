@@ -23,7 +23,8 @@ from every_operator import (
 from support import counting, ours, run_python
 
 PRELUDE = f"""
-import os, sys, torch, gemcut
+import os, sys, warnings, torch, gemcut
+warnings.filterwarnings("ignore", ".* is in beta")
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 from every_operator import *
 """
@@ -116,7 +117,7 @@ import resource
 def mapped():
     return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 
-gemcut.enable()
+gemcut.enable(exclude="memory")  # It would serve these calls from what it holds.
 x = distinct((2, 600_000), "cpu")
 for name in CALLS:
     expected = seeded_results_of(name, x)
@@ -138,6 +139,7 @@ for name in CALLS:
 """,
         MALLOC_MMAP_THRESHOLD_=1 << 17,  # So that what is freed is unmapped.
         MALLOC_ARENA_MAX=1,
+        PYTHONMALLOC="malloc",  # Python's own allocator maps a MiB at a time.
     )
     assert set(printed.split()) >= {"sort", "median", "quantile", "cummax", "triu"}
 
@@ -205,8 +207,9 @@ expected = [seeded_results_of(name, x) for name in CALLS]
 torch.version.hip = "6.4"
 gemcut.enable()
 torch.version.hip = None
-assert_equal([seeded_results_of(name, x) for name in CALLS], expected)
-print(sum(counts["calls"] for counts in gemcut.stats().values()))
+actual = [seeded_results_of(name, x) for name in CALLS]
+print(sum(gemcut.stats()[name]["calls"] for name in CALLS))
+assert_equal(actual, expected)
 """)
     assert int(printed) == (len(CALLS) if device == "cpu" else 0)
 

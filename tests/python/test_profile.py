@@ -23,19 +23,19 @@ def operators_in(path):
 
 
 def test_a_block_is_told_apart_by_operator_outcome_and_line(device, tmp_path, capsys):
-    x, z = torch.randn(64, 20_000, device=device), torch.ones(3, dtype=torch.bool, device=device)
+    x, z = torch.randn(64, 20_000, device=device), torch.ones(3, dtype=torch.cfloat, device=device)
     with gemcut.enabled(exclude=["mode"]), gemcut.profile(json=tmp_path / "p.json"):
         first = inspect.currentframe().f_lineno + 2
         for _ in range(3):
             x.kthvalue(77)
-        x @ x.T, z[z], x[0, :9].mode()
+        x @ x.T, z.index_add(0, z.real.long(), z), x[0, :9].mode()
         gemcut.sample(x), gemcut.argsort(np.ones(5))
         time.sleep(0.2)
     found = operators_in(tmp_path / "p.json")
     ours = found["kthvalue", None]
     assert (ours["calls"], list(ours["lines"])) == (3, [f"test_profile.py:{first}"])
     assert ours["saved_seconds"] is not None
-    for key in ("matmul", "uncovered"), ("index", "dtype"), ("mode", "off"):
+    for key in ("matmul", "uncovered"), ("index_add", "dtype"), ("mode", "off"):
         assert list(found[key]["lines"]) == [f"test_profile.py:{first + 1}"]
     for name in "gemcut.sample", "gemcut.argsort":
         assert (found[name, None]["calls"], found[name, None]["saved_seconds"]) == (1, None)

@@ -149,12 +149,12 @@ def test_a_report_without_calls_says_so_even_if_the_program_replaces_itself(scri
 @pytest.mark.parametrize(
     ("options", "variables", "complaint"),
     [
-        (["--only", "sort,tpok"], {}, "'tpok'; it has amax, amin"),
+        (["--only", "sort,tpok"], {}, "'tpok'; it has "),
         (["--exclude", ""], {}, "--exclude needs a name"),
         (["--only", "sort", "topk"], {}, "no script or command 'topk'"),
         (["--record", "no/such/folder"], {}, "existing folder"),
         (["--record", __file__], {}, "is not a recording"),
-        ([], {"GEMCUT_EXCLUDE": "srot"}, "'srot'; it has amax"),
+        ([], {"GEMCUT_EXCLUDE": "srot"}, "'srot'; it has "),
         ([], {"GEMCUT_REPORT": "please"}, "GEMCUT_REPORT is 'please'; it takes 1, true"),
         ([], {"GEMCUT_STIRCT": "1"}, "(did you mean GEMCUT_STRICT?); it has GEMCUT_ONLY, "),
     ],
@@ -189,7 +189,7 @@ def test_arguments_come_before_variables(monkeypatch):
     assert counted(only="argmax") == {("argmax", "calls")}
     monkeypatch.setenv("GEMCUT_CHECK", "on")
     monkeypatch.setenv("GEMCUT_AUTOTUNE", "1")
-    assert _settings.resolve()[1:] == (True, True, True)
+    assert _settings.resolve()[1:] == (True, True, True, False)
 
 
 def test_a_misspelt_or_mistyped_keyword_is_refused():

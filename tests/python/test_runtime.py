@@ -54,8 +54,8 @@ def test_one_thread_means_no_other_and_a_forked_child_does_not_hang():
         """
 import os, time, torch, gemcut
 gemcut.enable()
+torch.set_num_threads(1)  # First, since idle workers spin for a while.
 x = torch.randn(3_000_000)
-torch.set_num_threads(1)
 process, own = time.process_time(), time.thread_time()
 expected = x.argsort()
 assert time.thread_time() - own > 0.9 * (time.process_time() - process)

@@ -11,17 +11,17 @@ from gemcut._bench.sweep import cases, results, runner
 from gemcut._cli import main
 
 SAVED = Path(__file__).parent / "data" / "sweep-v1.json"
-FAMILIES = list(dict.fromkeys(operator.family for operator in _operators.OPERATORS))
+FAMILIES = cases.FAMILIES
 
 
 def test_cases_cover_every_operator_and_depend_on_the_seed_alone():
-    drawn = cases.draw(600, 0, "cpu", FAMILIES)
-    assert {case.operator for case in drawn} == _operators.NAMES
+    drawn = cases.draw(2500, 0, "cpu", FAMILIES)
+    assert {case.operator for case in drawn} == _operators.NAMES - {"memory"}
     assert drawn[:50] == cases.draw(50, 0, "cpu", FAMILIES) != cases.draw(50, 1, "cpu", FAMILIES)
 
 
 def test_small_cases_of_every_operator_pass_their_check(device):
-    drawn = [c for c in cases.draw(900, 2, device, FAMILIES) if c.rows * c.length < 3000]
+    drawn = [c for c in cases.draw(1800, 2, device, FAMILIES) if c.rows * c.length < 3000]
     one_each = list({case.operator: case for case in drawn if not _is_large(case)}.values())
     assert len(one_each) > 25
     outcomes = runner.run_cases(one_each, device, lambda _: None)

@@ -94,7 +94,7 @@ def test_stats_is_a_snapshot_of_calls_and_fallbacks():
 
 
 def test_every_overload_of_the_operator_table_is_hooked():
-    gemcut.enable()
+    gemcut.enable(fast=True)
     for operator in _operators.OPERATORS:
         for overload in operator.overloads:
             assert "registered by gemcut" in torch._C._dispatch_dump(f"aten::{overload}")

@@ -20,16 +20,22 @@ from every_operator import (
     results_of,
 )
 from gemcut import _operators
-from support import counting
+from support import EVERYDAY, counting
 
 # As docs/pytorch.md lists them, for rows of 600.
 NEVER_GENERATED = (
-    {"sort", "topk", "kthvalue", "median", "nanmedian", "mode"} | RANDOM | SIZED_BY_DATA
+    {"sort", "topk", "kthvalue", "median", "nanmedian", "mode", "segment_reduce"}
+    | RANDOM
+    | SIZED_BY_DATA
 )
 LEFT_TO_US_BY_INDUCTOR = {
     "cpu": NEVER_GENERATED | {"cummax", "cummin", "searchsorted", "bucketize"},
     "cuda": NEVER_GENERATED,
 }
+ROUNDING = _operators.named(_operators.FAST_FAMILIES)
+LEFT_TO_US_AT_TIMES = _operators.named(["scatter", "masked_scatter"]) - {"segment_reduce"}
+# Under transforms, into parts that are none of ours.
+TAKEN_APART = {"one_hot"}
 # Stock breaks the graph at these.
 UNTRACEABLE = {"quantile", "nanquantile"} if torch.__version__ < "2.11" else set()
 
@@ -46,17 +52,22 @@ def assert_as_stock(program):
     for check in (False, True):
         torch.manual_seed(1)
         with gemcut.enabled(check=check), counting() as counted:
-            assert_equal(program(), expected)
+            actual = program()
+        assert_equal(actual, expected)
     return counted
 
 
-def assert_ours_as_stock(program):
+def assert_ours_as_stock(program, may_be_idle=False):
     counted = assert_as_stock(program)
-    assert {verdict for _, verdict in counted} == {"calls"}, counted
+    assert {verdict for _, verdict in counted} == {"calls"} or (may_be_idle and not counted), (
+        counted
+    )
 
 
 def test_every_operator_has_a_call():
-    assert set(CALLS) == _operators.NAMES
+    assert (
+        set(CALLS) == _operators.NAMES - EVERYDAY - ROUNDING
+    )  # Those are in test_everyday.py and test_fast.py.
 
 
 @each_operator
@@ -76,7 +87,8 @@ def test_compile_has_no_graph_break(x, operator):
         with counting() as counted:
             actual = compiled(x)
     assert_equal(actual, expected)
-    assert {verdict for _, verdict in counted} == {"calls"}
+    verdicts = {verdict for _, verdict in counted}
+    assert verdicts == {"calls"} or (not verdicts and operator in TAKEN_APART)
 
 
 @pytest.mark.slow
@@ -89,18 +101,20 @@ def test_inductor_calls_us_for_what_it_does_not_generate(device):
     x, compiled = distinct((6, 600), device), torch.compile(program, fullgraph=True)
     compiled(x)
     counted = assert_as_stock(lambda: compiled(x))
-    assert {operator for operator, _ in counted} == LEFT_TO_US_BY_INDUCTOR[device]
+    assert {operator for operator, _ in counted} - LEFT_TO_US_AT_TIMES == LEFT_TO_US_BY_INDUCTOR[
+        device
+    ]
 
 
 @each_operator
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_vmap(x, operator):
     mapped = torch.vmap(lambda x: results_of(operator, x), in_dims=1, randomness="different")
-    if operator in SIZED_BY_DATA:
-        with gemcut.enabled(), pytest.raises(RuntimeError, match="dynamic shape"):  # As in stock.
+    if operator in (*SIZED_BY_DATA, "index_put_by_mask"):
+        with gemcut.enabled(), pytest.raises(RuntimeError, match=r"vmap: .*shape"):  # As in stock.
             mapped(x.view(4, 3, 20))
     else:
-        assert_ours_as_stock(lambda: mapped(x.view(4, 3, 20)))
+        assert_ours_as_stock(lambda: mapped(x.view(4, 3, 20)), operator in TAKEN_APART)
 
 
 @each_operator
@@ -204,7 +218,7 @@ def test_subclasses(x, operator, wrap):
         types.append([type(result) for result in results])
         return [getattr(result, "wrapped", result).as_subclass(torch.Tensor) for result in results]
 
-    assert_ours_as_stock(program)
+    assert_ours_as_stock(program, operator in TAKEN_APART)
     assert types[0] == types[1] == types[2]
 
 

@@ -18,6 +18,7 @@ from gemcut._tune import grid
 from support import run_python
 
 DATA = Path(__file__).with_name("data")
+TUNED = "sort,select,extrema,triangle"
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ x.aminmax(), x.cummin(1), x.bool().mT.tril(), x.clone().triu_(), x[:0].argsort()
     assert re.search(rf"{device}\s+select\s+3\s+\d\s+\d+\.\d\dx", done.stdout), done.stderr
     assert "100%" in done.stderr
     winners = sorted(variant for *_, variant in choices_in(tuning_file))
-    logged = run_python("-m", "gemcut", "run", program).stderr.splitlines()[1:-1]
+    logged = run_python("-m", "gemcut", "run", program, GEMCUT_ONLY=TUNED).stderr.splitlines()[1:-1]
     assert sorted(line.partition(": ")[2] for line in logged) == winners
 
 
@@ -153,7 +154,7 @@ import logging, torch, gemcut
 logging.basicConfig(format="%(message)s")
 logging.getLogger("gemcut").setLevel(logging.DEBUG)
 torch.set_num_threads(1)
-gemcut.enable()
+gemcut.enable(exclude="noise")
 x = torch.randn(20, 400)
 x.amax(0), x.argmax(1), x.cummax(1), x.median(1), x.sort(), x.topk(5), x.triu()
 """
@@ -198,7 +199,7 @@ def test_a_bad_recording_is_refused(tmp_path, capsys, old, new, complaint):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        (["--only", "srot"], "it has amax"),
+        (["--only", "srot"], "amax, amin"),
         (["--only", "sort", "--exclude", "sort"], "nothing to tune"),
         (["--threads", "0"], "from 1 to"),
         (["--shapes", "no-such-file"], "No such file"),

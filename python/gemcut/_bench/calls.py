@@ -2,18 +2,22 @@
 
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
+import gemcut
 from gemcut._bench import families
 from gemcut._bench.races import Race
 
 
 def compile_call(race: Race, device: str, names: Iterable[str] = "x") -> Callable[..., Any]:
     """A function of the inputs of these names."""
-    return _evaluate(race.call, device, names, torch=torch, F=torch.nn.functional)
+    return _evaluate(
+        race.call, device, names, torch=torch, F=torch.nn.functional, bf16=torch.bfloat16
+    )
 
 
 def _evaluate(
@@ -51,8 +55,9 @@ class Call:
         return call
 
     def bound(self) -> Callable[[], Any]:
-        name = "__getitem__" if self.operator == "index" else self.operator
-        function = getattr(torch.Tensor if name.endswith("_") else torch, name)
+        name = self.operator
+        spelled = getattr(families.of(name), "FUNCTIONS", {})
+        function = spelled.get(name) or getattr(torch.Tensor if name.endswith("_") else torch, name)
         return functools.partial(function, *self.args, **self.kwargs)
 
     def reference(self) -> Any:
@@ -81,14 +86,23 @@ def tensors_in(result: Any) -> tuple[torch.Tensor, ...]:
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)
 
 
+def passes_check_mode(call: Callable[[], Any], fast: bool = False) -> bool:
+    """For the fast tier, and for scatters, whose order stock may leave open."""
+    with gemcut.enabled(check=True, fast=fast), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        call()
+    return not any("differs from stock" in str(each.message) for each in warned)
+
+
 def have_same_bits(actual: Any, expected: Any) -> bool:
     mine, stocks = tensors_in(actual), tensors_in(expected)
     return len(mine) == len(stocks) and all(map(_has_same_bits, mine, stocks))
 
 
-def _has_same_bits(actual: torch.Tensor, expected: torch.Tensor) -> bool:
-    def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.contiguous().view(-1).view(torch.uint8)
+def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.contiguous().view(-1).view(torch.uint8)
 
+
+def _has_same_bits(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     is_alike = actual.dtype == expected.dtype and actual.shape == expected.shape
     return is_alike and torch.equal(as_bytes(actual), as_bytes(expected))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import gemcut
 from gemcut._bench import races, results, table
+from gemcut._bench.programs import goals
 from gemcut._bench.results import Run
 from gemcut._cli import options as _options
 from gemcut._cli import terminal as _terminal
@@ -16,6 +17,8 @@ _MOST_BARS = 500
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
+    if options.programs and (options.sweep is not None or options.arrays or options.family):
+        raise ValueError("--programs takes no --sweep, --arrays or --family; choose with --name")
     if options.sweep is not None:
         return _sweep(options)
     runs = []
@@ -69,10 +72,21 @@ def _check_outputs(options: argparse.Namespace) -> None:
 
 
 def _race(options: argparse.Namespace) -> Iterator[Run]:
+    if options.programs:
+        yield from _race_programs(options)
+        return
     chosen = races.select(options.family, options.name)
     needs_adapter = not options.arrays and any(race.family != "sample" for race in chosen)
     for device in _devices(options, needs_adapter):
         yield _race_on(device, chosen, options)
+
+
+def _race_programs(options: argparse.Namespace) -> Iterator[Run]:
+    chosen = goals.select(options.name)
+    devices = _devices(options)
+    from gemcut._bench.programs import runner
+
+    return (runner.run_programs(chosen, device) for device in devices)
 
 
 def _devices(options: argparse.Namespace, needs_adapter: bool = True) -> list[str]:

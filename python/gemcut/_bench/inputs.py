@@ -63,9 +63,12 @@ def _vocabulary(device: str, growth: tuple[int, int]) -> dict[str, Any]:
         ranks = bound ** uniform(*shape).double()
         return perm(bound)[ranks.long().clamp(1, bound) - 1]
 
-    makers = {each.__name__: each for each in (data, normal, uniform, below, perm, zipf)}
+    def mask(share: float, *shape: int) -> torch.Tensor:
+        return uniform(*shape) < share
+
+    makers = {each.__name__: each for each in (data, normal, uniform, below, perm, zipf, mask)}
     scale = math.prod(growth) * (1 if device == "cpu" else 16)
-    return {**makers, "bf16": torch.bfloat16, "s": scale}
+    return {**makers, "bf16": torch.bfloat16, "f16": torch.float16, "s": scale}
 
 
 def operands(race: Race, device: str, growth: tuple[int, int] = (1, 1)) -> Operands:

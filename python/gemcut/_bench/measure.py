@@ -74,17 +74,22 @@ def _time_batch(contender: Contender, size: int, device: str) -> float:
     call = contender.call
     inputs = list(itertools.islice(itertools.cycle(contender.inputs), size))
     with contender.setting():
-        _synchronize(device)
+        synchronize(device)
         start = time.perf_counter()
         for each in inputs:
             call(each)
-        _synchronize(device)
+        synchronize(device)
         return (time.perf_counter() - start) / size
 
 
-def _synchronize(device: str) -> None:
+def synchronize(device: str) -> None:
     if device == "cuda":
         torch.cuda.synchronize()
+
+
+def with_kernels(fast: bool = False) -> contextlib.AbstractContextManager[Any]:
+    """Without the allocator, since single calls are raced for their kernels."""
+    return gemcut.enabled(exclude="memory", fast=fast)
 
 
 def calls_taken() -> int:
@@ -121,18 +126,21 @@ def peak_bytes(contender: Contender, device: str) -> int:
             before = pool.total_bytes()
             contender.call(contender.inputs[0])
             return int(pool.total_bytes() - before)
-        if device == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-            before = torch.cuda.memory_allocated()
-            contender.call(contender.inputs[0])
-            return torch.cuda.max_memory_allocated() - before
-        # Stock takes some scratch from outside PyTorch's allocator, so ask the kernel.
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        before = _peak_resident_bytes()
+        reset_peak(device)
+        before = peak_since_reset(device)
         _held = contender.call(contender.inputs[0])
-        return _peak_resident_bytes() - before
+        return peak_since_reset(device) - before
 
 
-def _peak_resident_bytes() -> int:
+def reset_peak(device: str) -> None:
+    if device == "cuda":
+        return torch.cuda.reset_peak_memory_stats()
+    # Stock takes some scratch from outside PyTorch's allocator, so ask the kernel.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_since_reset(device: str) -> int:
+    if device == "cuda":
+        return torch.cuda.max_memory_allocated()
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

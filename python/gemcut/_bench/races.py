@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gemcut import _core
+from gemcut import _core, _operators
 
 # The sort goals assume AVX-512.
 _SORT_GOAL_WITHOUT_AVX512 = 0.75
@@ -32,6 +32,10 @@ class Race:
     @property
     def has_one_input(self) -> bool:
         return self.inputs.startswith("x=data(")
+
+    @property
+    def is_fast(self) -> bool:
+        return self.family in _operators.FAST_FAMILIES
 
     def goal(self, device: str, instruction_set: str, stock_seconds: float) -> float:
         """As a speed-up, though the table may give it as a time."""

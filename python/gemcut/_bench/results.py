@@ -21,7 +21,8 @@ class Result:
     goal: float
     seconds: float
     stock_seconds: float
-    bandwidth_share: float  # Input and result bytes per second, over the copy bandwidth.
+    # Input and result bytes per second, over the copy bandwidth. A whole program has none.
+    bandwidth_share: float | None
     peak_bytes: int
     stock_peak_bytes: int
     peers: dict[str, float | str]  # Seconds, or why there are none.
@@ -79,7 +80,9 @@ def _parse(run: dict[str, Any]) -> Run:
 
 def _checked(result: Result) -> Result:
     times = [time for time in result.peers.values() if not isinstance(time, str)]
-    positive = [result.goal, result.seconds, result.stock_seconds, result.bandwidth_share, *times]
+    positive = [result.goal, result.seconds, result.stock_seconds, *times]
+    if result.bandwidth_share is not None:
+        positive.append(result.bandwidth_share)
     is_sound = (
         all(1e-100 < number < 1e100 for number in positive)
         and all(

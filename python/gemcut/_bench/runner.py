@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 import torch
 
 import gemcut
-from gemcut import _core
+from gemcut import _core, _operators
 from gemcut._bench import arrays, inputs, measure, peers, sampling
-from gemcut._bench.calls import Call, compile_call, have_same_bits, tensors_in
+from gemcut._bench.calls import Call, compile_call, have_same_bits, passes_check_mode, tensors_in
 from gemcut._bench.families import random
 from gemcut._bench.inputs import Operands
 from gemcut._bench.races import Race
 from gemcut._bench.results import Result, Run
+
+MAY_STAY_WITH_STOCK = ("hot", *_operators.EVERYDAY_FAMILIES, *_operators.FAST_FAMILIES)
 
 
 def run_races(
@@ -68,7 +70,9 @@ def _run_race(race: Race, run: Run, instruction_set: str, rivals: Sequence[str])
         stock = measure.Contender.of_calls(
             [functools.partial(call, *each.values()) for each in rotation]
         )
-        ours = measure.Contender(stock.call, stock.inputs, gemcut.enabled)
+        ours = measure.Contender(
+            stock.call, stock.inputs, functools.partial(measure.with_kernels, race.is_fast)
+        )
     result = _run_heat(
         measure.Heat(race.name, race.family, 1, ours, stock, moved_bytes), first, run
     )
@@ -96,15 +100,18 @@ def _run_heat(heat: measure.Heat, first_input: torch.Tensor, run: Run) -> Result
 def check(race: Race, call: Callable[..., object], operands: Operands) -> int:
     """Makes sure that our kernel runs and is right. Returns the bytes that it must move."""
     first, *others = operands.values()
+    own = first.clone()  # The call may work in place.
     # The reference then makes the same draws.
-    with inputs.forked_generators(first.device.type), gemcut.enabled():
-        own = first.clone()  # The call may work in place.
+    with inputs.forked_generators(first.device.type), measure.with_kernels(race.is_fast):
         calls_before = measure.calls_taken()
         result = call(own, *others)
-    if measure.calls_taken() == calls_before:
+    if measure.calls_taken() == calls_before and race.family not in MAY_STAY_WITH_STOCK:
         raise RuntimeError(f"{race.name}: gemcut left the call to stock; see gemcut info")
     single = Call.of(race, first) if race.has_one_input else None
-    if not have_same_bits(result, single.reference() if single else call(first.clone(), *others)):
+    expected = single.reference() if single else call(first.clone(), *others)
+    if not have_same_bits(result, expected) and not (
+        single is None and passes_check_mode(lambda: call(first.clone(), *others), race.is_fast)
+    ):
         raise RuntimeError(f"{race.name}: gemcut's result differs from stock's")
     if single:
         return single.necessary_bytes(first, result)

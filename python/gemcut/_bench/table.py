@@ -30,7 +30,7 @@ def show(run: Run) -> None:
             duration(result.seconds),
             f"{result.speed_up:.1f}x",
             f"{result.goal:.1f}x",
-            f"{result.bandwidth_share:.0%}",
+            "" if result.bandwidth_share is None else f"{result.bandwidth_share:.0%}",
             f"{result.peak_bytes / 2**20:.1f}",
             f"{result.stock_peak_bytes / 2**20:.1f}",
             *(_time_or_reason(result.peers.get(peer, "")) for peer in peers),

@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="N random calls, not the races",
     )
+    bench.add_argument("--programs", action="store_true", help="whole programs, not the races")
     bench.add_argument("--seed", type=int, default=0, help="of the sweep")
     bench.add_argument("--arrays", action="store_true", help="race NumPy or CuPy on their arrays")
     bench.add_argument("--json", type=Path, metavar="FILE", help="save the results")
@@ -83,6 +84,8 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     run.set_defaults(run=launch.launch)
     _add_choice_of_operators(run)
     for option, summary in {
+        "--fast": "add floating-point kernels that are as accurate as stock, with other bits",
+        "--invariant": "--fast, with each row's bits independent of its batch",
         "--profile": "end with where the time went, what gemcut saved, and what to try next",
         "--report": "end with a table of calls, shapes, variants, times and fallbacks",
         "--check": "also run stock on each call, and report differences",
@@ -124,9 +127,10 @@ def _info(_: argparse.Namespace) -> None:
         )
     for topic, text in facts.items():
         print(f"{topic + ':':17}{text}")
-    print(f"\n{'operator':20}{'family':10}dtypes")
+    print(f"\n{'operator':30}{'family':11}{'tier':7}dtypes")
     for operator in _operators.OPERATORS:
-        print(f"{operator.name:20}{operator.family:10}{' '.join(operator.dtypes)}")
+        tier = "fast" if operator.is_fast else "exact"
+        print(f"{operator.title:30}{operator.family:11}{tier:7}{' '.join(operator.dtypes)}")
 
 
 def _build_adapter(_: argparse.Namespace) -> None:

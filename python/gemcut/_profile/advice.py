@@ -13,11 +13,11 @@ _WORTH_TUNING = 0.2
 _MOSTLY = 0.5
 # Calls of this many seconds, on the CPU and on a GPU, are mostly dispatch and launches.
 _TINY = 8e-6, 30e-6
-_TUNED_FAMILIES = ("sort", "select", "extrema", "triangle", "index")
 _FAMILY_OF = {each.name: each.family for each in _operators.OPERATORS}
 _REMEDIES = {
     "strict": "Without --strict, gemcut takes them, with ties by lowest index.",
     "off": "--only or --exclude has switched them off.",
+    "fast tier": "--fast has kernels for them, which are as accurate but give other bits.",
     "overlap": "Give them an out= that shares no memory with an input.",
     "dimensions": "Merge dimensions until there are at most 16.",
     "device": "`gemcut info` says why this GPU can't be used.",
@@ -59,7 +59,9 @@ def _settings_to_change(profile: Profile) -> Iterator[str]:
     for each in profile.ours:
         if (lost := -(each.saved_seconds or 0)) >= _WORTH_SAYING * profile.seconds:
             yield f"{each.name} lost about {duration(lost)} to stock: try --exclude {each.name}."
-    tuned = [each for each in profile.ours if _FAMILY_OF.get(each.name) in _TUNED_FAMILIES]
+    tuned = [
+        each for each in profile.ours if _FAMILY_OF.get(each.name) in _operators.TUNED_FAMILIES
+    ]
     is_long = sum(each.seconds for each in tuned) > 1  # Tuning itself takes some tens of calls.
     share = _share(profile, tuned)
     if is_long and share >= _WORTH_TUNING and not os.path.exists(_core.tuning_file()):

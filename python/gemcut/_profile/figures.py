@@ -16,7 +16,7 @@ class Operator:
     """Its calls that ended in one way."""
 
     name: str
-    # None if gemcut ran them; else a reason of `stats()`, "uncovered" or "off".
+    # None if gemcut ran them; else a reason of `stats()`, "uncovered", "off" or "fast tier".
     left_to_stock: str | None
     calls: int = 0
     seconds: float = 0

@@ -8,7 +8,7 @@ from gemcut._profile.figures import Operator, Profile
 
 _MOST_ROWS = 6
 _MOST_LINES = 2
-_REASONS = {"uncovered": "not covered", "off": "switched off"}
+_REASONS = {"uncovered": "not covered", "off": "switched off", "fast tier": "needs --fast"}
 
 
 def show(profile: Profile) -> None:

@@ -39,7 +39,7 @@ class Call(NamedTuple):
 
     @property
     def is_hooked(self) -> bool:
-        return self.verdict not in ("array", "uncovered", "off", "around")
+        return self.verdict not in ("array", "uncovered", "off", "fast tier", "around")
 
     @property
     def outcome(self) -> str:

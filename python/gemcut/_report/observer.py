@@ -19,8 +19,8 @@ from gemcut._switch import settings as _settings
 _logger = logging.getLogger("gemcut")
 _OWNER_OF = {
     f"aten::{overload.partition('.')[0]}": each.name
-    for each in _operators.OPERATORS
-    for overload in each.overloads
+    for each in reversed(_operators.OPERATORS)  # Of two that share an overload, the first.
+    for overload in (*each.overloads, *[each.title] * each.is_fast)
 }
 _logs = False
 _times = False
@@ -92,7 +92,10 @@ def _update() -> None:
 def _observe(facts: tuple[Any, ...], figures: tuple[int, ...]) -> None:
     call = journal.Call(*facts)
     if (owner := _OWNER_OF.get(call.operator)) and not _adapter.is_on(owner):
-        call = call._replace(operator=owner, verdict="off")
+        is_other_tier = owner in _operators.FAST_NAMES and not _adapter.is_any_on(
+            _operators.FAST_NAMES
+        )
+        call = call._replace(operator=owner, verdict="fast tier" if is_other_tier else "off")
     if _logs and call.is_hooked:
         # The frame above this one is the program's line that made the call.
         _logger.debug(

@@ -13,7 +13,10 @@ _FORMAT, _VERSION = "gemcut-shapes", 2  # Version 2 adds lists of tensors.
 _MOST_BYTES = 64 << 20
 _LONGEST_LINE = 16 << 10  # A call on nine tensors of 16 dimensions takes a few KiB.
 MOST_THREADS = 4096
-_OPERATOR_OF = {overload: each for each in _operators.OPERATORS for overload in each.overloads}
+_TUNED = {
+    each.name: each for each in _operators.OPERATORS if each.family in _operators.RECORDED_FAMILIES
+}
+_OPERATOR_OF = {overload: each for each in _TUNED.values() for overload in each.overloads}
 
 
 class TensorForm(NamedTuple):
@@ -58,7 +61,10 @@ def save(tallies: dict[Call, Tally], path: Path) -> None:
     lines = {
         f"{call.threads}\t{call.text}": None
         for call in calls
-        if call.is_ours and call.text and call.variant not in ("", "error")
+        if call.is_ours
+        and call.operator in _TUNED
+        and call.text
+        and call.variant not in ("", "error")
     }
     _files.replace_text(
         path,

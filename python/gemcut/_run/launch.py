@@ -66,7 +66,7 @@ def _export_settings(options: argparse.Namespace) -> None:
             if not _settings.split(*lists):
                 raise ValueError(f"--{setting} needs a name")
             os.environ[_settings.variable(setting)] = ",".join(lists)
-    for setting in ("report", "check", "strict", "autotune"):
+    for setting in ("report", "check", "strict", "autotune", "fast", "invariant"):
         if getattr(options, setting):
             os.environ[_settings.variable(setting)] = "1"
     if record := options.record or _settings.record_file():

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Collection
 
 from gemcut import _core, _operators
-from gemcut._switch import build
+from gemcut._switch import build, memory
 
 _installed: ctypes.CDLL | None = None
 _hooked: dict[str, ctypes.c_void_p] = {}
@@ -20,20 +20,28 @@ def hook(names: Collection[str]) -> None:
         is_first = operator.family in _operators.FIRST_FAMILIES
         if operator.name in _hooked or not (is_first or operator.name in names):
             continue
-        handle = adapter.gemcut_new_operator(operator.name.encode(), ctypes.c_bool(not is_first))
-        bind_family = adapter[f"gemcut_bind_{operator.family}"]
+        handle = adapter.gemcut_new_operator(operator.title.encode(), ctypes.c_bool(not is_first))
         for overload in operator.overloads:
+            bind_family = adapter[f"gemcut_bind_{operator.family}"]
             _check(adapter.gemcut_hook(ctypes.c_void_p(handle), bind_family, overload.encode()))
         _hooked[operator.name] = ctypes.c_void_p(handle)
 
 
 def switch(operator: str, on: bool) -> None:
     _adapter().gemcut_switch(_hooked[operator], ctypes.c_bool(on))
+    if operator == "memory":
+        limit = ctypes.c_size_t(memory.limit() if on else 0)
+        _adapter().gemcut_hold_memory(_hooked[operator], limit)
     (_on.add if on else _on.discard)(operator)
 
 
-def configure(strict: bool, check: bool) -> None:
-    _adapter().gemcut_configure(ctypes.c_bool(strict), ctypes.c_bool(check))
+def configure(strict: bool, invariant: bool, check: bool) -> None:
+    _adapter().gemcut_configure(*map(ctypes.c_bool, (strict, invariant, check)))
+
+
+def take_small_calls(takes: bool) -> None:
+    """For tests, whose tensors are too small for a gain."""
+    _adapter().gemcut_take_small_calls(ctypes.c_bool(takes))
 
 
 def observe(observer: Callable[..., None] | None, times: bool, profiles: bool) -> None:
@@ -59,6 +67,10 @@ def reset_counts() -> None:
 
 def is_on(operator: str) -> bool:
     return operator in _on
+
+
+def is_any_on(operators: Collection[str]) -> bool:
+    return not _on.isdisjoint(operators)
 
 
 @functools.cache

@@ -20,6 +20,8 @@ def enabled(
     check: bool | None = None,
     strict: bool | None = None,
     autotune: bool | None = None,
+    fast: bool | None = None,
+    invariant: bool | None = None,
     **unknown: NoReturn,
 ) -> "Block":
     """Like `enable`, for a `with` block or a decorated function; then restore the state before.
@@ -29,7 +31,9 @@ def enabled(
     """
     if compiler.is_tracing_one_graph():
         return contextlib.nullcontext()  # type: ignore[return-value]
-    return Block(_settings.resolve(only, exclude, check, strict, autotune, **unknown))
+    return Block(
+        _settings.resolve(only, exclude, check, strict, autotune, fast, invariant, **unknown)
+    )
 
 
 class Block:

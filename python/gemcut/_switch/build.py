@@ -88,6 +88,18 @@ def _units() -> list[Path]:
     return [*families, *sorted(_core.ADAPTER_SOURCES.glob("hooks/*.cpp"))]
 
 
+def _groups(count: int) -> list[list[Path]]:
+    """Units for compilers that should end together. A family's headers count with it."""
+
+    def weight(unit: Path) -> int:
+        return sum(each.stat().st_size for each in [unit, *unit.parent.glob(f"{unit.stem}_*.h")])
+
+    groups: list[list[Path]] = [[] for _ in range(count)]
+    for unit in sorted(_units(), key=weight, reverse=True):
+        min(groups, key=lambda group: sum(map(weight, group))).append(unit)
+    return groups
+
+
 def _build(path: Path) -> None:
     torch = import_torch()
     # Importing it warns if nvcc is there but no GPU is, though the adapter needs neither.
@@ -113,19 +125,21 @@ def _build(path: Path) -> None:
     folders = [f"-L{folder}" for folder in (_core.LIBRARY.parent, *cpp_extension.library_paths())]
     with tempfile.TemporaryDirectory(prefix=path.stem, dir=path.parent) as name:
         library = Path(name, path.name)
-        count = min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)
+        groups = _groups(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS))
 
         def compile_group(number: int) -> Path:
             # Each compiler reads PyTorch's headers once for all its units. That takes half as long
             # as precompiling them, and spares each unit their templates.
             source = Path(name, f"group{number}.cpp")
-            units = [unit.relative_to(_core.ADAPTER_SOURCES) for unit in _units()[number::count]]
-            source.write_text("".join(f'#include "{unit}"\n' for unit in units))
+            units = [unit.relative_to(_core.ADAPTER_SOURCES) for unit in groups[number]]
+            # PyTorch's operator headers don't include all that they need.
+            included = ["ATen/core/Tensor.h", *units]
+            source.write_text("".join(f'#include "{each}"\n' for each in included))
             _run_compiler(*flags, "-c", source, f"-o{source}.o")
             return Path(f"{source}.o")
 
-        with ThreadPoolExecutor(count) as compilers:
-            objects = list(compilers.map(compile_group, range(count)))
+        with ThreadPoolExecutor(len(groups)) as compilers:
+            objects = list(compilers.map(compile_group, range(len(groups))))
         _run_compiler("-shared", *objects, *folders, *_LIBRARIES, f"-o{library}")
         with library.open("ab") as file:
             file.write(_SEAL)

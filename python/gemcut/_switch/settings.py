@@ -17,6 +17,8 @@ _VARIABLES = (
     "CHECK",
     "STRICT",
     "AUTOTUNE",
+    "FAST",
+    "INVARIANT",
     "REPORT",
     "RECORD",
     "DISABLE",
@@ -31,6 +33,7 @@ class Settings(NamedTuple):
     check: bool = False
     strict: bool = False
     autotune: bool = False
+    invariant: bool = False
 
 
 def resolve(
@@ -39,25 +42,45 @@ def resolve(
     check: bool | None = None,
     strict: bool | None = None,
     autotune: bool | None = None,
+    fast: bool | None = None,
+    invariant: bool | None = None,
     **unknown: object,
 ) -> Settings:
     """What is None comes from the environment."""
     if unknown:
         raise TypeError(
             f"gemcut has no setting {next(iter(unknown))!r}; "
-            "it has only, exclude, check, strict, autotune"
+            "it has only, exclude, check, strict, autotune, fast, invariant"
         )
     _refuse_misspelt_variables()
     only = split(_text("only")) if only is None else only
     exclude = split(_text("exclude")) if exclude is None else exclude
-    chosen = _operators.NAMES if only is None else _operators.named(only)
+    if invariant and fast is False:
+        raise ValueError("invariant implies fast, so it can't go with fast=False")
+    invariant = flag("invariant", invariant) and fast is not False
+    fast = flag("fast", fast) or invariant
+    if fast and flag("strict", strict):
+        raise ValueError("strict keeps stock's bits, so it can't go with fast or invariant")
+    chosen = _choose(only, fast)
     settings = Settings(
         operators=chosen if exclude is None else chosen - _operators.named(exclude),
         check=flag("check", check),
         strict=flag("strict", strict),
         autotune=flag("autotune", autotune),
+        invariant=invariant,
     )
     return Settings() if flag("disable") else settings
+
+
+def _choose(only: Names, fast: bool) -> frozenset[str]:
+    allowed = _operators.NAMES if fast else _operators.NAMES - _operators.FAST_NAMES
+    if only is None:
+        return allowed
+    names = [only] if isinstance(only, str) else list(only)
+    for name in names:
+        if not _operators.named(name) & allowed:
+            raise ValueError(f"{name!r} is of the fast tier, which needs fast=True or --fast")
+    return _operators.named(names) & allowed
 
 
 def variable(setting: str) -> str:

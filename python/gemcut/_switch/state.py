@@ -53,15 +53,18 @@ def enable(
     check: bool | None = None,
     strict: bool | None = None,
     autotune: bool | None = None,
+    fast: bool | None = None,
+    invariant: bool | None = None,
     **unknown: NoReturn,
 ) -> None:
     """Run PyTorch's operators on gemcut's kernels, in every thread of this process.
 
     `only` and `exclude` take names of operators or families. `check` also runs stock on each
     call, and warns of differences. `strict` leaves to stock whatever the order of ties could
-    change. `autotune` times the variants for each new shape class. These replace all earlier
-    settings; one that is left out comes from its variable, such as GEMCUT_CHECK. With
-    GEMCUT_DISABLE=1, gemcut stays off.
+    change. `autotune` times the variants for each new shape class. `fast` adds the floating-point
+    kernels that are as accurate as stock, but have other bits. `invariant` implies that, and makes
+    a row's bits independent of its batch. These replace all earlier settings; one that is left out
+    comes from its variable, such as GEMCUT_CHECK. With GEMCUT_DISABLE=1, gemcut stays off.
 
     Spawned workers don't run what stands under `if __name__ == "__main__"`: call this at the top
     of the module, or use `gemcut run`.
@@ -70,7 +73,7 @@ def enable(
     RuntimeError, and PyTorch stays as it was. Switch an operator on for the first time before
     other threads call it.
     """
-    _replace(_settings.resolve(only, exclude, check, strict, autotune, **unknown))
+    _replace(_settings.resolve(only, exclude, check, strict, autotune, fast, invariant, **unknown))
 
 
 def disable() -> None:
@@ -88,12 +91,13 @@ def stats() -> dict[str, OperatorStats]:
 
     Only calls made while the operator was on count, from the start or the last `reset_stats()`.
     """
-    result = {}
+    result: dict[str, OperatorStats] = {}
     for operator in _operators.OPERATORS:
         counts = _adapter.counts(operator.name)
-        calls = counts.pop("calls", 0)
-        fallbacks = {reason: count for reason, count in counts.items() if count}
-        result[operator.name] = OperatorStats(calls=calls, fallbacks=fallbacks)
+        own = result.setdefault(operator.title, OperatorStats(calls=0, fallbacks={}))
+        own["calls"] += counts.pop("calls", 0)
+        for reason in filter(counts.get, counts):
+            own["fallbacks"][reason] = own["fallbacks"].get(reason, 0) + counts[reason]
     return result
 
 
@@ -143,7 +147,7 @@ def _apply(settings: Settings) -> None:
     for operator in before.operators - settings.operators:
         _adapter.switch(operator, False)
     if settings.operators:
-        _adapter.configure(strict=settings.strict, check=settings.check)
+        _adapter.configure(settings.strict, settings.invariant, settings.check)
         observer.start()
     if settings.autotune != before.autotune:
         tuner.set_autotuning(

@@ -16,8 +16,7 @@ from gemcut._switch import settings as _settings
 from gemcut._tune import grid, tuner
 from gemcut._tune.tuner import Contest
 
-# The others always use their built-in choice.
-_TUNED_FAMILIES = [each for each in _operators.FAMILIES if each not in ("random", "sets")]
+_TUNED_FAMILIES = [each for each in _operators.FAMILIES if each in _operators.TUNED_FAMILIES]
 _MOST_GAINS_SHOWN = 10
 
 Results = dict[tuple[str, str], list[Contest]]  # By device and family.
@@ -28,7 +27,9 @@ def run(options: argparse.Namespace) -> None:
     results: Results = {}
     torch = build.import_torch()
     threads = torch.get_num_threads()
-    with gemcut.enabled(only=_TUNED_FAMILIES, exclude=(), check=False, strict=False, autotune=True):
+    with gemcut.enabled(
+        only=_TUNED_FAMILIES, exclude=(), check=False, strict=False, autotune=True, fast=False
+    ):
         tuner.set_autotuning(tuner.Autotuning.ALL_CLASSES)
         try:
             for call in _with_progress(calls):

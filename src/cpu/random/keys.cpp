@@ -24,7 +24,7 @@ void make_keys(const MultinomialProblem& problem, const Context& context, Real* 
              [&](std::int64_t first, int count, const std::uint32_t* pairs) {
                Real* const own = keys + first;
                if constexpr (sizeof(Real) == 4) {
-                 kernels.make_exponentials(pairs, count, own);
+                 kernels.make_exponentials(pairs, count, 1, own);
                } else {
                  for (int i = 0; i < count; ++i) own[i] = exponential_from(pairs + 2 * i);
                }

@@ -66,7 +66,7 @@ void take_remainders(std::uint32_t* words, int count, std::uint32_t divisor) {
 
 /// Highway's logarithm is within a few last places of the C library's. The two round to the same
 /// float unless that tiny error spans a rounding boundary, and there the library decides.
-void make_exponentials(const std::uint32_t* pairs, int count, float* exponentials) {
+void make_exponentials(const std::uint32_t* pairs, int count, double scale, float* exponentials) {
   const hn::ScalableTag<double> d;
   const hn::Rebind<float, decltype(d)> floats;
   const hn::Rebind<std::uint32_t, decltype(d)> words;
@@ -74,7 +74,7 @@ void make_exponentials(const std::uint32_t* pairs, int count, float* exponential
   int done = 0;
   const auto finish_exactly = [&](int end) {
     for (int i = done; i < end; ++i) {
-      exponentials[i] = static_cast<float>(exponential_from(pairs + 2 * i));
+      exponentials[i] = static_cast<float>(scale * exponential_from(pairs + 2 * i));
     }
   };
   for (; done + lanes <= count; done += lanes) {
@@ -85,8 +85,8 @@ void make_exponentials(const std::uint32_t* pairs, int count, float* exponential
                                       hn::Set(d, 0x1p-21), hn::Set(d, 1));
     const auto complement = hn::NegMulAdd(hn::PromoteTo(d, low), hn::Set(d, 0x1p-53), coarse);
     const auto logarithm = hn::Abs(hn::Log(d, complement));
-    const auto below = hn::DemoteTo(floats, hn::Mul(logarithm, hn::Set(d, 1 - 0x1p-44)));
-    const auto above = hn::DemoteTo(floats, hn::Mul(logarithm, hn::Set(d, 1 + 0x1p-44)));
+    const auto below = hn::DemoteTo(floats, hn::Mul(logarithm, hn::Set(d, scale * (1 - 0x1p-44))));
+    const auto above = hn::DemoteTo(floats, hn::Mul(logarithm, hn::Set(d, scale * (1 + 0x1p-44))));
     hn::StoreU(below, floats, exponentials + done);
     if (!hn::AllTrue(floats, hn::Eq(below, above))) finish_exactly(done + lanes);
   }

@@ -35,8 +35,9 @@ struct RandomKernels {
 
   /// Word i becomes its remainder by `divisor - i`, which is at least 2.
   void (*take_remainders)(std::uint32_t* words, int count, std::uint32_t divisor);
-  /// `exponential_from` each pair of words, rounded to float.
-  void (*make_exponentials)(const std::uint32_t* pairs, int count, float* exponentials);
+  /// `exponential_from` each pair of words, times `scale` and rounded to float.
+  void (*make_exponentials)(const std::uint32_t* pairs, int count, double scale,
+                            float* exponentials);
 
   /// Whether all are finite, and none is below zero.
   bool (*are_weights)(const void* weights, DType dtype, std::int64_t count);

@@ -65,26 +65,33 @@ class WordStream {
   bool is_twister_;
 };
 
+/// Calls `draw(worker, stream)`. Each worker skips to its share, which is far quicker than using
+/// the words, and the last leaves the state.
+template <class Draw>
+void draw_in_shares(detail::TorchState state, const RandomKernels& kernels, const Workers& workers,
+                    const Draw& draw) {
+  WordStream last(state, kernels);
+  workers.run([&](int worker) {
+    if (worker + 1 == workers.size()) return draw(worker, last);
+    WordStream own(state, kernels);
+    draw(worker, own);
+  });
+  last.save(state);
+}
+
 /// Draws a pair of words for each of `count` items, and calls `use(first item, number, pairs)` for
-/// each block of them. Each worker skips to its share, which is far quicker than using the words.
+/// each block of them.
 template <class Use>
 void draw_pairs(detail::TorchState state, const RandomKernels& kernels, std::int64_t count,
                 const Workers& workers, const Use& use) {
-  const auto draw_share = [&](int worker, WordStream& stream) {
+  draw_in_shares(state, kernels, workers, [&](int worker, WordStream& stream) {
     const Range share = workers.share(worker, count);
     stream.skip(2 * share.begin);
     for (std::int64_t first = share.begin; first < share.end; first += kDrawBlock) {
       const auto number = static_cast<int>(std::min<std::int64_t>(kDrawBlock, share.end - first));
       use(first, number, stream.next(2 * number));
     }
-  };
-  WordStream last(state, kernels);
-  workers.run([&](int worker) {
-    if (worker + 1 == workers.size()) return draw_share(worker, last);
-    WordStream own(state, kernels);
-    draw_share(worker, own);
   });
-  last.save(state);
 }
 
 }  // namespace gemcut::cpu

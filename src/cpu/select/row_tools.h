@@ -6,6 +6,7 @@
 #include "cpu/buffer.h"
 #include "cpu/contiguous_rows.h"
 #include "cpu/select/variants.h"
+#include "cpu/skeletons/groups.h"
 #include "cpu/sort/order.h"
 
 namespace gemcut::cpu {
@@ -28,7 +29,11 @@ void write_leading(const Answers<Bits>& answers, std::int64_t k, const Workers& 
   const Workers writers = workers.at_most(k / kSortGrain);
   writers.run([&](int worker) {
     const Range share = writers.share(worker, k);
-    for (std::int64_t rank = share.begin; rank < share.end; ++rank) answers.write(rank, at(rank));
+    in_groups<8>(
+        share.size(), [&](std::int64_t i) { return at(share.begin + i); },
+        [answers, rank = share.begin](int, const auto& found) mutable {
+          answers.write(rank++, found);
+        });
   });
 }
 

@@ -7,6 +7,7 @@
 
 #include "cpu/band.h"
 #include "cpu/sort/distribute.h"
+#include "cpu/sort/majority.h"
 #include "cpu/sort/output.h"
 #include "cpu/sort/row_order.h"
 #include "cpu/sort/variants.h"
@@ -51,6 +52,11 @@ class LongRow {
       records_ = fits_in_indices ? indices.elements<Entry>() + offsets_.sorted_payload
                                  : cutter.take<Entry>(keys.length);
     });
+    const std::span<const Bits> row(keys.elements<Bits>() + keys.offset(row_), keys.length);
+    const std::optional<Key> common = keys.step == 1 && sizeof(Bits) > 1
+                                          ? Majority<Bits>::guess(row, order_.codec())
+                                          : std::nullopt;
+    if (common) return sort_around(*common, row, workers);
     sort_buckets(0, distribute_input(workers), workers);
   }
 
@@ -81,6 +87,35 @@ class LongRow {
     }
   };
 
+  void sort_around(Key common, std::span<const Bits> row, const Workers& workers) const {
+    using enum MajorityParts::Part;
+    const Majority<Bits> majority(row, common, order_.codec(), order_.kernels(), workers);
+    const std::int64_t below = majority.size_of(kBelow);
+    majority.for_each_batch(kEqual, [&](Range numbers, std::int64_t start, const auto* offsets) {
+      const std::int64_t first = below + numbers.begin;
+      write({first, below + numbers.end}, [=](std::int64_t rank) {
+        const std::int64_t position = start + offsets[rank - first];
+        return Entry{.element = row[position], .position = static_cast<Position>(position)};
+      });
+    });
+    for (const auto part : {kBelow, kAbove}) {
+      const std::int64_t size = majority.size_of(part);
+      const std::int64_t first = part == kBelow ? 0 : std::ssize(row) - size;
+      if (size == 0) continue;
+      const Workers team = workers.at_most(size / kTeamGrain);
+      const auto fill = [&](const Copy& copy) {
+        majority.for_each_batch(part, [&](Range numbers, std::int64_t start, const auto* offsets) {
+          for (std::int64_t i = numbers.begin; i < numbers.end; ++i) {
+            const std::int64_t position = start + offsets[i - numbers.begin];
+            copy.elements[i] = row[position];
+            copy.positions[i] = static_cast<Position>(position);
+          }
+        });
+      };
+      sort_buckets(first, distribute_copy({first, first + size}, fill, team), team);
+    }
+  }
+
   [[nodiscard]] Bounds distribute_input(const Workers& workers) const {
     const Rows& keys = problem_.keys;
     const Bits* const row = keys.elements<Bits>() + keys.offset(row_);
@@ -100,14 +135,24 @@ class LongRow {
     return distribute({.elements = {copy, length}}, 0, workers).value_or(Bounds{});
   }
 
-  [[nodiscard]] Bounds distribute_again(Range bucket, const Workers& workers) const {
+  /// `fill(copy)` gives the elements that will have these ranks.
+  template <class Fill>
+  [[nodiscard]] Bounds distribute_copy(Range ranks, const Fill& fill,
+                                       const Workers& workers) const {
     Copy copy;
     const Scratch scratch(workers.allocator(),
-                          [&](Scratch::Cutter& cutter) { copy.cut(cutter, bucket.size()); });
-    workers.run([&](int worker) {
-      copy.fill(records_ + bucket.begin, workers.share(worker, bucket.size()));
-    });
-    return distribute(copy.first(bucket.size()), bucket.begin, workers).value_or(Bounds{});
+                          [&](Scratch::Cutter& cutter) { copy.cut(cutter, ranks.size()); });
+    fill(copy);
+    return distribute(copy.first(ranks.size()), ranks.begin, workers).value_or(Bounds{});
+  }
+
+  [[nodiscard]] Bounds distribute_again(Range bucket, const Workers& workers) const {
+    const auto fill = [&](const Copy& copy) {
+      workers.run([&](int worker) {
+        copy.fill(records_ + bucket.begin, workers.share(worker, bucket.size()));
+      });
+    };
+    return distribute_copy(bucket, fill, workers);
   }
 
   /// Moves `run` into the records from `first` on and returns its buckets' bounds, counted from

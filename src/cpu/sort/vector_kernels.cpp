@@ -1,5 +1,7 @@
 #include "cpu/sort/vector_kernels.h"
 
+#include <bit>
+
 #include "cpu/highway_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -98,6 +100,27 @@ void make_words(std::span<const Bits> elements, const KeyCodec& codec,
   }
 }
 
+template <class Bits, bool IsFloat>
+std::array<std::int64_t, 2> mark_unequal(std::span<const Bits> elements, const KeyCodec& codec,
+                                         KeyOf<Bits> key, UnequalMarks* marks) {
+  const VectorKeys<Bits, IsFloat> keys(codec);
+  const auto middle = hn::Set(keys.kTag, key);
+  std::array<std::int64_t, 2> counts{};
+  for (std::size_t first = 0; first < elements.size(); first += 64) {
+    const std::size_t size = std::min<std::size_t>(elements.size() - first, 64);
+    UnequalMarks own{};
+    for (std::size_t i = 0; i < size; i += keys.lanes()) {
+      const auto loaded = keys.load_up_to(&elements[first + i], size - i);
+      own[0] |= keys.bits_of(hn::Lt(loaded, middle)) << i;
+      own[1] |= keys.bits_of(hn::Gt(loaded, middle)) << i;
+    }
+    for (int side = 0; side < 2; ++side)
+      counts[side] += std::popcount(own[side] &= ~std::uint64_t{0} >> (64 - size));
+    *marks++ = own;
+  }
+  return counts;
+}
+
 std::uint64_t shared_prefixes(const Word* words, int count, int distance, int index_bits) {
   const hn::CappedTag<Word, kWordSlack> d;
   const auto prefix_mask = hn::Set(d, -(1 << index_bits));
@@ -116,7 +139,7 @@ template <class Bits, bool IsFloat>
 constexpr VectorKernels<Bits> kKernels{.is_sorted = is_sorted<Bits, IsFloat>,
                                        .measure = measure<Bits, IsFloat>,
                                        .make_words = make_words<Bits, IsFloat>,
-
+                                       .mark_unequal = mark_unequal<Bits, IsFloat>,
                                        .shared_prefixes = shared_prefixes};
 
 template <class Bits>

@@ -1,6 +1,7 @@
 // The loops that are compiled once per instruction set. The algorithms around them are plain C++.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -25,6 +26,9 @@ struct WordLayout {
   [[nodiscard]] int index_in(Word word) const { return word & ((1 << index_bits) - 1); }
 };
 
+/// For 64 elements, which are below some key, and which above it.
+using UnequalMarks = std::array<std::uint64_t, 2>;
+
 template <class Bits>
 struct VectorKernels {
   using Key = KeyOf<Bits>;
@@ -35,6 +39,9 @@ struct VectorKernels {
   MagnitudeRange<Key> (*measure)(std::span<const Bits> elements, const KeyCodec& codec);
   void (*make_words)(std::span<const Bits> elements, const KeyCodec& codec,
                      const KeyPrefix<Key>& prefix, WordLayout layout, Word* words);
+  /// Returns how many are below the key, and how many above it.
+  std::array<std::int64_t, 2> (*mark_unequal)(std::span<const Bits> elements, const KeyCodec& codec,
+                                              Key key, UnequalMarks* marks);
 
   /// Bit i is set if `words[i]` and `words[i + distance]` share a prefix, for i below `count`
   /// <= 64.

@@ -1,7 +1,8 @@
 """What the benchmark knows of each family: its random calls, its right answers, and its peers.
 
 A family's module has `complete(case, drawer)`, which draws the arguments of a sweep's case. Where
-those are tensors, `arguments(case, x)` makes them.
+those are tensors, `arguments(case, x)` makes them. `FUNCTIONS` has the operators that are not
+spelled `torch.<operator>`.
 
 The first families have more functions, which get an operator's name and a call's arguments:
 

@@ -5,6 +5,17 @@ import torch
 
 from gemcut._bench.sweep.cases import MAX_ELEMENTS, Case, Drawer
 
+FUNCTIONS = {"index": torch.Tensor.__getitem__}
+
+
+def draw_indices(
+    pattern: str, dtype: str, bound: int, shape: list[int], device: torch.device
+) -> torch.Tensor:
+    fractions = torch.rand(shape, device=device, dtype=torch.float64)
+    if pattern == "sorted":
+        fractions = fractions.sort().values
+    return (fractions ** (8 if pattern == "skewed" else 1) * bound).to(getattr(torch, dtype))
+
 
 def complete(case: Case, drawer: Drawer) -> None:
     """Its arguments are the number of indices along the dim, their dtype, and their pattern."""
@@ -26,10 +37,7 @@ def arguments(case: Case, x: torch.Tensor) -> tuple[Any, ...]:
     dim = case.dim or 0
 
     def indices(bound: int, *shape: int) -> torch.Tensor:
-        fractions = torch.rand(shape, device=x.device, dtype=torch.float64)
-        if pattern == "sorted":
-            fractions = fractions.sort().values
-        return (fractions ** (8 if pattern == "skewed" else 1) * bound).to(getattr(torch, dtype))
+        return draw_indices(pattern, dtype, bound, list(shape), x.device)
 
     if case.operator == "index":
         dims = {dim, x.dim() - 1} if pattern == "second" else {dim}

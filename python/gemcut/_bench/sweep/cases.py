@@ -10,12 +10,15 @@ from typing import Any
 
 from gemcut import _operators
 
+FAMILIES = [family for family in _operators.FAMILIES if family != "memory"]
+
 # Sizes at which stock takes up to about 0.2 s, or on a GPU a few GiB.
 MAX_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 26}
 _MAX_STREAMED_ELEMENTS = {"cpu": 1 << 25, "cuda": 1 << 27}
 
 _DTYPES = ("float32",) * 4 + ("bfloat16", "float16", "float64", "int64", "int64", "int32", "uint8")
 _DATA = ("normal",) * 3 + ("uniform", "below", "below", "relu", "masked", "sorted", "reversed")
+_OF_IMAGES = ("pad", "unfold", "pixel_shuffle", "pixel_unshuffle", "upsample_nearest", "max_pool2d")
 _LAYOUTS = ("contiguous",) * 6 + ("permuted", "permuted", "padded", "stepped", "expanded")
 
 
@@ -72,6 +75,7 @@ class Drawer:
         is_streamed = family in ("extrema", "triangle")
         room = (_MAX_STREAMED_ELEMENTS if is_streamed else MAX_ELEMENTS)[self.device]
         ranks = {"randperm": [1], "multinomial": [1, 2, 2]}.get(operator.name, [1, 2, 2, 2, 3, 4])
+        ranks = [4] if operator.name in _OF_IMAGES else ranks
         shape = self._shape(max(pick(ranks), 2 if family == "triangle" else 1), room)
         data = pick(_DATA)
         case = Case(
@@ -79,7 +83,7 @@ class Drawer:
             family=family,
             shape=shape,
             dim=pick([len(shape) - 1, self.source.randrange(len(shape))]),
-            dtype=pick([dtype for dtype in _DTYPES if dtype in operator.dtypes]),
+            dtype=pick([dtype for dtype in _DTYPES if dtype in operator.dtypes] or operator.dtypes),
             data=f"below:{self.up_to(1 << 24)}" if data == "below" else data,
             layout=pick(_LAYOUTS),
             args=[],

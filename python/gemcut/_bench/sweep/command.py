@@ -3,7 +3,6 @@
 import argparse
 
 import gemcut
-from gemcut import _operators
 from gemcut._bench.sweep import cases
 from gemcut._bench.sweep.results import Sweep
 from gemcut._cli import terminal as _terminal
@@ -11,7 +10,7 @@ from gemcut._switch import build
 
 
 def families_for(options: argparse.Namespace) -> list[str]:
-    known = list(dict.fromkeys(operator.family for operator in _operators.OPERATORS))
+    known = cases.FAMILIES
     if options.name:
         raise ValueError("a sweep's cases have no names; choose them with --family")
     if options.sweep < 1:

@@ -1,13 +1,15 @@
 """Checks and times the cases of a sweep."""
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 
 import torch
 
 import gemcut
+from gemcut import _operators
 from gemcut._bench import inputs, measure
-from gemcut._bench.calls import Call, tensors_in
+from gemcut._bench.calls import Call, passes_check_mode, tensors_in
 from gemcut._bench.sweep.calls import call_for
 from gemcut._bench.sweep.cases import Case
 from gemcut._bench.sweep.results import SLOW, Outcome
@@ -20,6 +22,7 @@ def run_cases(cases: Sequence[Case], device: str, announce: Callable[[int], None
     outcomes = []
     with gemcut.enabled(only=()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "torch.searchsorted")  # Of inputs that it must copy.
+        warnings.filterwarnings("ignore", "index_reduce.. is in beta")
         for number, case in enumerate(cases):
             announce(number)
             outcomes.append(_run_case(case, device))
@@ -28,9 +31,11 @@ def run_cases(cases: Sequence[Case], device: str, announce: Callable[[int], None
 
 def _run_case(case: Case, device: str) -> Outcome:
     call = call_for(case, device)
-    fault = _check(call, device)
+    is_fast = case.operator in _operators.FAST_NAMES
+    fault = _check_accuracy(call) if is_fast else _check(case, call, device)
+    kernels = functools.partial(measure.with_kernels, is_fast)
     stock = measure.Contender.of_calls([call.bound()])
-    contenders = [measure.Contender(stock.call, stock.inputs, gemcut.enabled), stock]
+    contenders = [measure.Contender(stock.call, stock.inputs, kernels), stock]
     outcome = Outcome(case, fault, *measure.seconds_per_call(contenders, device, _TIMING))
     for _ in range(_TRIES - 1):
         if outcome.speed_up < SLOW:
@@ -39,17 +44,23 @@ def _run_case(case: Case, device: str) -> Outcome:
     return outcome
 
 
-def _check(call: Call, device: str) -> str:
+def _check_accuracy(call: Call) -> str:
+    return "" if passes_check_mode(call.bound(), fast=True) else "less accurate than stock"
+
+
+def _check(case: Case, call: Call, device: str) -> str:
     """What is wrong with our result, or nothing."""
     with inputs.forked_generators(device):
         expected = tensors_in(call.reference())
     calls_before = measure.calls_taken()
-    with gemcut.enabled():
+    with measure.with_kernels():
         actual = tensors_in(call.bound()())
-    if measure.calls_taken() == calls_before:
+    may_stay = case.family in (*_operators.EVERYDAY_FAMILIES, "product")
+    if measure.calls_taken() == calls_before and not may_stay:
         return "left to stock"
     try:
         torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
     except AssertionError:
-        return "differs from stock"
+        if case.family != "scatter" or not passes_check_mode(call.bound()):
+            return "differs from stock"
     return ""

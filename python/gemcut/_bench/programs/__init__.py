@@ -1,0 +1,1 @@
+"""`gemcut bench --programs`: steps of whole programs, each contender in a process of its own."""

@@ -1,0 +1,60 @@
+"""What a contender's process does. It keeps one program's step between the calls."""
+
+import contextlib
+import hashlib
+import statistics
+import time
+import warnings
+
+import torch
+
+import gemcut
+from gemcut._bench import measure
+from gemcut._bench.calls import as_bytes, passes_check_mode
+from gemcut._bench.programs import workloads
+
+_SCALES = {"cpu": 1, "cuda": 16}
+_BATCH_SECONDS = 0.2
+
+_step: workloads.Step
+_device: str
+
+
+def prepare(name: str, device: str, threads: int, is_ours: bool) -> str:
+    """Returns what the two contenders must agree on."""
+    global _step, _device
+    warnings.simplefilter("ignore")  # The libraries', of their own deprecations.
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    _step, _device = getattr(workloads, name)(device, _SCALES[device]), device
+    if device == "cpu":
+        with gemcut.enabled(strict=True) if is_ours else contextlib.nullcontext():
+            outcome = _digest(_step())
+    else:  # There, stock's own sums vary between runs.
+        outcome = str(not is_ours or passes_check_mode(_step))
+    if is_ours:
+        gemcut.enable()
+    measure.reset_peak(device)
+    _step()
+    return outcome
+
+
+def seconds_per_step() -> float:
+    times: list[float] = []
+    while sum(times) < _BATCH_SECONDS:
+        start = time.perf_counter()
+        _step()
+        measure.synchronize(_device)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_bytes() -> int:
+    return measure.peak_since_reset(_device)
+
+
+def _digest(result: object) -> str:
+    if isinstance(result, list | tuple):
+        return " ".join(map(_digest, result))
+    assert isinstance(result, torch.Tensor)
+    return hashlib.sha256(as_bytes(result.detach()).numpy().data).hexdigest()
