@@ -57,11 +57,13 @@ gemcut_family(memory)
 gemcut_family(reduce NEEDS pointwise)
 gemcut_family(normalize NEEDS reduce pointwise)
 gemcut_family(product NEEDS pointwise)
+gemcut_family(fused NEEDS product layout pointwise)
+gemcut_family(models NEEDS fused product layout pointwise)
 
-# The array functions of the Python package call these.
+# The Python module calls these, and the family `models`.
 set(array_families sort select extrema triangle sets random sample)
 if(GEMCUT_PYTHON)
-  gemcut_choose_families(${array_families})
+  gemcut_choose_families(${array_families} models)
 else()
   gemcut_choose_families()
 endif()
@@ -91,6 +93,7 @@ set_source_files_properties(src/ops/describe.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(
   src/cpu/count/vector_kernels.cpp src/cpu/noise/vector_kernels.cpp src/cpu/pointwise/vector_kernels.cpp
   src/cpu/scatter/vector_kernels.cpp src/cpu/reduce/vector_kernels.cpp src/cpu/product/blocks.cpp
+  src/cpu/fused/vector_kernels.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.
 target_link_options(gemcut PRIVATE LINKER:--exclude-libs,ALL

@@ -28,8 +28,8 @@ inline nb::handle observer;
 
 class Call : Allocator {
  public:
-  explicit Call(std::string_view op) : op_(op) {
-    if (observer.is_valid()) start_ = Clock::now();
+  explicit Call(std::string_view op, bool is_observed = true) : op_(op) {
+    if (is_observed && observer.is_valid()) start_ = Clock::now();
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -60,6 +60,20 @@ class Call : Allocator {
     for (int dim = 0; dim < array.rank(); ++dim) elements *= static_cast<double>(array.sizes[dim]);
     is_small_ &= elements <= kSmall;
     return array;
+  }
+
+  /// A PyTorch tensor that the caller has vetted, after one has been taken. This asks Python
+  /// nothing.
+  [[nodiscard]] View view_of(nb::handle tensor) {
+    Array array{.op = op_,
+                .name = "a tensor",
+                .library = Library::of(tensor),
+                .object = nb::borrow(tensor)};
+    if (array.library != lead_ || lead_->exchange == nullptr)
+      array.refuse(PyExc_TypeError, "must be PyTorch's");
+    read_by_exchange(array);
+    is_small_ = false;
+    return array.view();
   }
 
   /// A row-major result of the library and dtype of `like`.

@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include "extrema.h"
+#include "fused.h"
+#include "models.h"
 #include "random.h"
 #include "sample.h"
 #include "select.h"
@@ -34,6 +36,8 @@ void define_all(nb::module_& module) {
   module.def(
       "get_num_threads", [] { return thread_count.load(); }, "The most threads that a call uses.");
   extrema_family::define_in(module);
+  fused_family::define_in(module);
+  models_family::define_in(module);
   random_family::define_in(module);
   sample_family::define_in(module);
   select_family::define_in(module);

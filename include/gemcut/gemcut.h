@@ -6,6 +6,7 @@
 #include "gemcut/dtype.h"
 #include "gemcut/error.h"
 #include "gemcut/extrema.h"
+#include "gemcut/fused.h"
 #include "gemcut/index.h"
 #include "gemcut/layout.h"
 #include "gemcut/mask.h"

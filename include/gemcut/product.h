@@ -50,6 +50,8 @@ struct AttentionOptions {
   std::optional<View> log_sums;
   /// Whether a query's bits are the same whatever the other queries and the hidden keys.
   bool is_invariant = false;
+  /// Unless it is zero, a scaled score s becomes `cap * tanh(s / cap)`. Only on the CPU.
+  float cap = 0;
 };
 
 /// For sizes [batch, heads, queries, d], [batch, groups, keys, d], [batch, groups, keys, e] and

@@ -1,7 +1,8 @@
 """Exact, faster kernels for PyTorch's operators: ``import gemcut; gemcut.enable()``.
 
 The same kernels are functions of any array that supports DLPack, such as `gemcut.sort`. Those need
-no PyTorch; `gemcut.sample` and `gemcut.distributed` import it when they are first used.
+no PyTorch; `gemcut.sample`, `gemcut.fused` and `gemcut.distributed` import it when they are first
+used.
 
 Modules whose names begin with an underscore are internal.
 """
@@ -32,6 +33,7 @@ from gemcut._arrays.native import (
     unique_values,
 )
 from gemcut._arrays.sample import SampleLogitsProcessor, sample
+from gemcut._int8.quantize import quantize
 from gemcut._profile import session as _session
 from gemcut._profile.notebook import load_ipython_extension as load_ipython_extension
 from gemcut._profile.notebook import unload_ipython_extension as unload_ipython_extension
@@ -55,6 +57,7 @@ __all__ = [
     "permutation",
     "profile",
     "quantile",
+    "quantize",
     "reset_stats",
     "sample",
     "searchsorted",
@@ -76,9 +79,10 @@ _session.join_as_worker()
 
 if _typing.TYPE_CHECKING:
     from gemcut import distributed as distributed
+    from gemcut import fused as fused
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "distributed":
-            return _importlib.import_module("gemcut.distributed")
+        if name in ("distributed", "fused"):
+            return _importlib.import_module(f"gemcut.{name}")
         raise AttributeError(f"module 'gemcut' has no attribute {name!r}")

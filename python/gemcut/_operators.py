@@ -26,7 +26,7 @@ class Operator(NamedTuple):
     @property
     def is_fast(self) -> bool:
         """Whether it is of the fast tier, and so only as accurate as stock."""
-        return self.family in FAST_FAMILIES and self.name != "_int_mm"
+        return self.family in (*FAST_FAMILIES, "models") and self.name != "_int_mm"
 
     @property
     def title(self) -> str:
@@ -279,6 +279,8 @@ _TABLE = (
         ("scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu"),
         _FLOATS[:3],
     ),
+    # Its calls are those of transformers' layers, which gemcut/_models hooks.
+    Operator("transformer_layer", "models", (), _FLOATS[:3]),
 )
 
 OPERATORS = tuple(each for each in _TABLE if each.family in _core.families())

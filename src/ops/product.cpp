@@ -2,14 +2,12 @@
 
 #include "core/checks.h"
 #include "ops/devices.h"
-#include "problems/product.h"
+#include "ops/product_attention.h"
 
 namespace gemcut {
 namespace {
 
 constexpr std::int64_t kMostSpan = 1 << 16;
-
-const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
 
 void require_floats(std::string_view op, std::initializer_list<const View*> views) {
   const DType dtype = (*views.begin())->dtype();
@@ -86,11 +84,11 @@ void distances(const View& first, const View& second, Metric metric, const View&
   run_variant(problem_for(kOp, pairing, first, second, true, output, {}), context);
 }
 
-void attend(const View& queries, const View& keys, const View& values, const View& output,
-            const AttentionOptions& options, const Context& context) {
-  constexpr std::string_view kOp = "attend";
-  require_floats(kOp, {&queries, &keys, &values, &output});
-  require(queries.rank() == 4 && values.rank() == 4, kOp, "the views must have four dimensions");
+AttentionProblem attention_problem(std::string_view op, const View& queries, const View& keys,
+                                   const View& values, const View& output,
+                                   const AttentionOptions& options) {
+  require_floats(op, {&queries, &keys, &values, &output});
+  require(queries.rank() == 4 && values.rank() == 4, op, "the views must have four dimensions");
   const std::int64_t batches = queries.sizes()[0];
   const std::int64_t heads = queries.sizes()[1];
   const std::int64_t count = queries.sizes()[2];
@@ -101,18 +99,22 @@ void attend(const View& queries, const View& keys, const View& values, const Vie
   require(values.sizes()[0] == batches && heads % groups == 0 &&
               keys.sizes() == Dims{batches, groups, key_count, key_size} &&
               output.sizes() == Dims{batches, heads, count, value_size},
-          kOp, "the views' sizes don't fit each other");
+          op, "the views' sizes don't fit each other");
   const View* const mask = pointer_to(options.mask);
   const View* const log_sums = pointer_to(options.log_sums);
   require(mask == nullptr || (mask->sizes() == Dims{batches, heads, count, key_count} &&
                               (mask->dtype() == DType::boolean || mask->dtype() == DType::float32 ||
                                mask->dtype() == queries.dtype())),
-          kOp, "the mask must have the scores' sizes, and be boolean, float32 or like the queries");
+          op, "the mask must have the scores' sizes, and be boolean, float32 or like the queries");
   require(log_sums == nullptr || (log_sums->dtype() == DType::float32 &&
                                   log_sums->sizes() == Dims{batches, heads, count}),
-          kOp, "the log sums must be float32, one for each query");
-  check_operands(kOp, {&queries, &keys, &values, mask}, {&output, log_sums});
-  require_device(kOp, output.device());
+          op, "the log sums must be float32, one for each query");
+  check_operands(op, {&queries, &keys, &values, mask}, {&output, log_sums});
+  require_device(op, output.device());
+  require(options.cap >= 0 && std::isfinite(options.cap), op,
+          "the cap must be finite, from zero up");
+  if (options.cap != 0 && output.device().kind != Device::Kind::cpu)
+    throw Error(Error::Kind::unsupported, std::string(op) + ": scores are capped only on the CPU");
   AttentionProblem problem{
       .device = output.device(),
       .is_invariant = options.is_invariant,
@@ -130,9 +132,15 @@ void attend(const View& queries, const View& keys, const View& values, const Vie
       .values = Heads::of(values),
       .output = Heads::of(output),
       .mask = mask != nullptr ? Heads::of(*mask) : Heads(),
-      .log_sums = log_sums != nullptr ? Heads::of(*log_sums) : Heads()};
+      .log_sums = log_sums != nullptr ? Heads::of(*log_sums) : Heads(),
+      .cap = options.cap};
   problem.log_sums.row_step = problem.log_sums.column_step;
-  run_variant(problem, context);
+  return problem;
+}
+
+void attend(const View& queries, const View& keys, const View& values, const View& output,
+            const AttentionOptions& options, const Context& context) {
+  run_variant(attention_problem("attend", queries, keys, values, output, options), context);
 }
 
 void convolve_channels(const View& input, const View& filters, const View& output,

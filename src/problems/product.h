@@ -8,6 +8,8 @@
 
 namespace gemcut {
 
+inline const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
+
 /// Steps count elements. With no data, it stands for an operand that the call doesn't have.
 struct Matrix {
   std::byte* data = nullptr;
@@ -106,6 +108,9 @@ struct AttentionProblem {
   Heads output;
   Heads mask;
   Heads log_sums;  ///< Of one column.
+  /// These two are only for the CPU.
+  float cap = 0;
+  std::int64_t earlier_keys = 0;  ///< Those before the first causal query's own.
 };
 
 /// Rows are channels.

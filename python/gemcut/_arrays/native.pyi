@@ -245,4 +245,52 @@ def _sample(
 ) -> _Array: ...
 def _first_uniform(seed: int, offset: int, /) -> float: ...
 def _count_keys(x: _Array, starts: _Array, shift: int, counts: _Array, /) -> None: ...
+def _add_and_norm(
+    x: object, norm: object, residual: object, output: object, total: object, /
+) -> None: ...
+def _rotate(x: object, cosines: object, sines: object, pairs: int, output: object, /) -> None: ...
+def _activate_and_multiply(
+    gates: object, values: object, activation: int, output: object, /
+) -> None: ...
+def _project(x: object, weights: object, outputs: object, is_invariant: bool, /) -> None: ...
+def _append_and_attend(
+    queries: object,
+    keys: object,
+    values: object,
+    cache: object,
+    mask: object,
+    scale: float,
+    cap: float,
+    is_causal: bool,
+    is_invariant: bool,
+    output: object,
+    /,
+) -> None: ...
+def _route(logits: object, routing: object, choices: object, shares: object, /) -> None: ...
+def _mix_experts(
+    x: object,
+    gate: object,
+    up: object,
+    down: object,
+    activation: int,
+    choices: object,
+    shares: object,
+    is_invariant: bool,
+    output: object,
+    /,
+) -> None: ...
+def _run_layer(
+    attention: object,
+    feed_forward: object,
+    x: object,
+    tables: object,
+    mask: object,
+    cache: object,
+    is_invariant: bool,
+    output: object,
+    /,
+) -> None: ...
+def _matches(owner: object, snapshot: object, /) -> bool: ...
+def _still_hold(facts: object, /) -> bool: ...
+def _product_units() -> tuple[bool, bool, bool]: ...
 def _observe(function: Callable[[str, int], None] | None) -> None: ...

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from gemcut import _core, _operators
-from gemcut._cli.terminal import duration
+from gemcut._cli.terminal import duration, printable
 from gemcut._profile.figures import Operator, Profile
 
 # Shares of the program's time.
@@ -26,7 +26,12 @@ _REMEDIES = {
 
 def following_from(profile: Profile) -> list[str]:
     tips = [*_settings_to_change(profile), *_code_to_change(profile)]
-    return [_verdict(profile, has_tips=bool(tips)), *tips, *_what_is_left(profile)]
+    return [
+        _verdict(profile, has_tips=bool(tips)),
+        *tips,
+        *_layers_left(profile),
+        *_what_is_left(profile),
+    ]
 
 
 def _share(profile: Profile, operators: Iterable[Operator]) -> float:
@@ -78,6 +83,14 @@ def _code_to_change(profile: Profile) -> Iterator[str]:
             f"If {_names(sampling)} ({share:.0%} of the time) sample tokens, gemcut.sample or "
             "gemcut.SampleLogitsProcessor does that in one step."
         )
+
+
+def _layers_left(profile: Profile) -> Iterator[str]:
+    """Their time is that of their operators, so they would never make the table."""
+    left = [each for each in profile.stocks if _FAMILY_OF.get(each.name) == "models"]
+    for each in sorted(left, key=lambda each: -each.calls)[:3]:
+        layer, _, why = str(each.left_to_stock).partition(": ")
+        yield printable(f"{layer} wasn't fused in {each.calls:,} calls, since {why}.")
 
 
 def _what_is_left(profile: Profile) -> Iterator[str]:

@@ -89,6 +89,26 @@ def _update() -> None:
     native._observe(_observe_array_call if profiles else None)
 
 
+def is_listening() -> bool:
+    return bool(_logs or _summary_writers or _profile_writers)
+
+
+def note(
+    operator: str,
+    verdict: str,
+    variant: str = "",
+    shapes: str = "",
+    nanoseconds: int = 0,
+    difference: str | None = None,
+) -> None:
+    """Of a call on the CPU that Python has taken or declined, and not the adapter."""
+    text = f"{variant}({shapes})" if shapes else ""
+    call = journal.Call(operator, verdict, variant, "cpu", shapes, text, difference=difference)
+    if _logs:
+        _logger.debug("%s %s on %s: %s", operator, shapes, call.device, call.outcome)
+    _write(call, journal.Tally(1, nanoseconds), sys._getframe())
+
+
 def _observe(facts: tuple[Any, ...], figures: tuple[int, ...]) -> None:
     call = journal.Call(*facts)
     if (owner := _OWNER_OF.get(call.operator)) and not _adapter.is_on(owner):

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Collection
 
 from gemcut import _core, _operators
+from gemcut._models import switch as models
 from gemcut._switch import build, memory
 
 _installed: ctypes.CDLL | None = None
@@ -32,6 +33,8 @@ def switch(operator: str, on: bool) -> None:
     if operator == "memory":
         limit = ctypes.c_size_t(memory.limit() if on else 0)
         _adapter().gemcut_hold_memory(_hooked[operator], limit)
+    elif operator == models.OPERATOR:
+        models.switch(on)
     (_on.add if on else _on.discard)(operator)
 
 
@@ -53,6 +56,8 @@ def observe(observer: Callable[..., None] | None, times: bool, profiles: bool) -
 
 def counts(operator: str) -> dict[str, int]:
     """By verdict; nothing for an operator that was never hooked."""
+    if operator == models.OPERATOR:
+        return dict(models.counts)
     if operator not in _hooked:
         return {}
     numbers = (ctypes.c_uint64 * len(_verdicts()))()
@@ -61,6 +66,7 @@ def counts(operator: str) -> dict[str, int]:
 
 
 def reset_counts() -> None:
+    models.counts.clear()
     for handle in _hooked.values():
         _adapter().gemcut_reset_counts(handle)
 

@@ -84,7 +84,8 @@ def ensure_adapter() -> Path:
 
 
 def _units() -> list[Path]:
-    families = [_core.ADAPTER_SOURCES / f"{family}.cpp" for family in _operators.FAMILIES]
+    hooked = [family for family in _operators.FAMILIES if family != "models"]
+    families = [_core.ADAPTER_SOURCES / f"{family}.cpp" for family in hooked]
     return [*families, *sorted(_core.ADAPTER_SOURCES.glob("hooks/*.cpp"))]
 
 

@@ -86,6 +86,10 @@ def is_enabled() -> bool:
     return bool(_in_force.operators)
 
 
+def settings() -> Settings:
+    return _in_force
+
+
 def stats() -> dict[str, OperatorStats]:
     """Per operator, the calls that gemcut ran and, by reason, those that it left to stock.
 

@@ -85,7 +85,8 @@ class Attender {
 
  private:
   [[nodiscard]] std::int64_t keys_seen_by(std::int64_t query) const {
-    return problem_.is_causal ? std::min(query + 1, problem_.key_count) : problem_.key_count;
+    return problem_.is_causal ? std::min(problem_.earlier_keys + query + 1, problem_.key_count)
+                              : problem_.key_count;
   }
 
   /// Calls `visit(the head's first row in the strip, its matrix from the first query on)`.
@@ -106,8 +107,11 @@ class Attender {
         std::exchange(held_mask_, {own.data, seen}) != std::pair(own.data, seen))
       mask_stager_.read(own.data, patch_of(own, 1, seen), mask_, seen);
     float* const weights = scores_.row(row);
+    float scale = problem_.scale;
+    if (problem_.cap != 0)
+      kernels_.squash(weights, std::exchange(scale, problem_.cap) / problem_.cap, seen);
     auto [center, sum] =
-        kernels_.exponentiate({weights, seen, problem_.scale, mask_, mask.dtype == DType::boolean});
+        kernels_.exponentiate({weights, seen, scale, mask_, mask.dtype == DType::boolean});
     std::fill(weights + seen, weights + keys, 0);
     if (problem_.is_invariant)
       sum = static_cast<float>(std::accumulate(weights, weights + seen, 0.0));

@@ -92,10 +92,15 @@ void Multiplier::by_dots(const Matrix& first, const Matrix& second, BlockSizes s
         }
       }
     };
-    for_each_group(first, sizes.rows, 1, [&](auto row, auto rows, auto* data, auto pitch) {
-      for (std::int64_t i = 0; i < rows; ++i)
-        dots_.pack(data + i * pitch, block.depth, first_ + (row + i) * block.packed_pitch);
-    });
+    if (first.dtype == DType::int16) {
+      block.packed = first.from(0, done).data;
+      block.packed_pitch = first.row_step * 2;
+    } else {
+      for_each_group(first, sizes.rows, 1, [&](auto row, auto rows, auto* data, auto pitch) {
+        for (std::int64_t i = 0; i < rows; ++i)
+          dots_.pack(data + i * pitch, block.depth, first_ + (row + i) * block.packed_pitch);
+      });
+    }
     for_each_group(second.transposed(), sizes.columns, kDotColumns,
                    [&](auto column, auto columns, auto* data, auto pitch) {
                      block.second = data;

@@ -45,7 +45,8 @@ inline Patch patch_of(const Matrix& matrix, std::int64_t rows, std::int64_t colu
 class Multiplier {
  public:
   /// No block is larger than `most`. The second matrices have this dtype, and so have the first
-  /// ones, though those may be float32 unless the method is `dots`.
+  /// ones, though those may be float32 unless the method is `dots`. Against int8 they may also be
+  /// int16, in rows of whole cache lines that end with zeros.
   Multiplier(Method method, Pairing pairing, DType dtype, BlockSizes most, Isa isa);
 
   void take_buffers(Scratch::Cutter& cutter);

@@ -94,6 +94,10 @@ constexpr auto kConvolutionVariants = std::to_array<Variant<ConvolutionProblem>>
 
 }  // namespace
 
+Method method_for(const ProductProblem& problem) {
+  return has_dots(problem) && suits_dots(problem) ? Method::dots : Method::outer;
+}
+
 template <>
 Variants<ProductProblem> variants() {
   return kProductVariants;

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "cpu/product/vector_kernels.cpp"
 #include <hwy/foreach_target.h>
 // Highway's other headers must follow that one.
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include "cpu/exponential-inl.h"
@@ -119,6 +120,14 @@ void blend(float* sums, float scale, const float* addend, float addend_scale, st
   }
 }
 
+void squash(float* scores, float scale, std::int64_t count) {
+  const D d;
+  for (std::int64_t i = 0; i < count; i += kLanes) {
+    const V own = hn::Mul(hn::LoadU(d, scores + i), hn::Set(d, scale));
+    hn::StoreU(hn::IfThenElse(hn::IsNaN(own), own, hn::Tanh(d, own)), d, scores + i);
+  }
+}
+
 Denominator exponentiate(const Scores& given) {
   const D d;
   const Scores scores = given;
@@ -173,7 +182,7 @@ void convolve(const float* input, const Filter& given, std::int64_t count, float
   for (; i < count; i += kLanes) convolve_vectors<1>(input + i, filter, output + i);
 }
 
-constexpr ProductKernels kKernels{pair_up, multiply_lanes, blend, exponentiate, convolve};
+constexpr ProductKernels kKernels{pair_up, multiply_lanes, blend, squash, exponentiate, convolve};
 
 }  // namespace
 }  // namespace gemcut::cpu::HWY_NAMESPACE

@@ -56,6 +56,8 @@ struct ProductKernels {
   /// `sums = scale * sums + addend_scale * addend`. The addend may be null.
   void (*blend)(float* sums, float scale, const float* addend, float addend_scale,
                 std::int64_t count);
+  /// `scores = tanh(scale * scores)`
+  void (*squash)(float* scores, float scale, std::int64_t count);
   /// Replaces scores by their exponentials about the greatest, and the rest of their last vector by
   /// zeros.
   Denominator (*exponentiate)(const Scores& scores);

@@ -10,7 +10,7 @@ from typing import Any
 
 from gemcut import _operators
 
-FAMILIES = [family for family in _operators.FAMILIES if family != "memory"]
+FAMILIES = [family for family in _operators.FAMILIES if family not in ("memory", "models")]
 
 # Sizes at which stock takes up to about 0.2 s, or on a GPU a few GiB.
 MAX_ELEMENTS = {"cpu": 1 << 21, "cuda": 1 << 26}

@@ -1,0 +1,1 @@
+"""What the fused operators and the fused layers share."""

@@ -1,0 +1,1 @@
+"""The family `models`: runs each layer of a `transformers` model as one call."""

@@ -1,0 +1,152 @@
+"""Notices that a layer has changed since it was recognised: its modules, settings or code.
+
+Weights' values and memory are read afresh in every call, so those may change freely.
+"""
+
+import dis
+import inspect
+import sys
+from collections.abc import Iterable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from gemcut._arrays import native
+from gemcut._models.declined import Declined, unrecognised
+
+# A function that ran, and its globals.
+Code = tuple[CodeType, dict[str, Any]]
+
+# transformers wraps some of its functions with `kernels`, if that is installed.
+_TRUSTED_PACKAGES = "transformers", "kernels", "torch", "gemcut"
+_HOOKS = "_forward_hooks", "_forward_pre_hooks"
+_CONTAINERS = "_parameters", "_buffers", "_modules", *_HOOKS
+_REGISTRIES = (
+    ("transformers.modeling_utils", "ALL_ATTENTION_FUNCTIONS"),
+    ("transformers.integrations.moe", "ALL_EXPERTS_FUNCTIONS"),
+)
+_STORES = frozenset(["STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "IMPORT_NAME"])
+_PURE_NAMES = frozenset(
+    ["super", "len", "int", "float", "getattr", "hasattr", "isinstance", "tuple"]
+)
+
+
+class Snapshot(tuple[Any, ...]):
+    """An object's type, and then its attributes' values, or a dict's.
+
+    A value is the very object, a snapshot, or `...` for anything. It holds no module and no hook of
+    the program's, so it doesn't keep the model alive.
+    """
+
+
+def snapshot_of(owner: object, is_layer: bool = False) -> Snapshot:
+    def entry(name: str, value: object) -> object:
+        if isinstance(owner, nn.Module) and "hooks" in name:
+            # We call the layer's own forward hooks, and only a gradient would call the others.
+            return (
+                ...
+                if name not in _HOOKS or (is_layer and name == _HOOKS[0])
+                else snapshot_of(value)
+            )
+        is_config = hasattr(type(value), "model_type")
+        is_container = name in _CONTAINERS and isinstance(value, dict)
+        is_module = isinstance(value, nn.Module) and isinstance(owner, dict)
+        return snapshot_of(value) if is_config or is_container or is_module else value
+
+    entries = owner if isinstance(owner, dict) else vars(owner)
+    return Snapshot([type(owner), *(entry(*each) for each in entries.items())])
+
+
+class Guard(NamedTuple):
+    layer: Snapshot
+    registries: dict[str, Any]
+    registered: Snapshot
+    # Owners, names and values in turn.
+    facts: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, layer: nn.Module, ran: Iterable[Code], classes: Iterable[type]) -> "Guard":
+        """`classes` are those whose `update` we stand in for."""
+        owners = [(type(each), "forward") for each in layer.modules()]
+        owners += [(each, "update") for each in classes]
+        weights = [each for each in layer.parameters() if hasattr(each, "packed")]
+        attributes: list[tuple[Any, str]] = [*owners, *((each, "packed") for each in weights)]
+        spaces = F, torch, *dict.fromkeys(type(each) for each in layer.modules())
+        for code, names in ran:
+            if _package_of(names) in ("torch", "gemcut") and code.co_name != "forward":
+                continue
+            home = sys.modules.get(names.get("__name__", ""))
+            attributes += [(home, name) for name in code.co_names if name in names]
+            attributes += [
+                (each, name) for each in spaces for name in code.co_names if name in vars(each)
+            ]
+        unique = {(id(owner), name): (owner, name) for owner, name in attributes}.values()
+        facts = [each for pair in unique for each in (*pair, getattr(*pair, ...))]
+        registries = {
+            name + part: getattr(getattr(sys.modules.get(module), name, None), part, {})
+            for module, name in _REGISTRIES
+            for part in ("_global_mapping", "_local_mapping")
+        }
+        registered = Snapshot([dict, *map(snapshot_of, registries.values())])
+        return cls(snapshot_of(layer, is_layer=True), registries, registered, tuple(facts))
+
+    def holds_for(self, layer: nn.Module) -> bool:
+        return (
+            native._matches(layer, self.layer)
+            and native._matches(self.registries, self.registered)
+            and native._still_hold(self.facts)
+        )
+
+
+def _package_of(names: dict[str, Any]) -> str:
+    return str(names.get("__name__")).partition(".")[0]
+
+
+def is_from_transformers(function: object) -> bool:
+    """A wrapper may have copied the function's `__module__`, but not its globals."""
+    return (
+        isinstance(function, FunctionType) and _package_of(function.__globals__) == "transformers"
+    )
+
+
+def collectors_in(layer: nn.Module) -> list[tuple[Any, str]]:
+    """Declines a layer with hooks inside it, but for transformers' own.
+
+    Those stay for good, and act only while their collector has their key. Returns those pairs.
+    """
+    found = []
+    for name, module in layer.named_modules():
+        where = f"its {name}" if name else "it"
+        if "forward" in vars(module) or module._compiled_call_impl is not None:
+            raise Declined("hooks", f"{where} has a forward of its own")
+        if module._forward_pre_hooks:
+            raise Declined("hooks", f"{where} has a hook")
+        for hook in module._forward_hooks.values() if name else ():
+            if not is_from_transformers(hook) or hook.__name__ != "output_capturing_hook":
+                raise Declined("hooks", f"{where} has a hook")
+            closure = inspect.getclosurevars(hook)
+            found.append((closure.globals["_active_collector"], closure.nonlocals["key"]))
+    return found
+
+
+def require_pure(layer: nn.Module, ran: Iterable[Code]) -> None:
+    """A fused layer runs none of its Python, so the program's own code may do nothing but compute."""
+    for code, names in ran:
+        if _package_of(names) in _TRUSTED_PACKAGES:
+            continue
+        spaces = torch, torch.Tensor, nn, F, sys.modules["math"], *layer.modules()
+
+        def is_harmless(name: str, names: dict[str, Any] = names, spaces: Any = spaces) -> bool:
+            if name in names:
+                return isinstance(names[name], ModuleType | FunctionType | type | int | float | str)
+            return name in _PURE_NAMES or any(hasattr(each, name) for each in spaces)
+
+        if (
+            set(code.co_freevars) - {"__class__"}
+            or any(each.opname in _STORES for each in dis.get_instructions(code))
+            or not all(map(is_harmless, code.co_names))
+        ):
+            raise unrecognised(f"the program's function {code.co_name} may have side effects")

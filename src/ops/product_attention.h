@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "problems/product.h"
+
+namespace gemcut {
+
+/// Checks the arguments of `attend`.
+AttentionProblem attention_problem(std::string_view op, const View& queries, const View& keys,
+                                   const View& values, const View& output,
+                                   const AttentionOptions& options);
+
+}  // namespace gemcut

@@ -1,0 +1,96 @@
+"""Small `transformers` models with random weights, and how their fused runs are judged."""
+
+import contextlib
+import copy
+
+import pytest
+import torch
+
+import gemcut
+from support import counting
+
+hf = pytest.importorskip("transformers")
+
+VOCABULARY = 97
+SIZES = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 72,
+    "intermediate_size": 100,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+_GROUPED = {"num_key_value_heads": 2}
+_WINDOWS = {**_GROUPED, "sliding_window": 4}
+_GEMMA = {**_WINDOWS, "head_dim": 16, "layer_types": ["sliding_attention", "full_attention"]}
+_PARTIAL = {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.5}
+DECODERS = {
+    "llama": {**_GROUPED, "tie_word_embeddings": True},
+    "mistral": _WINDOWS,
+    "qwen2": _GROUPED,
+    "qwen3": {**_GROUPED, "head_dim": 20},
+    "gemma2": {**_GEMMA, "attn_logit_softcapping": 1.5},
+    "gemma3_text": _GEMMA,
+    "phi3": {**_GROUPED, "rope_parameters": _PARTIAL},
+    "olmo2": _GROUPED,
+    "mixtral": {**_GROUPED, "num_local_experts": 5},
+    "qwen3_moe": {**_GROUPED, "num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 40},
+    # Relatives, which gemcut's code never names.
+    "granite": {"residual_multiplier": 0.3, "attention_multiplier": 0.2},
+    "cohere": _GROUPED,
+    "gpt2": {},
+    "starcoder2": _GROUPED,
+    "smollm3": {**_GROUPED, "no_rope_layers": [1, 0]},
+}
+ENCODERS = {"bert": {}, "roberta": {}, "distilbert": {"hidden_dim": 100}}
+
+
+def build(kind, dtype=torch.float32, **changes):
+    settings = copy.deepcopy(SIZES | (DECODERS | ENCODERS).get(kind, {}) | changes)
+    maker = hf.AutoModel if kind in ENCODERS else hf.AutoModelForCausalLM
+    model = maker.from_config(hf.AutoConfig.for_model(kind, **settings)).eval()
+    with torch.no_grad():  # Unit weights and zero biases would hide most mistakes.
+        for weight in model.parameters():
+            if weight.dim() == 1:
+                weight.add_(torch.randn_like(weight), alpha=0.3)
+            else:
+                weight.normal_(std=weight.shape[-1] ** -0.5)
+    return model.to(dtype)
+
+
+def prompts(batch=2, tokens=7, is_padded=True):
+    ids = torch.randint(3, VOCABULARY, (batch, tokens))
+    mask = torch.ones_like(ids)
+    mask[1::2, : 3 * is_padded] = 0
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+def in_float64(model):
+    wide = copy.deepcopy(model).double()
+    wide.config._experts_implementation = "eager"  # The others have no float64.
+    return wide
+
+
+@contextlib.contextmanager
+def layers_counted(**settings):
+    """Yields a dict that afterwards holds what became of the layers' calls."""
+    verdicts = {}
+    with gemcut.enabled(fast=True, **settings), counting() as counted:
+        yield verdicts
+    verdicts.update({key[1]: n for key, n in counted.items() if key[0] == "transformer_layer"})
+
+
+@contextlib.contextmanager
+def fused(**settings):
+    with layers_counted(**settings) as verdicts:
+        yield
+    assert set(verdicts) == {"calls"}, verdicts
+
+
+def assert_close_as_stock(ours, stocks, exact):
+    """After a change of experts a token has no bound, so the worst tenth of them are left out."""
+    assert (ours.dtype, ours.shape) == (stocks.dtype, stocks.shape)
+    own, others = ((each - exact).square().mean(-1).sqrt().quantile(0.9) for each in (ours, stocks))
+    assert own <= 2 * others + torch.finfo(ours.dtype).eps * exact.abs().max()
