@@ -36,7 +36,12 @@ DECODERS = {
     "phi3": {**_GROUPED, "rope_parameters": _PARTIAL},
     "olmo2": _GROUPED,
     "mixtral": {**_GROUPED, "num_local_experts": 5},
-    "qwen3_moe": {**_GROUPED, "num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 40},
+    "qwen3_moe": {
+        **_GROUPED,
+        "num_experts": 6,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 40,
+    },
     # Relatives, which gemcut's code never names.
     "granite": {"residual_multiplier": 0.3, "attention_multiplier": 0.2},
     "cohere": _GROUPED,

@@ -17,8 +17,8 @@ _MOST_BARS = 500
 
 def run(options: argparse.Namespace) -> None:
     _check_outputs(options)
-    if options.programs and (options.sweep is not None or options.arrays or options.family):
-        raise ValueError("--programs takes no --sweep, --arrays or --family; choose with --name")
+    if options.programs and (options.sweep is not None or options.arrays):
+        raise ValueError("--programs takes no --sweep or --arrays")
     if options.sweep is not None:
         return _sweep(options)
     runs = []
@@ -82,7 +82,7 @@ def _race(options: argparse.Namespace) -> Iterator[Run]:
 
 
 def _race_programs(options: argparse.Namespace) -> Iterator[Run]:
-    chosen = goals.select(options.name)
+    chosen = goals.select(options.family, options.name)
     devices = _devices(options)
     from gemcut._bench.programs import runner
 

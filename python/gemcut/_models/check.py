@@ -66,6 +66,6 @@ def _run_in(
             own.config._experts_implementation = "eager"
         return own
 
-    args, kwargs = _pytree.tree_map(converted, (args, kwargs), lambda each: each is given.cache)
+    args, kwargs = _pytree.tree_map(converted, (args, kwargs), is_leaf=lambda each: each is given.cache)
     result = copy_of(layer).forward(*args, **kwargs)
     return result if plan.padding is None else result[0]  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 import statistics
 import time
 import warnings
@@ -12,6 +13,7 @@ import gemcut
 from gemcut._bench import measure
 from gemcut._bench.calls import as_bytes, passes_check_mode
 from gemcut._bench.programs import workloads
+from gemcut._bench.programs.goals import Program
 
 _SCALES = {"cpu": 1, "cuda": 16}
 _BATCH_SECONDS = 0.2
@@ -20,23 +22,31 @@ _step: workloads.Step
 _device: str
 
 
-def prepare(name: str, device: str, threads: int, is_ours: bool) -> str:
+def prepare(program: Program, device: str, threads: int, is_ours: bool) -> str:
     """Returns what the two contenders must agree on."""
     global _step, _device
     warnings.simplefilter("ignore")  # The libraries', of their own deprecations.
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    _step, _device = getattr(workloads, name)(device, _SCALES[device]), device
-    if device == "cpu":
+    home = importlib.import_module(f"{__package__}.models") if program.is_fast else workloads
+    _step, _device = getattr(home, program.name)(device, _SCALES[device]), device
+    if program.is_fast:
+        outcome = str(not is_ours or _has_accurate_layers(_step))
+    elif device == "cpu":
         with gemcut.enabled(strict=True) if is_ours else contextlib.nullcontext():
             outcome = _digest(_step())
     else:  # There, stock's own sums vary between runs.
         outcome = str(not is_ours or passes_check_mode(_step))
     if is_ours:
-        gemcut.enable()
+        gemcut.enable(fast=program.is_fast)
     measure.reset_peak(device)
     _step()
     return outcome
+
+
+def _has_accurate_layers(step: workloads.Step) -> bool:
+    """The races check the single operators, which would take many minutes here."""
+    return passes_check_mode(step, fast=True, only="models")
 
 
 def seconds_per_step() -> float:

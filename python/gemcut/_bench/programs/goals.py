@@ -1,4 +1,4 @@
-"""The programs of workloads.py, and their speed goals."""
+"""The programs of workloads.py and models.py, and their speed goals."""
 
 import dataclasses
 import fnmatch
@@ -11,6 +11,11 @@ class Program:
     cpu_goal: float
     cuda_goal: float
     library: str = "torch"
+    family: str = "programs"
+
+    @property
+    def is_fast(self) -> bool:
+        return self.family == "models"
 
 
 PROGRAMS = (
@@ -26,16 +31,25 @@ PROGRAMS = (
     Program("recommender", 2.7, 2),
     Program("ray_sampling", 6, 2.7),
     Program("token_sampling", 9, 3.3, "transformers"),
+    Program("chat", 3, 12, "transformers", "models"),
+    Program("chat_large", 3, 4, "transformers", "models"),
+    Program("batch_generation", 5, 10, "transformers", "models"),
+    Program("long_prompt", 5, 6, "transformers", "models"),
+    Program("experts", 3.5, 7, "transformers", "models"),
+    Program("embedding", 1.7, 1.3, "transformers", "models"),
 )
 
 
-def select(patterns: Sequence[str]) -> list[Program]:
-    names = [program.name for program in PROGRAMS]
+def select(families: Sequence[str], patterns: Sequence[str]) -> list[Program]:
+    if unknown := set(families) - {"programs", "models"}:
+        raise ValueError(f"--programs has the families programs and models, not {min(unknown)!r}")
+    offered = [each for each in PROGRAMS if not families or each.family in families]
+    names = [program.name for program in offered]
     for pattern in patterns:
         if not fnmatch.filter(names, pattern):
             raise ValueError(f"no program has the name {pattern!r}; try {', '.join(names)}")
     return [
         program
-        for program in PROGRAMS
+        for program in offered
         if any(fnmatch.fnmatch(program.name, pattern) for pattern in patterns or ["*"])
     ]

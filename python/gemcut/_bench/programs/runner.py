@@ -48,7 +48,7 @@ def _race(program: Program, device: str) -> Result:
         both = (ours, stock)
         threads = torch.get_num_threads()
         outcomes = [
-            each.submit(contender.prepare, program.name, device, threads, each is ours)
+            each.submit(contender.prepare, program, device, threads, each is ours)
             for each in both
         ]
         if outcomes[0].result() != outcomes[1].result():
@@ -61,7 +61,7 @@ def _race(program: Program, device: str) -> Result:
     seconds, stock_seconds = map(statistics.median, zip(*rounds, strict=True))
     return Result(
         name=program.name,
-        family="programs",
+        family=program.family,
         shape=[],
         goal=program.cpu_goal if device == "cpu" else program.cuda_goal,
         seconds=seconds,
