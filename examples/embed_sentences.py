@@ -9,7 +9,11 @@ ANSWERS = [
     "The last train leaves at midnight.",
     "Water it once a week, and keep it in the sun.",
 ]
-QUESTIONS = ["How do I care for a cactus?", "When can I still get home by rail?", "Is the bread done?"]
+QUESTIONS = [
+    "How do I care for a cactus?",
+    "When can I still get home by rail?",
+    "Is the bread done?",
+]
 
 model, tokenizer = AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
 

@@ -123,9 +123,10 @@ inline RouteOptions routing_from(Fields fields) {
 /// Defines a function of a tensor and further arguments. `work(call, the tensor's view, their
 /// fields)` reads those, and runs the call.
 template <class Work>
-void define(nb::module_& module, const char* name, const char* title, Work work) {
-  module.def(name, [title, work](nb::handle first, const nb::args& others) {
-    Call call(title);
+void define(nb::module_& module, const char* name, const char* title, Work work,
+            bool is_observed = true) {
+  module.def(name, [=](nb::handle first, const nb::args& others) {
+    Call call(title, is_observed);
     const View input = call.take(first, "the input").view();
     work(call, input, Fields(call, others));
   });

@@ -53,41 +53,95 @@ inline detail::FeedForwardBlock feed_forward_from(Fields fields) {
       fields.number<bool>()};
 }
 
-inline void run_layer(nb::handle attention, nb::handle feed_forward, nb::handle x,
-                      nb::handle tables, nb::handle mask, nb::handle cache, bool is_invariant,
-                      nb::handle output) {
-  Call call("transformer_layer", false);
-  detail::LayerCall layer{.input = call.take(x, "the input").view(),
-                          .output = call.view_of(output),
-                          .mask = Fields::view_if_given(call, mask),
-                          .is_invariant = is_invariant};
-  if (!tables.is_none()) {
-    Fields both(call, tables);
-    layer.cosines = both.view();
-    layer.sines = both.view();
-  }
-  if (!cache.is_none()) layer.cache = fused_family::cache_from({call, cache});
-  const detail::AttentionBlock first = attention_from({call, attention});
-  const detail::FeedForwardBlock second = feed_forward_from({call, feed_forward});
-  call.run([&](const Context& context) { detail::run_layer(first, second, layer, context); });
+struct Step {
+  detail::AttentionBlock attention;
+  detail::FeedForwardBlock feed_forward;
+  detail::LayerCall call;
+};
+
+inline void run_layers(Call& call, const View& /*input*/, Fields fields) {
+  const nb::handle given = fields.next();
+  const auto tables =
+      fields.optional_part([](Fields both) { return std::array{both.view(), both.view()}; });
+  const std::optional<View> mask = fields.optional_view();
+  const bool is_invariant = fields.number<bool>();
+  const auto step_from = [&](Fields own) {
+    return Step{own.part(attention_from),
+                own.part(feed_forward_from),
+                {.input = own.view(),
+                 .output = own.view(),
+                 .cosines = tables ? std::optional(tables->front()) : std::nullopt,
+                 .sines = tables ? std::optional(tables->back()) : std::nullopt,
+                 .mask = mask,
+                 .cache = own.optional_part(fused_family::cache_from),
+                 .is_invariant = is_invariant}};
+  };
+  std::vector<Step> steps;
+  steps.reserve(nb::len(given));
+  Fields each(call, given);
+  for (std::size_t i = nb::len(given); i > 0; --i) steps.push_back(each.part(step_from));
+  call.run([&](const Context& context) {
+    for (const Step& step : steps)
+      detail::run_layer(step.attention, step.feed_forward, step.call, context);
+  });
 }
 
-/// Whether an object, or a dict, is as a snapshot of gemcut/_models/guards.py has it.
-inline bool matches(nb::handle owner, nb::handle snapshot) {
-  if (!owner.type().is(PyTuple_GetItem(snapshot.ptr(), 0))) return false;
-  const nb::object entries = PyDict_Check(owner.ptr()) != 0
-                                 ? nb::borrow(owner)
-                                 : nb::steal(PyObject_GenericGetDict(owner.ptr(), nullptr));
-  if (!entries.is_valid()) throw nb::python_error();
-  const Py_ssize_t count = PyTuple_Size(snapshot.ptr()) - 1;
-  if (PyDict_Size(entries.ptr()) != count) return false;
+/// Empty unless the tensor is dense and on the CPU.
+inline nb::bytes bytes_of(nb::handle tensor) {
+  const View view = Call("bytes_of", false).take(tensor, "the tensor").view();
+  const bool is_dense =
+      view.device() == Device::cpu() && view.strides() == View::row_major_strides(view.sizes());
+  return nb::bytes(view.data(), is_dense ? view.element_count() * size_of(view.dtype()) : 0);
+}
+
+/// An object or a dict, and a snapshot of it from gemcut/_models/guards.py.
+struct Comparison {
+  nb::handle owner;
+  nb::handle snapshot;
+  nb::object entries;
+};
+
+/// Compares one level, and lists what is nested in it.
+inline bool entries_match(const Comparison& own, std::vector<Comparison>& nested) {
+  const Py_ssize_t count = PyTuple_Size(own.snapshot.ptr()) - 1;
+  if (PyDict_Size(own.entries.ptr()) != count) return false;
   Py_ssize_t position = 0;
   PyObject* value = nullptr;
   for (Py_ssize_t i = 1; i <= count; ++i) {
-    if (PyDict_Next(entries.ptr(), &position, nullptr, &value) == 0) return false;
-    const nb::handle expected = PyTuple_GetItem(snapshot.ptr(), i);
+    if (PyDict_Next(own.entries.ptr(), &position, nullptr, &value) == 0) return false;
+    const nb::handle expected = PyTuple_GetItem(own.snapshot.ptr(), i);
     if (expected.is(value) || expected.is(Py_Ellipsis)) continue;
-    if (!expected.type().is(snapshot.type()) || !matches(value, expected)) return false;
+    __builtin_prefetch(value);
+    __builtin_prefetch(expected.ptr());
+    nested.push_back({value, expected});
+  }
+  return true;
+}
+
+/// It goes level by level, so that the cache misses of a level overlap.
+inline bool matches(nb::handle root, const nb::tuple& snapshot) {
+  constexpr int kRoom = 128;
+  std::vector<Comparison> level;
+  std::vector<Comparison> next;
+  level.reserve(kRoom);
+  next.reserve(kRoom);
+  for (level.push_back({root, snapshot}); !level.empty(); std::swap(level, next), next.clear()) {
+    for (Comparison& own : level) {
+      if (!own.snapshot.type().is(snapshot.type()) ||
+          !own.owner.type().is(PyTuple_GetItem(own.snapshot.ptr(), 0)))
+        return false;
+      own.entries = PyDict_Check(own.owner.ptr()) != 0
+                        ? nb::borrow(own.owner)
+                        : nb::steal(PyObject_GenericGetDict(own.owner.ptr(), nullptr));
+      if (!own.entries.is_valid()) throw nb::python_error();
+    }
+    for (const Comparison& own : level) {
+      Py_ssize_t position = 0;
+      PyDict_Next(own.entries.ptr(), &position, nullptr, nullptr);  // Only to fetch its table.
+    }
+    for (const Comparison& own : level) {
+      if (!entries_match(own, next)) return false;
+    }
   }
   return true;
 }
@@ -104,14 +158,13 @@ inline bool still_hold(const nb::tuple& facts) {
 }
 
 inline void define_in(nb::module_& module) {
-  module.def("_run_layer", run_layer, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("_matches",
-             [](nb::handle owner, const nb::tuple& snapshot) { return matches(owner, snapshot); });
+  fused_family::define(module, "_run_layers", "transformer_layer", run_layers, false);
+  module.def("_bytes_of", bytes_of);
+  module.def("_matches", matches);
   module.def("_still_hold", still_hold);
   module.def("_product_units", [] {
     const detail::ProductUnits units = detail::product_units();
-    return nb::make_tuple(units.has_bfloat16_dots, units.has_bfloat16_tiles, units.is_amd);
+    return nb::make_tuple(units.has_bfloat16_dots, units.has_bfloat16_tiles);
   });
 }
 

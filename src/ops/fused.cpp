@@ -169,8 +169,10 @@ void append_and_attend(const View& queries, const View& keys, const View& values
       attention_problem(kOp, queries, tokens_of(cache.keys, 0, cache.length + count),
                         tokens_of(cache.values, 0, cache.length + count), output, options);
   problem.earlier_keys = cache.length;
-  copy(keys, tokens_of(cache.keys, cache.length, count), context);
-  copy(values, tokens_of(cache.values, cache.length, count), context);
+  Context for_copies = context;
+  for_copies.overrides = nullptr;  // A variant that is forced is attention's.
+  copy(keys, tokens_of(cache.keys, cache.length, count), for_copies);
+  copy(values, tokens_of(cache.values, cache.length, count), for_copies);
   run_variant(problem, context);
 }
 

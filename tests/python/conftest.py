@@ -24,6 +24,8 @@ _needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: compiles with Inductor")
     config.addinivalue_line("filterwarnings", "error:gemcut.*differs from stock")
+    # The tests also run on versions of transformers that lack its new name.
+    config.addinivalue_line("filterwarnings", "ignore:`past_key_values` is deprecated")
 
 
 def pytest_addoption(parser):

@@ -15,7 +15,7 @@ VOCABULARY = 97
 SIZES = {
     "vocab_size": VOCABULARY,
     "hidden_size": 72,
-    "intermediate_size": 100,
+    "intermediate_size": 104,
     "num_hidden_layers": 2,
     "num_attention_heads": 6,
     "pad_token_id": 0,

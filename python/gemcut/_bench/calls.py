@@ -88,7 +88,10 @@ def tensors_in(result: Any) -> tuple[torch.Tensor, ...]:
 
 def passes_check_mode(call: Callable[[], Any], fast: bool = False, only: str | None = None) -> bool:
     """For the fast tier, and for scatters, whose order stock may leave open."""
-    with gemcut.enabled(check=True, fast=fast, only=only), warnings.catch_warnings(record=True) as warned:
+    with (
+        gemcut.enabled(check=True, fast=fast, only=only),
+        warnings.catch_warnings(record=True) as warned,
+    ):
         warnings.simplefilter("always")
         call()
     return not any("differs from stock" in str(each.message) for each in warned)

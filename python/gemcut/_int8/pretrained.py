@@ -27,7 +27,10 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
         return True
 
     def _process_model_before_weight_loading(self, model: Any, **_: object) -> None:
-        model.tie_weights()
+        # transformers ties them only after loading, but they must have one shape by then.
+        for target, source in model.all_tied_weights_keys.items():
+            owner, _dot, name = target.rpartition(".")
+            setattr(model.get_submodule(owner), name, model.get_parameter_or_buffer(source))
         self._forms = []
         for places in modules.places_in(model):
             weight = modules.weight_at(places)

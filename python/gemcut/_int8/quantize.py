@@ -21,7 +21,7 @@ def quantize(model: _Model, format: Literal["int8"]) -> _Model:
 
     from gemcut._int8 import modules, packing
     from gemcut._int8.weight import Int8Weight
-    from gemcut._models import layers
+    from gemcut._models import plans
 
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"quantize takes a torch.nn.Module, not {type(model).__name__}")
@@ -31,7 +31,7 @@ def quantize(model: _Model, format: Literal["int8"]) -> _Model:
     for weight in map(modules.weight_at, all_places):
         if weight.is_meta or not all(each.isfinite() for each in weight.detach().aminmax()):
             raise ValueError("quantize needs weights that are loaded, and finite")
-    layers.forget_all()  # It holds the old weights.
+    plans.forget_all()  # It holds the old weights.
     for places in all_places:
         modules.replace(places, lambda old: Int8Weight(packing.pack(old), old.shape[-1], old.dtype))
     for module in model.modules() if all_places else ():

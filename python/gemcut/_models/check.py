@@ -25,7 +25,7 @@ def difference(
     # A token may have other experts after the least change, so with those the median token decides.
     pooled = torch.median if plan.feed_forward.router else torch.mean
     own, others, scale = (
-        float(pooled(each.where(stocks.isfinite(), 0).square().mean(-1)).sqrt())
+        float(pooled(each.where((stocks + exact).isfinite(), 0).square().mean(-1)).sqrt())
         for each in (ours - exact, stocks - exact, exact)
     )
     if own <= 2 * others + torch.finfo(ours.dtype).eps * scale:
@@ -66,6 +66,8 @@ def _run_in(
             own.config._experts_implementation = "eager"
         return own
 
-    args, kwargs = _pytree.tree_map(converted, (args, kwargs), is_leaf=lambda each: each is given.cache)
+    args, kwargs = _pytree.tree_map(
+        converted, (args, kwargs), is_leaf=lambda each: each is given.cache
+    )
     result = copy_of(layer).forward(*args, **kwargs)
     return result if plan.padding is None else result[0]  # type: ignore[no-any-return]

@@ -4,8 +4,10 @@ Weights' values and memory are read afresh in every call, so those may change fr
 """
 
 import dis
+import functools
 import inspect
 import sys
+import weakref
 from collections.abc import Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -15,10 +17,11 @@ import torch.nn.functional as F
 from torch import nn
 
 from gemcut._arrays import native
+from gemcut._int8.weight import Int8Weight
 from gemcut._models.declined import Declined, unrecognised
 
 # A function that ran, and its globals.
-Code = tuple[CodeType, dict[str, Any]]
+Ran = tuple[CodeType, dict[str, Any]]
 
 # transformers wraps some of its functions with `kernels`, if that is installed.
 _TRUSTED_PACKAGES = "transformers", "kernels", "torch", "gemcut"
@@ -53,63 +56,88 @@ def snapshot_of(owner: object, is_layer: bool = False) -> Snapshot:
             )
         is_config = hasattr(type(value), "model_type")
         is_container = name in _CONTAINERS and isinstance(value, dict)
-        is_module = isinstance(value, nn.Module) and isinstance(owner, dict)
-        return snapshot_of(value) if is_config or is_container or is_module else value
+        is_member = isinstance(value, nn.Module | Int8Weight) and isinstance(owner, dict)
+        return snapshot_of(value) if is_config or is_container or is_member else value
 
     entries = owner if isinstance(owner, dict) else vars(owner)
+    if not entries:
+        return _empty(type(owner))
     return Snapshot([type(owner), *(entry(*each) for each in entries.items())])
 
 
-class Guard(NamedTuple):
-    layer: Snapshot
-    registries: dict[str, Any]
-    registered: Snapshot
-    # Owners, names and values in turn.
-    facts: tuple[Any, ...]
+@functools.cache
+def _empty(kind: type) -> Snapshot:
+    """Most are, and one that is shared stays in the processor's cache."""
+    return Snapshot([kind])
 
-    @classmethod
-    def of(cls, layer: nn.Module, ran: Iterable[Code], classes: Iterable[type]) -> "Guard":
-        """`classes` are those whose `update` we stand in for."""
-        owners = [(type(each), "forward") for each in layer.modules()]
-        owners += [(each, "update") for each in classes]
-        weights = [each for each in layer.parameters() if hasattr(each, "packed")]
-        attributes: list[tuple[Any, str]] = [*owners, *((each, "packed") for each in weights)]
-        spaces = F, torch, *dict.fromkeys(type(each) for each in layer.modules())
-        for code, names in ran:
-            if _package_of(names) in ("torch", "gemcut") and code.co_name != "forward":
-                continue
-            home = sys.modules.get(names.get("__name__", ""))
-            attributes += [(home, name) for name in code.co_names if name in names]
+
+class Code:
+    """The functions that a layer's code names, and transformers' tables of kernels."""
+
+    def __init__(self, facts: tuple[Any, ...], registries: dict[str, Any]) -> None:
+        self._facts = facts  # Owners, names and values in turn.
+        self._registries = registries
+        self._registered = Snapshot([dict, *map(snapshot_of, registries.values())])
+
+    def holds(self) -> bool:
+        return native._still_hold(self._facts) and native._matches(
+            self._registries, self._registered
+        )
+
+
+# A model's layers share theirs, so that a chain of them checks it once.
+_codes: "weakref.WeakValueDictionary[tuple[int, ...], Code]" = weakref.WeakValueDictionary()
+
+
+def _code_of(layer: nn.Module, ran: Iterable[Ran], classes: Iterable[type]) -> Code:
+    kinds = [*dict.fromkeys(type(each) for each in layer.modules())]
+    attributes: list[tuple[Any, str]] = [(each, "forward") for each in kinds]
+    attributes += [(each, "update") for each in classes]
+    for code, names in ran:
+        if _package_of(names) not in ("torch", "gemcut") or code.co_name == "forward":
+            spaces = sys.modules.get(names.get("__name__", ""), torch), F, torch, *kinds
             attributes += [
                 (each, name) for each in spaces for name in code.co_names if name in vars(each)
             ]
-        unique = {(id(owner), name): (owner, name) for owner, name in attributes}.values()
-        facts = [each for pair in unique for each in (*pair, getattr(*pair, ...))]
+    facts = tuple(
+        each for pair in dict.fromkeys(attributes) for each in (*pair, getattr(*pair, ...))
+    )
+    key = tuple(map(id, facts))
+    found = _codes.get(key)
+    if found is None or not found.holds():
         registries = {
             name + part: getattr(getattr(sys.modules.get(module), name, None), part, {})
             for module, name in _REGISTRIES
             for part in ("_global_mapping", "_local_mapping")
         }
-        registered = Snapshot([dict, *map(snapshot_of, registries.values())])
-        return cls(snapshot_of(layer, is_layer=True), registries, registered, tuple(facts))
+        found = _codes[key] = Code(facts, registries)
+    return found
 
-    def holds_for(self, layer: nn.Module) -> bool:
-        return (
-            native._matches(layer, self.layer)
-            and native._matches(self.registries, self.registered)
-            and native._still_hold(self.facts)
-        )
+
+class Guard(NamedTuple):
+    layer: Snapshot
+    code: Code
+
+    @classmethod
+    def of(cls, layer: nn.Module, ran: Iterable[Ran], classes: Iterable[type]) -> "Guard":
+        """`classes` are those whose `update` we stand in for."""
+        return cls(snapshot_of(layer, is_layer=True), _code_of(layer, ran, classes))
+
+    def holds_for(self, layer: nn.Module, checked: Code | None = None) -> bool:
+        return native._matches(layer, self.layer) and (self.code is checked or self.code.holds())
 
 
 def _package_of(names: dict[str, Any]) -> str:
     return str(names.get("__name__")).partition(".")[0]
 
 
+def is_in_transformers(names: dict[str, Any]) -> bool:
+    return _package_of(names) == "transformers"
+
+
 def is_from_transformers(function: object) -> bool:
     """A wrapper may have copied the function's `__module__`, but not its globals."""
-    return (
-        isinstance(function, FunctionType) and _package_of(function.__globals__) == "transformers"
-    )
+    return isinstance(function, FunctionType) and is_in_transformers(function.__globals__)
 
 
 def collectors_in(layer: nn.Module) -> list[tuple[Any, str]]:
@@ -132,7 +160,7 @@ def collectors_in(layer: nn.Module) -> list[tuple[Any, str]]:
     return found
 
 
-def require_pure(layer: nn.Module, ran: Iterable[Code]) -> None:
+def require_pure(layer: nn.Module, ran: Iterable[Ran]) -> None:
     """A fused layer runs none of its Python, so the program's own code may do nothing but compute."""
     for code, names in ran:
         if _package_of(names) in _TRUSTED_PACKAGES:

@@ -1,11 +1,10 @@
 """Remembers, for each layer and kind of call, how to run it or why not to."""
 
-import dataclasses
 import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import nn
 
 from gemcut._fused import parts
 from gemcut._models import caches, guards, recognition
@@ -21,47 +20,63 @@ _MOST_PLANS = 16
 class Plan(NamedTuple):
     attention: parts.AttentionBlock
     feed_forward: parts.FeedForwardBlock
-    parameters: list[Tensor]
     collectors: list[tuple[Any, str]]
     cache_index: int | None
     cache_classes: tuple[type, ...]
     padding: int | None
     is_quantized: bool
+    code: guards.Code
 
 
-@dataclasses.dataclass
-class _Record:
-    # A refusal is kept as its reason and its words, since an exception would hold the model.
-    plans: dict[Hashable, tuple[guards.Guard, Plan | tuple[str, str]]] = dataclasses.field(
-        default_factory=dict
-    )
-    calls: int = 0
-    traces: int = 0
+class Record:
+    """One layer's. It must not hold the layer, which would then never be freed."""
+
+    def __init__(self) -> None:
+        # A refusal is kept as its reason and its words, since an exception would hold the model.
+        self._plans: dict[Hashable, tuple[guards.Guard, Plan | tuple[str, str]]] = {}
+        self._calls = self._traces = 0
+        # These three are for chains.py.
+        self.follower: weakref.ref[nn.Module] | None = None
+        self.foreseen: Any = None
+        self.is_foreseeable = True
+
+    def forget(self) -> None:
+        self._plans.clear()
+        self.follower = None
+
+    def known_plan(self, layer: nn.Module, form: Hashable, checked: guards.Code) -> Plan | None:
+        self._calls += 1
+        guard, plan = self._plans.get(form, (None, None))
+        return (
+            plan if guard and isinstance(plan, Plan) and guard.holds_for(layer, checked) else None
+        )
+
+    def plan_for(self, layer: nn.Module, given: Arguments, args: Any, kwargs: Any) -> Plan:
+        self._calls += 1
+        known = self._plans.get(given.form)
+        if known is None or not known[0].holds_for(layer):
+            # Hooks come and go, so they leave the plans as they are.
+            collectors = guards.collectors_in(layer)
+            if known is not None or len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()  # They may hold weights that the layer no longer has.
+            if self._traces >= _FIRST_TRACES + self._calls // _CALLS_PER_TRACE:
+                raise unrecognised("it keeps changing")
+            self._traces += 1
+            known = self._plans[given.form] = _make(layer, given, args, kwargs, collectors)
+        if not isinstance(known[1], Plan):
+            raise Declined(*known[1])
+        return known[1]
 
 
-_records: "weakref.WeakKeyDictionary[nn.Module, _Record]" = weakref.WeakKeyDictionary()
+_records: "weakref.WeakKeyDictionary[nn.Module, Record]" = weakref.WeakKeyDictionary()
+
+
+def record_of(layer: nn.Module) -> Record:
+    return _records.get(layer) or _records.setdefault(layer, Record())
 
 
 def forget_all() -> None:
     _records.clear()
-
-
-def plan_for(layer: nn.Module, given: Arguments, args: Any, kwargs: Any) -> Plan:
-    record = _records.get(layer) or _records.setdefault(layer, _Record())
-    record.calls += 1
-    known = record.plans.get(given.form)
-    if known is None or not known[0].holds_for(layer):
-        # Hooks come and go, so they leave the plans as they are.
-        collectors = guards.collectors_in(layer)
-        if known is not None or len(record.plans) >= _MOST_PLANS:
-            record.plans.clear()  # They may hold weights that the layer no longer has.
-        if record.traces >= _FIRST_TRACES + record.calls // _CALLS_PER_TRACE:
-            raise unrecognised("it keeps changing")
-        record.traces += 1
-        known = record.plans[given.form] = _make(layer, given, args, kwargs, collectors)
-    if not isinstance(known[1], Plan):
-        raise Declined(*known[1])
-    return known[1]
 
 
 def _make(
@@ -69,22 +84,22 @@ def _make(
 ) -> tuple[guards.Guard, Plan | tuple[str, str]]:
     trace = Trace(given.stream.dtype)
     classes: tuple[type, ...] = ()
-    outcome: Plan | tuple[str, str]
     try:
         if given.cache is not None:
             classes = caches.known_classes(given.cache)
         trace.run(layer, given, args, kwargs)
         guards.require_pure(layer, trace.ran.items())
         attention, feed_forward = recognition.recognise(trace)
-        outcome = Plan(
+        guard = guards.Guard.of(layer, trace.ran.items(), classes)
+        return guard, Plan(
             attention,
             feed_forward,
-            list(layer.parameters()),
             collectors,
             trace.cache_calls[0].index if trace.cache_calls else None,
             classes,
             trace.padding,
             not attention.queries.matrix.is_floating_point(),
+            guard.code,
         )
     except Declined as declined:
         outcome = declined.reason, declined.why

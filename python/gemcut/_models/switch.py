@@ -52,7 +52,7 @@ def _install() -> None:
     from gemcut._models import layers
 
     own_call = vars(base).get("__call__")
-    base.__call__ = layers.in_front_of(base, own_call)
+    base.__call__ = layers.in_front_of(own_call)
 
     def restore() -> None:
         if own_call is None:

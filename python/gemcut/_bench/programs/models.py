@@ -27,13 +27,34 @@ def _shaped(kind: str, width: int, inner: int, layers: int, heads: int, **others
 def _of_size(size: int) -> Any:
     """SmolLM2-135M's, Qwen3-0.6B's or Llama-3-8B's."""
     return (
-        _shaped("llama", 576, 1536, 30, 9, num_key_value_heads=3, vocab_size=49152, tie_word_embeddings=True),
-        _shaped("qwen3", 1024, 3072, 28, 16, num_key_value_heads=8, vocab_size=151936, head_dim=128, tie_word_embeddings=True),
+        _shaped(
+            "llama",
+            576,
+            1536,
+            30,
+            9,
+            num_key_value_heads=3,
+            vocab_size=49152,
+            tie_word_embeddings=True,
+        ),
+        _shaped(
+            "qwen3",
+            1024,
+            3072,
+            28,
+            16,
+            num_key_value_heads=8,
+            vocab_size=151936,
+            head_dim=128,
+            tie_word_embeddings=True,
+        ),
         _shaped("llama", 4096, 14336, 32, 32, num_key_value_heads=8, vocab_size=128256),
     )[size]
 
 
-def _generation(config: Any, device: str, batch: int, prompt: int, new: int, **options: Any) -> Step:
+def _generation(
+    config: Any, device: str, batch: int, prompt: int, new: int, **options: Any
+) -> Step:
     with torch.device(device):
         model = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     ids = torch.randint(config.vocab_size, (batch, prompt), device=device)

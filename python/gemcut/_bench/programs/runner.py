@@ -48,8 +48,7 @@ def _race(program: Program, device: str) -> Result:
         both = (ours, stock)
         threads = torch.get_num_threads()
         outcomes = [
-            each.submit(contender.prepare, program, device, threads, each is ours)
-            for each in both
+            each.submit(contender.prepare, program, device, threads, each is ours) for each in both
         ]
         if outcomes[0].result() != outcomes[1].result():
             raise RuntimeError(f"{program.name}: gemcut's result differs from stock's")
