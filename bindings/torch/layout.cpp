@@ -34,7 +34,7 @@
 namespace gemcut::torch_adapter::layout_family {
 namespace {
 
-bool copy_gains(const at::Tensor& target, const at::Tensor& source) {
+GEMCUT_HOT bool copy_gains(const at::Tensor& target, const at::Tensor& source) {
   if (target.numel() < least_elements_for(target.is_cpu()) || target.device() != source.device() ||
       source.numel() == 1)
     return false;
@@ -88,9 +88,14 @@ Verdict plan_copy(Job& job, const at::Tensor& target, const at::Tensor& source) 
                   });
 }
 
-bool cat_gains(const at::ITensorListRef& inputs, std::int64_t dim) {
+GEMCUT_HOT bool cat_gains(const at::ITensorListRef& inputs, std::int64_t dim) {
   std::int64_t elements = 0;
-  for (const at::Tensor& each : inputs) elements += each.numel();
+  if (inputs.isUnboxed()) {  // The list's own iterators ask that at every step.
+    for (const at::Tensor& each : inputs.toUnboxed()) elements += each.numel();
+    if (elements < least_elements_for(true)) return false;
+  } else {
+    for (const at::Tensor& each : inputs) elements += each.numel();
+  }
   if (inputs.empty()) return false;
   const std::int64_t least = least_elements_for(inputs.front().is_cpu());
   const auto count = static_cast<std::int64_t>(inputs.size());

@@ -1,4 +1,4 @@
-// An allocator for large CPU tensors that keeps freed pages for the next ones. Once installed it
+// An allocator for CPU tensors that keeps freed memory for the next ones. Once installed it
 // stays, since tensors outlive it; switched off, it passes everything on.
 
 #include <c10/core/CPUAllocator.h>
@@ -9,6 +9,7 @@
 
 #include "gemcut/detail/pool.h"
 #include "hooks/operator.h"
+#include "memory_small.h"
 
 namespace gemcut::torch_adapter::memory_family {
 namespace {
@@ -36,7 +37,9 @@ class PoolAllocator final : public c10::Allocator {
   explicit PoolAllocator(Operator& owner) : owner_(owner) {}
 
   c10::DataPtr allocate(std::size_t bytes) override {
-    if (bytes >= kLeastBytes && owner_.is_on.load(std::memory_order_relaxed)) {
+    const bool is_on = owner_.is_on.load(std::memory_order_relaxed);
+    if (is_on && bytes > 0 && bytes <= SmallBlocks::kMostBytes) return SmallBlocks::allocate(bytes);
+    if (is_on && bytes >= kLeastBytes) {
       if (void* const block = pool().allocate(bytes)) {
         owner_.count(Verdict::ours);
         c10::profiledCPUMemoryReporter().New(block, bytes);

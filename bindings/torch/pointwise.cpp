@@ -57,14 +57,15 @@ bool is_integer_division(Binary operation) {
          operation == Binary::truncate_divide;
 }
 
-bool gains_alone(const at::Tensor& input) {
+GEMCUT_HOT bool gains_alone(const at::Tensor& input) {
   return !input.is_non_overlapping_and_dense() &&
          input.numel() >= least_elements_for(input.is_cpu()) && !has_long_runs(input, input);
 }
 
 /// On the CPU, stock's comparisons and integer divisions go an element at a time, and it makes a
 /// tensor of each number.
-bool gains_with_number(Binary operation, const at::Tensor& input, at::ScalarType of_number) {
+GEMCUT_HOT bool gains_with_number(Binary operation, const at::Tensor& input,
+                                  at::ScalarType of_number) {
   constexpr std::int64_t kMostForSetUp = 8192;
   const bool is_float = input.is_floating_point();
   if (input.is_complex() || input.dim() == 0 ||
@@ -81,7 +82,7 @@ bool gains_with_number(Binary operation, const at::Tensor& input, at::ScalarType
          gains_alone(input);
 }
 
-bool gains_with(Binary operation, const at::Tensor& first, const at::Tensor& second) {
+GEMCUT_HOT bool gains_with(Binary operation, const at::Tensor& first, const at::Tensor& second) {
   if (is_host_number(second)) return gains_with_number(operation, first, second.scalar_type());
   if (is_host_number(first)) return gains_with_number(operation, second, first.scalar_type());
   const bool is_cpu = first.is_cpu();

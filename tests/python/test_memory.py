@@ -1,7 +1,8 @@
-"""The allocator that keeps large CPU tensors' pages."""
+"""The allocator that keeps CPU tensors' memory."""
 
 import os
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -129,3 +130,17 @@ def test_an_allocator_that_the_user_has_preloaded_stays_in_charge(tmp_path):
     code = "import torch, gemcut; gemcut.enable(); torch.ones(1 << 22)"
     code += "; print(gemcut.stats()['memory'])"
     assert run_python("-c", code, LD_PRELOAD=library).stdout == "{'calls': 0, 'fallbacks': {}}\n"
+
+
+def test_small_blocks_are_reused_and_pass_between_threads():
+    def numbered():
+        return [torch.full([size], size % 256, dtype=torch.uint8) for size in [*range(1, 600)] * 2]
+
+    with gemcut.enabled(only="memory"):
+        address = torch.empty(100, dtype=torch.uint8).data_ptr()
+        assert torch.empty(128, dtype=torch.uint8).data_ptr() == address
+        with ThreadPoolExecutor(2) as threads:
+            made = [threads.submit(numbered) for _ in range(4)]
+        del made[::2]
+        tensors = [*numbered(), *(x for each in made for x in each.result())]
+    assert all(x.eq(len(x) % 256).all() and x.data_ptr() % 64 == 0 for x in tensors)

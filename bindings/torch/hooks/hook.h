@@ -91,7 +91,7 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the schema decides.
-  Result operator()(c10::DispatchKeySet keys, Arguments... arguments) {
+  [[gnu::flatten]] Result operator()(c10::DispatchKeySet keys, Arguments... arguments) {
     if (const Hook* const fast = routes_.fast; fast != nullptr &&
                                                fast->owner.is_on.load(std::memory_order_relaxed) &&
                                                Leading<Plan>::ask(fast->gains, arguments...)) {

@@ -18,6 +18,10 @@ inline constexpr std::int64_t kLeastForCpu = 2048;
 /// The CPU's vectors need runs of so many bytes.
 inline constexpr std::int64_t kLongRunBytes = 256;
 
+/// For a test that the tiniest calls pay for. In a unit of the adapter's size, the compiler would
+/// otherwise stop inlining even a tensor's accessors.
+#define GEMCUT_HOT [[gnu::flatten, gnu::noinline]]
+
 inline std::int64_t least_elements_for(bool is_cpu) {
   if (settings.takes_small_calls.load(std::memory_order_relaxed)) return 2;
   return is_cpu ? kLeastForCpu : kLeastForGpu;

@@ -24,6 +24,8 @@ _FLAGS = (
     "-O2",
     "-fPIC",
     "-fvisibility=hidden",
+    "-fvisibility-inlines-hidden",  # These two spare a tiny call some jumps.
+    "-fno-plt",
     "-DAT_PER_OPERATOR_HEADERS",
 )
 _LIBRARIES = ("-lgemcut", "-ltorch_cpu", "-lc10", "-ldl")
