@@ -53,12 +53,6 @@ inline detail::FeedForwardBlock feed_forward_from(Fields fields) {
       fields.number<bool>()};
 }
 
-struct Step {
-  detail::AttentionBlock attention;
-  detail::FeedForwardBlock feed_forward;
-  detail::LayerCall call;
-};
-
 inline void run_layers(Call& call, const View& /*input*/, Fields fields) {
   const nb::handle given = fields.next();
   const auto tables =
@@ -66,24 +60,21 @@ inline void run_layers(Call& call, const View& /*input*/, Fields fields) {
   const std::optional<View> mask = fields.optional_view();
   const bool is_invariant = fields.number<bool>();
   const auto step_from = [&](Fields own) {
-    return Step{own.part(attention_from),
-                own.part(feed_forward_from),
-                {.input = own.view(),
-                 .output = own.view(),
-                 .cosines = tables ? std::optional(tables->front()) : std::nullopt,
-                 .sines = tables ? std::optional(tables->back()) : std::nullopt,
-                 .mask = mask,
-                 .cache = own.optional_part(fused_family::cache_from),
-                 .is_invariant = is_invariant}};
+    return detail::LayerStep{own.part(attention_from),
+                             own.part(feed_forward_from),
+                             {.input = own.view(),
+                              .output = own.view(),
+                              .cosines = tables ? std::optional(tables->front()) : std::nullopt,
+                              .sines = tables ? std::optional(tables->back()) : std::nullopt,
+                              .mask = mask,
+                              .cache = own.optional_part(fused_family::cache_from),
+                              .is_invariant = is_invariant}};
   };
-  std::vector<Step> steps;
+  std::vector<detail::LayerStep> steps;
   steps.reserve(nb::len(given));
   Fields each(call, given);
   for (std::size_t i = nb::len(given); i > 0; --i) steps.push_back(each.part(step_from));
-  call.run([&](const Context& context) {
-    for (const Step& step : steps)
-      detail::run_layer(step.attention, step.feed_forward, step.call, context);
-  });
+  call.run([&](const Context& context) { detail::run_layers(steps, context); });
 }
 
 /// Empty unless the tensor is dense and on the CPU.

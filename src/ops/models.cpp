@@ -3,6 +3,7 @@
 
 #include "core/checks.h"
 #include "core/scratch.h"
+#include "cpu/models/crew.h"
 #include "gemcut/detail/layer.h"
 #include "gemcut/pointwise.h"
 #include "ops/devices.h"
@@ -10,7 +11,9 @@
 namespace gemcut::detail {
 namespace {
 
-constexpr std::string_view kOp = "run_layer";
+constexpr std::string_view kOp = "run_layers";
+/// With more, arithmetic takes longer than memory does.
+constexpr std::int64_t kMostTokensForCrew = 64;
 
 /// The same row-major elements.
 View reshaped(const View& view, const Dims& sizes) {
@@ -66,9 +69,10 @@ class Buffer {
 
 class Layer {
  public:
-  Layer(const LayerCall& call, const Context& context)
+  Layer(const LayerCall& call, const Context& context, cpu::Crew& crew)
       : call_(call),
         context_(context),
+        crew_(crew),
         options_{.is_invariant = call.is_invariant},
         allocator_(call.input.device(), context),
         input_(reshaped(call.input,
@@ -96,6 +100,7 @@ class Layer {
   Buffer rows(std::int64_t width, DType dtype) { return {allocator_, input_, width, dtype}; }
 
   void project(const View& input, std::initializer_list<Projection> projections) const {
+    for (const Projection& each : projections) crew_.pass(each.values ? 2 : 1);
     gemcut::project(input, projections, options_, context_);
   }
 
@@ -191,24 +196,63 @@ class Layer {
 
   const LayerCall& call_;
   const Context& context_;
+  cpu::Crew& crew_;
   ProjectOptions options_;
   DeviceAllocator allocator_;
   View input_;
 };
 
-}  // namespace
-
-void run_layer(const AttentionBlock& attention, const FeedForwardBlock& feed_forward,
-               const LayerCall& call, const Context& context) {
+void check_sizes(const LayerCall& call) {
   const Dims& sizes = call.input.sizes();
   require(sizes.rank() == 3 && call.output.sizes() == sizes, kOp,
           "the input and the output must have the same three sizes");
+  const Dims dense = View::row_major_strides(sizes);
   for (const View* const view : {&call.input, &call.output}) {
-    const Dims dense = View::row_major_strides(sizes);
     for (int dim = 0; dim < 3; ++dim)
       require(sizes[dim] == 1 || view->strides()[dim] == dense[dim], kOp, "rows must be dense");
   }
-  Layer(call, context).run(attention, feed_forward);
+}
+
+/// The matrices of the steps' projections, in their order. Which experts are read isn't known yet.
+std::vector<std::span<const std::byte>> matrices_of(std::span<const LayerStep> steps) {
+  std::vector<std::span<const std::byte>> matrices;
+  const auto add = [&](const Weights& weights) {
+    const View& view = weights.matrix;
+    const bool has_rows = view.rank() == 2 && view.strides()[0] > 0 && view.strides()[1] == 1;
+    const std::int64_t elements = has_rows && view.element_count() > 0
+                                      ? (view.sizes()[0] - 1) * view.strides()[0] + view.sizes()[1]
+                                      : 0;
+    matrices.emplace_back(static_cast<const std::byte*>(view.data()),
+                          elements * size_of(view.dtype()));
+  };
+  for (const auto& [attention, feed_forward, call] : steps) {
+    for (const Weights* each :
+         {&attention.queries, &attention.keys, &attention.values, &attention.output})
+      add(*each);
+    if (feed_forward.router) {
+      add(feed_forward.router->weights);
+      continue;
+    }
+    add(feed_forward.gate);
+    if (feed_forward.up) add(*feed_forward.up);
+    add(feed_forward.down);
+  }
+  return matrices;
+}
+
+}  // namespace
+
+void run_layers(std::span<const LayerStep> steps, const Context& context) {
+  for (const LayerStep& step : steps) check_sizes(step.call);
+  cpu::Crew crew(matrices_of(steps));
+  const auto lead = [&](const Context& own) {
+    for (const LayerStep& step : steps)
+      Layer(step.call, own, crew).run(step.attention, step.feed_forward);
+  };
+  const bool is_brief = std::ranges::all_of(steps, [](const LayerStep& step) {
+    return step.call.input.sizes()[0] * step.call.input.sizes()[1] <= kMostTokensForCrew;
+  });
+  is_brief ? crew.run(context, lead) : lead(context);
 }
 
 }  // namespace gemcut::detail

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "gemcut/fused.h"
 
@@ -67,8 +68,13 @@ struct LayerCall {
   bool is_invariant = false;
 };
 
-/// After an error, the output and the cache's spare room may have been written.
-GEMCUT_API void run_layer(const AttentionBlock& attention, const FeedForwardBlock& feed_forward,
-                          const LayerCall& call, const Context& context);
+struct LayerStep {
+  AttentionBlock attention;
+  FeedForwardBlock feed_forward;
+  LayerCall call;
+};
+
+/// One after another. After an error, outputs and the caches' spare room may have been written.
+GEMCUT_API void run_layers(std::span<const LayerStep> steps, const Context& context);
 
 }  // namespace gemcut::detail

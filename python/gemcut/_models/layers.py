@@ -48,12 +48,12 @@ def _tell_of(layer: nn.Module, declined: Declined) -> None:
 
 
 def _run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
-    _require_unwatched(layer)
     start, difference = time.perf_counter_ns(), None
     record = plans.record_of(layer)
     call = chains.Call(id(caller), tuple(kwargs), (*args, *kwargs.values()))
     step = chains.claim(record, call)
     if step is None:
+        _require_unwatched(layer)
         given, settings = arguments.sort_out(args, kwargs), state.settings()
         if torch.is_grad_enabled():
             _require_no_gradient(given.stream, given.mask, *given.tables or (), *layer.parameters())

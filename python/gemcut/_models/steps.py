@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from gemcut._arrays import native
@@ -40,7 +41,7 @@ def prepare(plan: Plan, given: Arguments, stream: Tensor) -> Step:
         room, spare = caches.make_room(held, stream, groups, attention.head_size)
         if given.mask is None and room[2] and stream.shape[1] > 1:
             raise Declined("arguments", "it is given earlier tokens and no mask")
-    output = stream.new_empty(stream.shape)
+    output = torch.empty_like(stream)
     return Step(attention, plan.feed_forward, stream, output, room, plan, held, keys, spare)
 
 
