@@ -82,8 +82,8 @@ class Layer {
     const Buffer stream = rows(input_.sizes()[1]);
     const Buffer spare = rows(input_.sizes()[1]);
     add_attention(attention, spare.view(), stream.view());
-    const View& input = normed(feed_forward.is_parallel ? input_ : stream.view(),
-                               feed_forward.junction, spare.view());
+    const View input = normed(feed_forward.is_parallel ? input_ : stream.view(),
+                              feed_forward.junction, spare.view());
     const View output = reshaped(call_.output, input_.sizes());
     if (feed_forward.router) {
       mix(feed_forward, *feed_forward.router, input, output);
@@ -104,8 +104,7 @@ class Layer {
     gemcut::project(input, projections, options_, context_);
   }
 
-  [[nodiscard]] const View& normed(const View& stream, const Junction& junction,
-                                   const View& spare) const {
+  [[nodiscard]] View normed(const View& stream, const Junction& junction, const View& spare) const {
     if (!junction.before) return stream;
     add_and_norm(stream, *junction.before, spare, {}, context_);
     return spare;

@@ -74,10 +74,10 @@ class Fused : public WithNumbers {
     const Numbers weight = numbers_of(any_of(kNarrowFloats), {{width}});
     const Numbers bias = numbers_of(any_of(kNarrowFloats), {{width}});
     const Norm norm{up_to(2) == 1, 0.25F, weight.view, bias.view, static_cast<float>(up_to(2) - 1)};
-    std::vector<Expected> sums;
+    std::vector<Expected> sums(rows * width);
     std::vector<Expected> expected;
     for (std::int64_t i = 0; i < rows * width; ++i)
-      sums.push_back({input.values[i] + residual.values[i]});
+      sums[i] = {input.values[i] + residual.values[i]};
     for (std::int64_t row = 0; row < rows; ++row) {
       const auto own = std::span(sums).subspan(row * width, width);
       const auto count = static_cast<double>(width);

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,37 @@ def test_sampling_gives_the_same_text_with_gemcut_on(device, top_k, operators):
     weights = ["--random-weights"] if device == "cuda" else []
     calls = calls_under_check("generate_text", "--device", device, "--top-k", top_k, *weights)
     assert [calls[operator] for operator in operators] == [40] * len(operators)
+
+
+@pytest.mark.parametrize(
+    ("command", "typed", "expected"),
+    [
+        (["chat.py", "--tokens", "12"], "What is the capital of France?\n", "Paris"),
+        (["embed_sentences.py"], "", "by rail? The last train leaves at midnight."),
+    ],
+)
+def test_models_are_fused_under_fast(command, typed, expected):
+    run = [
+        sys.executable,
+        "-m",
+        "gemcut",
+        "run",
+        "--fast",
+        "--check",
+        "--report",
+        "--only",
+        "models",
+    ]
+    done = subprocess.run(
+        [*run, EXAMPLES / command[0], *command[1:]],
+        input=typed,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert expected in done.stdout
+    assert re.search(r"^transformer_layer +[1-9]", done.stderr, re.M), done.stderr
+    assert "and 0 differed" in done.stderr
 
 
 def test_each_request_of_a_batch_gets_its_own_text():

@@ -86,7 +86,9 @@ def rows_for(operator, device, dtype=torch.float32):
 
 
 def test_every_fast_operator_has_a_call():
-    assert set(CALLS) == {each.title for each in _operators.OPERATORS if each.is_fast}
+    assert set(CALLS) == {
+        each.title for each in _operators.OPERATORS if each.is_fast and each.overloads
+    }
 
 
 @each_operator

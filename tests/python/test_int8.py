@@ -83,9 +83,9 @@ def test_fused_and_ordinary_layers_use_the_rounded_weights(kind):
     plain = with_floats(model)
     exact, stocks = in_float64(plain)(**batch)[0], plain.bfloat16()(**batch)[0]
     with fused():
-        assert_close_as_stock(model(**batch)[0], stocks, exact)
+        assert_close_as_stock(model(**batch)[0], stocks, exact, kind)
     with torch.inference_mode():
-        assert_close_as_stock(model(**batch)[0], stocks, exact)
+        assert_close_as_stock(model(**batch)[0], stocks, exact, kind)
 
 
 @pytest.mark.parametrize("kind", ["llama", "mixtral"])
@@ -134,6 +134,8 @@ def test_gradients_pass_through_the_weights_and_writes_are_refused():
     with torch.enable_grad():
         linear(x).sum().backward()
     torch.testing.assert_close(x.grad, linear.weight.sum(0))
+    assert not (x @ linear.weight.T * linear.weight[0, :3]).requires_grad
+    assert not torch.add(linear.weight, x).requires_grad
     with pytest.raises(RuntimeError, match="can't change an int8 weight"):
         linear.weight.data += 1
 

@@ -53,7 +53,7 @@ def test_decoders_are_as_accurate_as_stock(kind, dtype, is_padded):
         wide(ids[None, is_real], position_ids=places[None, is_real]).logits[0]
         for ids, is_real in zip(batch["input_ids"], batch["attention_mask"].bool(), strict=True)
     ]
-    assert_close_as_stock(ours, decoded(model, batch), torch.cat(exact))
+    assert_close_as_stock(ours, decoded(model, batch), torch.cat(exact), kind)
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
@@ -64,7 +64,7 @@ def test_encoders_are_as_accurate_as_stock(kind, attention, dtype):
     for batch in prompts(), prompts(is_padded=False):
         with fused():
             ours = model(**batch)[0]
-        assert_close_as_stock(ours, model(**batch)[0], in_float64(model)(**batch)[0])
+        assert_close_as_stock(ours, model(**batch)[0], in_float64(model)(**batch)[0], kind)
 
 
 @pytest.mark.parametrize("kind", ["llama", "mistral", "qwen3_moe"])
@@ -212,3 +212,23 @@ def test_check_mode_passes_a_right_layer_and_catches_a_wrong_one(monkeypatch):
         )
         with pytest.warns(UserWarning, match="LlamaDecoderLayer differs from stock"):
             model(**batch)
+
+
+def test_a_real_model_is_as_close_to_float32_as_on_stock_and_parts_only_at_near_ties():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    load = hf.AutoModelForCausalLM.from_pretrained
+    model, tokenizer = load(name), hf.AutoTokenizer.from_pretrained(name)
+    question = [{"role": "user", "content": "Why is the sky blue?"}]
+    prompt = tokenizer.apply_chat_template(
+        question, add_generation_prompt=True, return_dict=True, return_tensors="pt"
+    )
+    options = {"max_new_tokens": 24, "return_dict_in_generate": True, "output_logits": True}
+    with fused():
+        ours = model.generate(**prompt, **options)
+    stocks, exact = (
+        each(ours.sequences[:, :-1], logits_to_keep=24).logits[0]
+        for each in (model, load(name, dtype=torch.float32))
+    )
+    assert_close_as_stock(torch.cat(ours.logits).to(stocks.dtype), stocks, exact, "llama")
+    shortfall = stocks.amax(1) - stocks.gather(1, ours.sequences[0, -24:, None])[:, 0]
+    assert shortfall.max() <= 2 * (stocks - exact).abs().max()

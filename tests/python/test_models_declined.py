@@ -56,6 +56,17 @@ class RecordingSilu(nn.Module):
         return F.silu(x)
 
 
+class SwitchedSilu(nn.Module):
+    """As adapters are merged and taken out again: by changing a list."""
+
+    def __init__(self):
+        super().__init__()
+        self.switches = []
+
+    def forward(self, x):
+        return x if self.switches else F.silu(x)
+
+
 def flipped_half(x):
     first, second = x.chunk(2, -1)
     return torch.cat([second, -first], -1)
@@ -108,6 +119,7 @@ CHANGES = {
     "clamp": (lambda layer, _: setattr(layer.mlp, "act_fn", ClampedSilu()), "unrecognised"),
     "near miss": (lambda layer, _: setattr(layer.mlp, "act_fn", NearlySilu()), "unrecognised"),
     "side effect": (lambda layer, _: setattr(layer.mlp, "act_fn", RecordingSilu()), "unrecognised"),
+    "hidden state": (lambda layer, _: setattr(layer.mlp, "act_fn", SwitchedSilu()), "unrecognised"),
     "function": (
         lambda _, patch: patch.setattr(llama, "rotate_half", flipped_half),
         "unrecognised",
@@ -166,6 +178,14 @@ def test_a_look_alike_runs_as_it_did(kind, changes):
         ours = model(**batch).logits
     torch.testing.assert_close(ours, model(**batch).logits, atol=1e-4, rtol=1e-4)
     assert verdicts == {"unrecognised": 2}
+
+
+def test_experts_that_declare_something_new_run_as_they_did():
+    model = build("mixtral")
+    model.model.layers[0].mlp.experts.has_shared_expert = True
+    with layers_counted() as verdicts:
+        model(**prompts())
+    assert verdicts == {"unrecognised": 1, "calls": 1}
 
 
 def test_training_and_dropout_go_the_ordinary_way():

@@ -15,7 +15,7 @@ from support import EVERYDAY, assert_same_strides, counting, taking_small_calls
 OPERATORS = sorted(
     _operators.NAMES
     - {"randperm", "embedding_dense_backward", "index_by_mask", "copy_", "memory"}
-    - _operators.named(["noise", *_operators.FAST_FAMILIES])
+    - _operators.named(["noise", "models", *_operators.FAST_FAMILIES])
 )
 INFO_NAMES = {
     **{
@@ -134,7 +134,11 @@ def test_samples(device, operator):
 
 @pytest.mark.parametrize(
     "operator",
-    [each.title for each in _operators.OPERATORS if each.is_fast and each.name != "_grouped_mm"],
+    [
+        each.title
+        for each in _operators.OPERATORS
+        if each.is_fast and each.name not in ("_grouped_mm", "transformer_layer")
+    ],
 )
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 def test_samples_of_the_fast_tier(device, operator):

@@ -16,7 +16,7 @@ FAMILIES = cases.FAMILIES
 
 def test_cases_cover_every_operator_and_depend_on_the_seed_alone():
     drawn = cases.draw(2500, 0, "cpu", FAMILIES)
-    assert {case.operator for case in drawn} == _operators.NAMES - {"memory"}
+    assert {case.operator for case in drawn} == _operators.NAMES - {"memory", "transformer_layer"}
     assert drawn[:50] == cases.draw(50, 0, "cpu", FAMILIES) != cases.draw(50, 1, "cpu", FAMILIES)
 
 

@@ -94,8 +94,9 @@ def fused(**settings):
     assert set(verdicts) == {"calls"}, verdicts
 
 
-def assert_close_as_stock(ours, stocks, exact):
-    """After a change of experts a token has no bound, so the worst tenth of them are left out."""
+def assert_close_as_stock(ours, stocks, exact, kind):
+    """Any rounding may give a token other experts, so with those the median token decides."""
     assert (ours.dtype, ours.shape) == (stocks.dtype, stocks.shape)
-    own, others = ((each - exact).square().mean(-1).sqrt().quantile(0.9) for each in (ours, stocks))
+    pooled = torch.median if kind in ("mixtral", "qwen3_moe") else torch.max
+    own, others = (pooled((each - exact).square().mean(-1).sqrt()) for each in (ours, stocks))
     assert own <= 2 * others + torch.finfo(ours.dtype).eps * exact.abs().max()

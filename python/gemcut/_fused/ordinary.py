@@ -19,7 +19,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def _widened(x: Tensor) -> Tensor:
-    torch._check(x.is_floating_point(), lambda: f"expected a floating tensor, not {x.dtype}")  # type: ignore[no-untyped-call]
+    torch._check(x.is_floating_point(), lambda: f"expected a floating tensor, not {x.dtype}")
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
@@ -130,7 +130,7 @@ def route(
     scale: float,
 ) -> tuple[Tensor, Tensor]:
     scores = _widened(logits).softmax(-1) if scoring == "softmax" else _widened(logits).sigmoid()
-    merits = (scores if bias is None else scores + bias).unflatten(-1, (groups, -1))
+    merits = (scores if bias is None else scores + bias).unflatten(-1, (groups, -1))  # type: ignore[no-untyped-call]
     size = merits.shape[-1]
     kept = _best(merits.topk(group_leaders).values.sum(-1), kept_groups).sort().values
     offered = (kept[..., None] * size + torch.arange(size, device=logits.device)).flatten(-2)

@@ -41,7 +41,8 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
             )
 
     def _process_model_after_weight_loading(self, model: Any, **_: object) -> None:
-        for places, inputs, dtype in vars(self).pop("_forms"):
+        for places, inputs, dtype in self._forms:
             modules.replace(
                 places, functools.partial(modules.from_bytes, inputs=inputs, dtype=dtype)
             )
+        self._forms = []

@@ -22,11 +22,11 @@ class Int8Weight(Tensor):
     packed: Tensor
 
     @staticmethod
-    def __new__(cls, packed: Tensor, inputs: int, dtype: torch.dtype) -> "Int8Weight":  # type: ignore[no-untyped-def]
+    def __new__(cls, packed: Tensor, inputs: int, dtype: torch.dtype) -> "Int8Weight":
         shape = *packed.shape[:-1], inputs
         weight = Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=packed.device)
         weight.packed = packed
-        return weight  # type: ignore[no-any-return]
+        return weight
 
     def unpacked(self) -> Tensor:
         return packing.unpack(self.packed, self.shape[-1], self.dtype)
@@ -34,7 +34,7 @@ class Int8Weight(Tensor):
     def _holding(self, packed: Tensor, dtype: torch.dtype | None = None) -> "Int8Weight":
         return Int8Weight(packed, self.shape[-1], dtype or self.dtype)
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"Int8Weight(shape={tuple(self.shape)}, dtype={self.dtype}, device='{self.device}')"
 
     def __tensor_flatten__(self) -> tuple[list[str], tuple[int, torch.dtype]]:
@@ -59,35 +59,11 @@ class Int8Weight(Tensor):
     def __torch_dispatch__(  # type: ignore[override]
         cls, func: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
-        first = args[0]
         # A view of an ordinary tensor must be an ordinary tensor, even in inference mode.
-        is_ordinary_view = func.is_view and not first.is_inference()
-        with torch.inference_mode(torch.is_inference_mode_enabled() and not is_ordinary_view):
-            if (
-                isinstance(first, cls)
-                and (result := first._on_bytes(func, *args[1:], **kwargs)) is not None
-            ):
-                return result
-            written = [
-                each.name
-                for each in func._schema.arguments
-                if each.alias_info and each.alias_info.is_write
-            ]
-            given = (
-                dict(zip((each.name for each in func._schema.arguments), args, strict=False))
-                | kwargs
-            )
-            if any(
-                isinstance(each, cls)
-                for name in written
-                for each in _pytree.tree_leaves(given.get(name))
-            ):
-                raise RuntimeError(
-                    f"{func} can't change an int8 weight; do that before gemcut.quantize"
-                )
-            args, kwargs = _pytree.tree_map_only(cls, cls.unpacked, (args, kwargs))
-            return func(*args, **kwargs)
+        if func.is_view and torch.is_inference_mode_enabled() and not args[0].is_inference():
+            with torch.inference_mode(False):
+                return _run(func, args, kwargs or {})
+        return _run(func, args, kwargs or {})
 
     def _on_bytes(self, func: Any, *args: Any, **kwargs: Any) -> Tensor | None:
         """None if the operator needs the floating values."""
@@ -109,6 +85,20 @@ class Int8Weight(Tensor):
             self.packed.copy_(source.packed if is_packed else packing.pack(source.expand_as(self)))
             return self
         return None
+
+
+def _run(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if isinstance(args[0], Int8Weight):
+        result = args[0]._on_bytes(func, *args[1:], **kwargs)
+        if result is not None:
+            return result
+    for place, parameter in enumerate(func._schema.arguments):
+        given = args[place] if place < len(args) else kwargs.get(parameter.name)
+        is_written = parameter.alias_info and parameter.alias_info.is_write
+        if is_written and any(isinstance(each, Int8Weight) for each in _pytree.tree_leaves(given)):
+            raise RuntimeError(f"{func} can't change an int8 weight; do that before quantising")
+    args, kwargs = _pytree.tree_map_only(Int8Weight, Int8Weight.unpacked, (args, kwargs))
+    return func(*args, **kwargs)
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:

@@ -23,7 +23,7 @@ class Arguments(NamedTuple):
 
 def sort_out(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
     stream = tables = mask = cache = None
-    form: list[Hashable] = [tuple(kwargs)]
+    form: list[Any] = [tuple(kwargs)]
     for value in (*args, *kwargs.values()):
         kind = type(value)
         if kind in _CONSTANTS:

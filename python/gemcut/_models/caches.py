@@ -58,15 +58,10 @@ def layer_of(cache: Any, index: int, classes: tuple[type, ...]) -> Any:
 def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, int]:
     """For the tokens of [batch, tokens, width]. Also returns the room that is left after them."""
     batch, tokens, _ = like.shape
-    keys, values = layer.keys, layer.values
+    keys: Any = layer.keys
+    values: Any = layer.values
     last = _spare.pop(layer, None)
-    if (
-        last is not None
-        and keys is not None
-        and last[0]() is keys
-        and last[1]() is values
-        and last[2] >= tokens
-    ):
+    if last is not None and keys is not None and _are(last[:2], keys, values) and last[2] >= tokens:
         batch, groups, length, size = keys.shape
         shape, strides = (batch, groups, length + tokens, size), keys.stride()
         room = keys.as_strided(shape, strides), values.as_strided(shape, strides), length
@@ -86,6 +81,10 @@ def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, i
         return fresh[:, :, :end]
 
     return (grown(keys), grown(values), length), spare
+
+
+def _are(references: Any, keys: object, values: object) -> bool:
+    return references[0]() is keys and references[1]() is values
 
 
 def keep(layer: Any, room: Room, spare: int) -> None:

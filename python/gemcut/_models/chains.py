@@ -49,14 +49,18 @@ def may_run_ahead_of(caller: FrameType) -> bool:
     return guards.is_in_transformers(caller.f_globals)
 
 
+def _is_quiet(layer: nn.Module) -> bool:
+    return all(map(guards.is_from_transformers, layer._forward_hooks.values()))
+
+
 def followers(layer: nn.Module, first: Link, given: Arguments, call: Call) -> list[Link]:
     """The steps that are expected after this one, ready to run."""
     if _last is not None and _last[1] == call.ids() and (previous := _last[0]()):
         previous.follower = weakref.ref(layer)
     record, step = first
     links, used = [], {id(record), id(step.cache_layer)}
-    while record.follower and all(map(guards.is_from_transformers, layer._forward_hooks.values())):
-        if (follower := record.follower()) is None:
+    while record.follower and _is_quiet(layer):
+        if (follower := record.follower()) is None or not _is_quiet(follower):
             break
         own = plans.record_of(follower)
         if own.foreseen is not None:  # Its last call never came.
@@ -96,8 +100,8 @@ def claim(record: plans.Record, call: Call) -> steps.Step | None:
     foreseen, record.foreseen = record.foreseen, None
     if foreseen is None:
         return None
-    step: steps.Step
-    step, expected, contents = foreseen
+    step: steps.Step = foreseen[0]
+    expected, contents = foreseen[1:]
     if (
         call[:2] == expected[:2]
         and len(call.values) == len(expected.values)

@@ -3,13 +3,12 @@
 Weights' values and memory are read afresh in every call, so those may change freely.
 """
 
-import dis
 import functools
 import inspect
 import sys
 import weakref
 from collections.abc import Iterable
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import torch
@@ -18,22 +17,16 @@ from torch import nn
 
 from gemcut._arrays import native
 from gemcut._int8.weight import Int8Weight
-from gemcut._models.declined import Declined, unrecognised
+from gemcut._models.declined import Declined
 
 # A function that ran, and its globals.
 Ran = tuple[CodeType, dict[str, Any]]
 
-# transformers wraps some of its functions with `kernels`, if that is installed.
-_TRUSTED_PACKAGES = "transformers", "kernels", "torch", "gemcut"
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 _CONTAINERS = "_parameters", "_buffers", "_modules", *_HOOKS
 _REGISTRIES = (
     ("transformers.modeling_utils", "ALL_ATTENTION_FUNCTIONS"),
     ("transformers.integrations.moe", "ALL_EXPERTS_FUNCTIONS"),
-)
-_STORES = frozenset(["STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "IMPORT_NAME"])
-_PURE_NAMES = frozenset(
-    ["super", "len", "int", "float", "getattr", "hasattr", "isinstance", "tuple"]
 )
 
 
@@ -59,14 +52,15 @@ def snapshot_of(owner: object, is_layer: bool = False) -> Snapshot:
         is_member = isinstance(value, nn.Module | Int8Weight) and isinstance(owner, dict)
         return snapshot_of(value) if is_config or is_container or is_member else value
 
+    kind: Any = type(owner)
     entries = owner if isinstance(owner, dict) else vars(owner)
     if not entries:
-        return _empty(type(owner))
-    return Snapshot([type(owner), *(entry(*each) for each in entries.items())])
+        return _empty(kind)
+    return Snapshot([kind, *(entry(*each) for each in entries.items())])
 
 
 @functools.cache
-def _empty(kind: type) -> Snapshot:
+def _empty(kind: Any) -> Snapshot:
     """Most are, and one that is shared stays in the processor's cache."""
     return Snapshot([kind])
 
@@ -94,7 +88,7 @@ def _code_of(layer: nn.Module, ran: Iterable[Ran], classes: Iterable[type]) -> C
     attributes: list[tuple[Any, str]] = [(each, "forward") for each in kinds]
     attributes += [(each, "update") for each in classes]
     for code, names in ran:
-        if _package_of(names) not in ("torch", "gemcut") or code.co_name == "forward":
+        if package_of(names) not in ("torch", "gemcut") or code.co_name == "forward":
             spaces = sys.modules.get(names.get("__name__", ""), torch), F, torch, *kinds
             attributes += [
                 (each, name) for each in spaces for name in code.co_names if name in vars(each)
@@ -127,12 +121,12 @@ class Guard(NamedTuple):
         return native._matches(layer, self.layer) and (self.code is checked or self.code.holds())
 
 
-def _package_of(names: dict[str, Any]) -> str:
+def package_of(names: dict[str, Any]) -> str:
     return str(names.get("__name__")).partition(".")[0]
 
 
 def is_in_transformers(names: dict[str, Any]) -> bool:
-    return _package_of(names) == "transformers"
+    return package_of(names) == "transformers"
 
 
 def is_from_transformers(function: object) -> bool:
@@ -153,28 +147,9 @@ def collectors_in(layer: nn.Module) -> list[tuple[Any, str]]:
         if module._forward_pre_hooks:
             raise Declined("hooks", f"{where} has a hook")
         for hook in module._forward_hooks.values() if name else ():
-            if not is_from_transformers(hook) or hook.__name__ != "output_capturing_hook":
+            closure = inspect.getclosurevars(hook) if is_from_transformers(hook) else None
+            names = {**closure.globals, **closure.nonlocals} if closure else {}
+            if not {"_active_collector", "key"} <= names.keys():
                 raise Declined("hooks", f"{where} has a hook")
-            closure = inspect.getclosurevars(hook)
-            found.append((closure.globals["_active_collector"], closure.nonlocals["key"]))
+            found.append((names["_active_collector"], names["key"]))
     return found
-
-
-def require_pure(layer: nn.Module, ran: Iterable[Ran]) -> None:
-    """A fused layer runs none of its Python, so the program's own code may do nothing but compute."""
-    for code, names in ran:
-        if _package_of(names) in _TRUSTED_PACKAGES:
-            continue
-        spaces = torch, torch.Tensor, nn, F, sys.modules["math"], *layer.modules()
-
-        def is_harmless(name: str, names: dict[str, Any] = names, spaces: Any = spaces) -> bool:
-            if name in names:
-                return isinstance(names[name], ModuleType | FunctionType | type | int | float | str)
-            return name in _PURE_NAMES or any(hasattr(each, name) for each in spaces)
-
-        if (
-            set(code.co_freevars) - {"__class__"}
-            or any(each.opname in _STORES for each in dis.get_instructions(code))
-            or not all(map(is_harmless, code.co_names))
-        ):
-            raise unrecognised(f"the program's function {code.co_name} may have side effects")

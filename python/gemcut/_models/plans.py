@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from gemcut._fused import parts
-from gemcut._models import caches, guards, recognition
+from gemcut._models import caches, guards, purity, recognition
 from gemcut._models.arguments import Arguments
 from gemcut._models.declined import Declined, unrecognised
 from gemcut._models.trace import Trace
@@ -88,14 +88,14 @@ def _make(
         if given.cache is not None:
             classes = caches.known_classes(given.cache)
         trace.run(layer, given, args, kwargs)
-        guards.require_pure(layer, trace.ran.items())
+        purity.require_pure(layer, trace.ran)
         attention, feed_forward = recognition.recognise(trace)
         guard = guards.Guard.of(layer, trace.ran.items(), classes)
         return guard, Plan(
             attention,
             feed_forward,
             collectors,
-            trace.cache_calls[0].index if trace.cache_calls else None,
+            trace.cache_calls[0].layer if trace.cache_calls else None,
             classes,
             trace.padding,
             not attention.queries.matrix.is_floating_point(),

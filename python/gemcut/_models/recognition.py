@@ -6,7 +6,7 @@ only if it gives every product's input, the cached keys and values, and the outp
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,13 +40,11 @@ class _Norm(NamedTuple):
 
     @classmethod
     def read(cls, call: NormCall) -> "_Norm":
-        vectors = [*call.vectors, None, None][:2]
+        held: list[Any] = [*(each.held for each in call.vectors), None, None]
+        real: list[Any] = [*(each.parameter for each in call.vectors), None, None]
         for centers, offset, epsilon in itertools.product((False, True), (0.0, 1.0), call.numbers):
-            traced, norm = (
-                parts.Norm(
-                    centers, epsilon, *(getattr(each, part, None) for each in vectors), offset
-                )  # type: ignore[call-arg, arg-type]
-                for part in ("held", "parameter")
+            norm, traced = (
+                parts.Norm(centers, epsilon, each[0], each[1], offset) for each in (real, held)
             )
             found = cls(norm, traced, call.input.shape[-1], _fingerprint(call.input))
             fits = all(each.shape == (found.width,) for each in call.vectors)
@@ -198,9 +196,7 @@ class _Reader:
         if len(experts) > 1 or len(products) not in ((1,) if experts else (2, 3)):
             return
         *ups, down = (experts[0].up, experts[0].down) if experts else products
-        routers: list[parts.Router | None] = (
-            [*self._routers(products[0])][:1] if experts else [None]
-        )
+        routers: list[Any] = [*self._routers(products[0])][:1] if experts else [None]
         for is_parallel, router in itertools.product((False, True), routers):
             source = self.trace.input if is_parallel else stream
             for before in self._norms_into(source, [*ups, *products[: len(experts)]]):

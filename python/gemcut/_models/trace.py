@@ -9,13 +9,12 @@ import collections
 import contextvars
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.utils import _pytree
 
 from gemcut._arrays import native
 from gemcut._fused.parts import Weights
@@ -31,13 +30,16 @@ _EARLIER_TOKENS = 2
 
 _MOVES = (
     "alias cat chunk clone contiguous detach expand expand_as flatten narrow permute "
-    "repeat_interleave reshape select slice split split_with_sizes squeeze stack t transpose unbind "
-    "unflatten unsqueeze view view_as"
+    "repeat_interleave reshape select slice split split_with_sizes squeeze stack t transpose "
+    "unbind unflatten unsqueeze view view_as"
 )
 _ARITHMETIC = "add div erf gelu mul neg pow reciprocal rsqrt rsub sigmoid silu sqrt square sub tanh"
 _NORMS = frozenset(["layer_norm", "mean", "rms_norm", "var"])
 _ATTENTION = frozenset(["matmul", "scaled_dot_product_attention"])
 _ALLOWED = frozenset(f"{_MOVES} {_ARITHMETIC} softmax sum topk".split()) | _NORMS | _ATTENTION
+_EXPERT_FLAGS = "training", "_is_hf_initialized", "has_gate", "has_bias", "is_transposed"
+_EXPERT_WEIGHTS = "gate_up_proj", "gate_up_proj_bias", "down_proj", "down_proj_bias"
+_EXPERT_TRAITS = frozenset([*_EXPERT_FLAGS, "is_concatenated", *_EXPERT_WEIGHTS])
 _EXPERT_KERNELS = None, "auto", "eager", "grouped_mm", "batched_mm"
 
 
@@ -64,7 +66,7 @@ class ExpertsCall(NamedTuple):
 
 
 class CacheCall(NamedTuple):
-    index: int
+    layer: int
     keys: Tensor  # These two begin with the earlier tokens'.
     values: Tensor
 
@@ -76,20 +78,20 @@ class Traced(Tensor):
     parameter: Tensor | None
 
     @staticmethod
-    def __new__(cls, held: Tensor | None, dtype: torch.dtype, parameter: Any = None) -> "Traced":  # type: ignore[no-untyped-def]
+    def __new__(cls, held: Tensor | None, dtype: torch.dtype, parameter: Any = None) -> "Traced":
         like = parameter if held is None else held
         traced = Tensor._make_wrapper_subclass(
-            cls, like.shape, like.stride(), dtype=dtype, device="cpu"
+            cls, like.shape, like.stride(), dtype=dtype, device=torch.device("cpu")
         )
         traced.held, traced.parameter = held, parameter
-        return traced  # type: ignore[no-any-return]
+        return traced
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, func: Any, types: object, args: Any = (), kwargs: Any = None
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         return _current.get().run_operator(func, args, kwargs or {})
 
 
@@ -131,13 +133,13 @@ class Trace:
         stream = Traced(self.input.clone(), self.dtype)
         stand_ins = {id(given.stream): stream, **dict(self._stand_ins(given))}
 
-        def stand_in(value: object) -> object:
+        def stand_in(value: Any) -> object:
             is_other_tensor = isinstance(value, Tensor) and id(value) not in stand_ins
             return (
                 Traced(None, value.dtype, value)
                 if is_other_tensor
                 else stand_ins.get(id(value), value)
-            )  # type: ignore[attr-defined]
+            )
 
         self._root = sys._getframe()
         token = _current.set(self)
@@ -224,7 +226,9 @@ class Trace:
         functions = forward, forward.__wrapped__, registry.get(kernel, forward)
         if kernel not in _EXPERT_KERNELS or not all(map(guards.is_from_transformers, functions)):
             raise unrecognised("its experts have a kernel of their own")
-        if not module.has_gate or module.has_post_expert_norm or module._is_expert_parallel:
+        # A later version may declare what we know nothing of.
+        declared = {name for name, each in vars(module).items() if each is True}
+        if not module.has_gate or {*declared, *module._parameters} - _EXPERT_TRAITS:
             raise unrecognised("its experts are of another kind")
 
         def product(name: str, given: Traced) -> Product:
@@ -236,7 +240,7 @@ class Trace:
         self.experts.append(ExpertsCall(up, down, _values_of(choices), _values_of(shares).clone()))
         return Traced(down.output.clone(), x.dtype)
 
-    def _product(self, x: Traced, matrix: Any, bias: Any, is_transposed: bool) -> Product:
+    def _product(self, x: Any, matrix: Any, bias: Any, is_transposed: bool) -> Product:
         for each in (matrix,) if bias is None else (matrix, bias):
             parameter = getattr(each, "parameter", None)
             if parameter is None or each.dtype != x.dtype or parameter.dtype != self.dtype:
@@ -254,12 +258,14 @@ class Trace:
         name = func.overloadpacket.__name__.removesuffix("_")
         self._operators.append(name)
         if name in ("linear", "addmm") and not kwargs:
-            x, matrix, bias = (*args, None)[:3] if name == "linear" else (*args[1:], args[0])
+            operands: list[Any] = [*args, None] if name == "linear" else [*args[1:], args[0]]
+            x, matrix, bias = operands[:3]
             self.products.append(self._product(x, matrix, bias, name == "addmm"))
             return Traced(self.products[-1].output.clone(), x.dtype)
         if name == "dropout" and not (args[1] and args[2]):
             return args[0]
-        leaves = _pytree.tree_leaves((args, kwargs))
+        leaves: list[Any] = []
+        _mapped(leaves.append, [args, list(kwargs.values())])
         named_dtypes = [each for each in leaves if isinstance(each, torch.dtype)]
         if name in ("to", "_to_copy", "type_as"):
             return self._cast(
@@ -271,20 +277,15 @@ class Trace:
             self.head_size = self.head_size or args[0].shape[-1]
         defaults = [each.default_value for each in func._schema.arguments] if name in _NORMS else []
         self.numbers += [each for each in (*leaves, *defaults) if type(each) is float]
-        args_values, kwargs_values = _pytree.tree_map_only(
-            (Tensor, torch.dtype),
-            lambda each: _values_of(each) if isinstance(each, Tensor) else torch.float64,
-            (args, kwargs),
-        )
-        result = func(*args_values, **kwargs_values)
+        named = {key: _in_float64(each) for key, each in kwargs.items()}
+        result = func(*_mapped(_in_float64, args), **named)
         if func._schema.is_mutable:
             return args[0]
         dtypes = [each.dtype for each in leaves if isinstance(each, Tensor)]
         dtype = (
             named_dtypes[0] if named_dtypes else _promoted(dtypes[:1] if name in _NORMS else dtypes)
         )
-        return _pytree.tree_map_only(
-            Tensor,
+        return _mapped(
             lambda each: Traced(each, dtype if each.is_floating_point() else each.dtype),
             result,
         )
@@ -317,6 +318,19 @@ class _Cache:
 
     def update(self, keys: Traced, values: Traced, layer_idx: int, *_: Any, **__: Any) -> Any:
         return self._trace.append(keys, values, layer_idx)
+
+
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Over nested lists and tuples. PyTorch's own would take a third of a trace's time."""
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(function, each) for each in value])
+    return function(value)
+
+
+def _in_float64(value: object) -> object:
+    if isinstance(value, Tensor):
+        return _values_of(value)
+    return torch.float64 if isinstance(value, torch.dtype) else value
 
 
 def _promoted(dtypes: list[torch.dtype]) -> torch.dtype:

@@ -37,7 +37,7 @@ class Chooser {
   /// The best `count` experts come first.
   const std::vector<std::int64_t>& choose(const std::vector<float>& logits, std::int64_t count) {
     score(logits);
-    std::transform(scores_.begin(), scores_.end(), bias_.begin(), merits_.begin(), std::plus());
+    std::ranges::transform(scores_, bias_, merits_.begin(), std::plus());
     places_.resize(scores_.size());
     std::iota(places_.begin(), places_.end(), 0);
     if (options_.kept_groups < options_.groups) keep_best_groups();

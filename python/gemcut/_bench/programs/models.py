@@ -10,7 +10,7 @@ import transformers as hf
 
 from gemcut._bench.programs.workloads import Step
 
-_SAMPLED = {"do_sample": True, "top_p": 0.9}
+_SAMPLED: dict[str, Any] = {"do_sample": True, "top_p": 0.9}
 
 
 def _shaped(kind: str, width: int, inner: int, layers: int, heads: int, **others: Any) -> Any:
@@ -73,8 +73,8 @@ def chat_large(device: str, s: int) -> Step:
 
 
 def batch_generation(device: str, s: int) -> Step:
-    sizes = (8, 16, 8) if s == 1 else (16, 128, 128)
-    return _generation(_of_size(s > 1), device, *sizes, **_SAMPLED)
+    batch, prompt, new = (8, 16, 8) if s == 1 else (16, 128, 128)
+    return _generation(_of_size(s > 1), device, batch, prompt, new, **_SAMPLED)
 
 
 def long_prompt(device: str, s: int) -> Step:
