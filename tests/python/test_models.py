@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import gemcut
-from support import assert_same_bits
+from support import assert_same_bits, counting
 from tiny_models import (
     DECODERS,
     ENCODERS,
@@ -185,6 +185,17 @@ def test_a_model_is_copied_pickled_and_saved_without_a_trace_of_gemcut(tmp_path)
         loaded = hf.AutoModelForCausalLM.from_pretrained(tmp_path)
         for other in copy.deepcopy(model), pickle.loads(before), loaded:
             assert_same_bits(other(**batch).logits, expected)
+
+
+def test_recognising_a_layer_counts_for_nothing_and_draws_no_random_number():
+    model, batch = build("mixtral"), prompts()
+    before, counts = torch.get_rng_state(), []
+    for _ in range(2):
+        with fused(), counting() as counted:
+            model(**batch)
+        counts.append(counted)
+    assert counts[0] == counts[1]
+    assert_same_bits(torch.get_rng_state(), before)
 
 
 def test_switching_off_undoes_everything():

@@ -216,6 +216,19 @@ def test_other_caches_and_autocast_go_the_ordinary_way():
     assert verdicts == {"cache": 4, "mode": 2}
 
 
+@pytest.mark.parametrize(("invariant", "fallbacks"), [(False, {"size": 2}), (True, {})])
+def test_many_float32_tokens_are_fused_only_for_invariance(invariant, fallbacks):
+    model = build("bert")
+    gemcut.reset_stats()
+    with gemcut.enabled(fast=True, invariant=invariant):
+        model(**prompts(batch=2, tokens=64))
+        model(**prompts(batch=3, tokens=43))
+    assert gemcut.stats()["transformer_layer"] == {
+        "calls": 2 + 2 * invariant,
+        "fallbacks": fallbacks,
+    }
+
+
 def test_a_model_compiles_as_one_graph():
     model, batch = build("llama"), prompts(is_padded=False)
     with layers_counted() as verdicts:

@@ -2,11 +2,14 @@
 
 import contextlib
 import copy
+import math
+from unittest import mock
 
 import pytest
 import torch
 
 import gemcut
+from gemcut._models import layers
 from support import counting
 
 hf = pytest.importorskip("transformers")
@@ -82,7 +85,9 @@ def in_float64(model):
 def layers_counted(**settings):
     """Yields a dict that afterwards holds what became of the layers' calls."""
     verdicts = {}
-    with gemcut.enabled(fast=True, **settings), counting() as counted:
+    # Which sizes are left to stock depends on the processor.
+    any_size = mock.patch.object(layers, "_most_tokens", lambda _: math.inf)
+    with gemcut.enabled(fast=True, **settings), any_size, counting() as counted:
         yield verdicts
     verdicts.update({key[1]: n for key, n in counted.items() if key[0] == "transformer_layer"})
 

@@ -64,6 +64,13 @@ GEMCUT_API void gemcut_configure(bool is_strict, bool is_invariant, bool checks)
 
 GEMCUT_API void gemcut_take_small_calls(bool takes) { settings.takes_small_calls = takes; }
 
+/// Whether this thread's calls are gemcut's own, which go to stock uncounted. Returns that as it
+/// was.
+GEMCUT_API bool gemcut_own_calls(bool are_own) {
+  return std::exchange(this_thread.caller, are_own ? Caller::gemcut : Caller::program) ==
+         Caller::gemcut;
+}
+
 /// A null function ends the observing.
 GEMCUT_API void gemcut_observe(PyObject* function, bool times) {
   Stopwatch().take_overhead();  // What is left over was an earlier observer's.

@@ -38,7 +38,8 @@ struct Timing : at::ObserverContext {
 
 std::unique_ptr<at::ObserverContext> begin_operator(const at::RecordFunction& call) {
   // Other records span Python or autograd, and the array module tells of `gemcut::sample` itself.
-  if (!call.operator_name() || std::string_view(call.name()).starts_with("gemcut::"))
+  if (!call.operator_name() || std::string_view(call.name()).starts_with("gemcut::") ||
+      this_thread.caller == Caller::gemcut)
     return nullptr;
   auto timing = std::make_unique<Timing>();
   timing->look_for_gpu(call.inputs());

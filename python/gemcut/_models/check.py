@@ -12,9 +12,11 @@ from torch.utils import _pytree
 from gemcut._int8.weight import Int8Weight
 from gemcut._models.arguments import Arguments
 from gemcut._models.plans import Plan
+from gemcut._switch import adapter
 
 
 @torch.no_grad()
+@adapter.own_calls()
 def difference(
     layer: nn.Module, given: Arguments, args: Any, kwargs: Any, plan: Plan, ours: Tensor
 ) -> str:

@@ -109,7 +109,7 @@ def _most_tokens(dtype: torch.dtype) -> float:
     """Beyond these, stock's products gain more than fusing does."""
     has_dots, has_tiles = native._product_units()
     if dtype == torch.float32:
-        return 64
+        return 128
     if has_tiles:
         return 16
     return 64 if has_dots and dtype == torch.bfloat16 else torch.inf

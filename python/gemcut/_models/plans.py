@@ -11,6 +11,7 @@ from gemcut._models import caches, guards, purity, recognition
 from gemcut._models.arguments import Arguments
 from gemcut._models.declined import Declined, unrecognised
 from gemcut._models.trace import Trace
+from gemcut._switch import adapter
 
 # A trace takes milliseconds, so a layer that keeps changing gets one for so many calls.
 _FIRST_TRACES, _CALLS_PER_TRACE = 32, 256
@@ -79,6 +80,7 @@ def forget_all() -> None:
     _records.clear()
 
 
+@adapter.own_calls()
 def _make(
     layer: nn.Module, given: Arguments, args: Any, kwargs: Any, collectors: list[tuple[Any, str]]
 ) -> tuple[guards.Guard, Plan | tuple[str, str]]:

@@ -1,9 +1,10 @@
 """Loads the PyTorch adapter, hooks operators, and switches them. Callers hold the switch's lock."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from gemcut import _core, _operators
 from gemcut._models import switch as models
@@ -45,6 +46,16 @@ def configure(strict: bool, invariant: bool, check: bool) -> None:
 def take_small_calls(takes: bool) -> None:
     """For tests, whose tensors are too small for a gain."""
     _adapter().gemcut_take_small_calls(ctypes.c_bool(takes))
+
+
+@contextlib.contextmanager
+def own_calls() -> Iterator[None]:
+    """This thread's operators go to stock, and no count or report has them. It needs no lock."""
+    were_own = _adapter().gemcut_own_calls(ctypes.c_bool(True))
+    try:
+        yield
+    finally:
+        _adapter().gemcut_own_calls(ctypes.c_bool(were_own))
 
 
 def observe(observer: Callable[..., None] | None, times: bool, profiles: bool) -> None:
@@ -104,6 +115,7 @@ def _install() -> ctypes.CDLL:
         ) from None
     for function in adapter.gemcut_install, adapter.gemcut_hook, adapter.gemcut_verdict_name:
         function.restype = ctypes.c_char_p
+    adapter.gemcut_own_calls.restype = ctypes.c_bool
     adapter.gemcut_new_operator.restype = ctypes.c_void_p
     _check(adapter.gemcut_install(ctypes.c_bool(build.import_torch().version.hip is not None)))
     return adapter
