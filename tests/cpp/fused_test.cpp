@@ -287,6 +287,7 @@ TEST_P(Fused, LargeInputsAreSharedOut) {
   threads_ = 5;
   check_norm(DType::bfloat16, 70, 300);
   check_projection(DType::bfloat16, 200, 270, 70, false);
+  check_projection(DType::float16, 535, 66, 20, false);
   check_projection(DType::float32, 2, 20, 9000, true);
   check_projection(DType::float16, 70, 40, 300, true);
   check_experts(600, 70, 20, false);

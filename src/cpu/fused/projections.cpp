@@ -18,18 +18,18 @@ struct Block {
   BlockSizes sizes;
 };
 
-/// The input's rows as integers, for int8 weights.
-struct Integers {
+/// The input as the tiles take it: as it is, as float32, or for int8 weights as integers.
+struct Input {
   Matrix rows;
   float* units = nullptr;
 };
 
 class Projector {
  public:
-  Projector(const ProjectionProblem& problem, const Integers& integers, Method method,
-            BlockSizes most, Isa isa, Allocator& allocator)
-      : input_(integers.units != nullptr ? integers.rows : problem.input),
-        units_(integers.units),
+  Projector(const ProjectionProblem& problem, const Input& input, Method method, BlockSizes most,
+            Isa isa, Allocator& allocator)
+      : input_(input.rows),
+        units_(input.units),
         isa_(isa),
         kernels_(FusedKernels::of(isa)),
         blend_(ProductKernels::of(isa).blend),
@@ -99,8 +99,8 @@ class Projector {
   Scratch scratch_;
 };
 
-void quantize_rows(const ProjectionProblem& problem, const Integers& integers, Isa isa,
-                   const Workers& all) {
+void convert_rows(const ProjectionProblem& problem, const Input& input, Isa isa,
+                  const Workers& all) {
   constexpr std::int64_t kGrain = 4096;
   const Workers workers =
       all.at_most(std::min(problem.rows, problem.rows * problem.depth / kGrain));
@@ -108,31 +108,34 @@ void quantize_rows(const ProjectionProblem& problem, const Integers& integers, I
   workers.run([&](int worker) {
     float* line = nullptr;
     const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-      line = cutter.take<float>(pitch_for(problem.depth));
+      line = cutter.take<float>(input.units != nullptr ? pitch_for(problem.depth) : 0);
     });
     const Range own = workers.share(worker, problem.rows);
     for (std::int64_t row = own.begin; row < own.end; ++row) {
-      const Matrix input = problem.input.from(row, 0);
-      stager.read(input.data, patch_of(input, 1, problem.depth), line, problem.depth);
-      auto* const to = integers.rows.from(row, 0).elements<std::int16_t>();
-      std::fill(to + problem.depth, to + integers.rows.row_step, 0);
-      integers.units[row] = FusedKernels::of(isa).quantize(line, problem.depth, to);
+      const Matrix from = problem.input.from(row, 0);
+      const Matrix to = input.rows.from(row, 0);
+      stager.read(from.data, patch_of(from, 1, problem.depth),
+                  line != nullptr ? line : to.elements<float>(), problem.depth);
+      if (input.units == nullptr) continue;
+      auto* const integers = to.elements<std::int16_t>();
+      std::fill(integers + problem.depth, integers + to.row_step, 0);
+      input.units[row] = FusedKernels::of(isa).quantize(line, problem.depth, integers);
     }
   });
 }
 
 /// Blocks that share their columns follow each other, and so find the weights in the cache.
-std::vector<Block> cut_into_blocks(const ProjectionProblem& problem, Method method, int workers) {
+std::vector<Block> cut_into_blocks(const ProjectionProblem& problem, BlockSizes most, int workers) {
   constexpr std::int64_t kBlocksEach = 2;
-  const std::int64_t most_rows = method == Method::dots ? 60 : 192;
   std::int64_t all_columns = 0;
   for (const ProjectionPart& part : problem.parts)
-    all_columns += part.columns * ceil_div(part.rows, most_rows);
+    all_columns += part.columns * ceil_div(part.rows, most.rows);
   const std::int64_t even_share = ceil_div(all_columns, kBlocksEach * workers);
   std::vector<Block> blocks;
   for (const ProjectionPart& part : problem.parts) {
-    const std::int64_t rows = round_up(ceil_div(part.rows, ceil_div(part.rows, most_rows)), 12);
-    const std::int64_t most_columns = std::min<std::int64_t>(rows <= 12 ? 1024 : 256, even_share);
+    const std::int64_t rows = round_up(ceil_div(part.rows, ceil_div(part.rows, most.rows)), 12);
+    const std::int64_t most_columns =
+        std::min<std::int64_t>(rows <= 12 ? 1024 : most.columns, even_share);
     const std::int64_t columns =
         round_up(ceil_div(part.columns, ceil_div(part.columns, most_columns)), kWidestLanes);
     for (std::int64_t column = 0; column < part.columns; column += columns) {
@@ -161,15 +164,6 @@ void project(const ProjectionProblem& problem, const Context& context) {
       Workers(context).at_most(static_cast<std::int64_t>(std::min(cost / kProductGrain, 1e6)));
 
   const bool has_bytes = first.weights.matrix.dtype == DType::int8;
-  Integers integers{
-      {nullptr, DType::int16, 2 * pitch_for(ceil_div<std::int64_t>(problem.depth, 2)), 1}};
-  const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-    integers.rows.data =
-        cutter.take<std::byte>(has_bytes ? problem.rows * integers.rows.row_step * 2 : 0);
-    integers.units = cutter.take<float>(has_bytes ? problem.rows : 0);
-  });
-  if (has_bytes) quantize_rows(problem, integers, isa, workers);
-
   // Experts share the rows out, and projections all take them.
   const std::int64_t usual_rows =
       first.rows == problem.rows ? first.rows : problem.rows / std::ssize(problem.parts);
@@ -180,7 +174,27 @@ void project(const ProjectionProblem& problem, const Context& context) {
                                     .depth = problem.depth,
                                     .first = has_bytes ? first.weights.matrix : problem.input,
                                     .second = first.weights.matrix.transposed()});
-  const std::vector<Block> blocks = cut_into_blocks(problem, method, workers.size());
+
+  // With the input widened once, a block can be tall, and its weights are transposed less often.
+  constexpr std::int64_t kMostWidened = 4 << 20;
+  const bool widens = method == Method::outer && problem.input.dtype != DType::float32 &&
+                      problem.rows * problem.depth <= kMostWidened;
+  Input input{problem.input};
+  if (widens) input.rows = {nullptr, DType::float32, pitch_for(problem.depth), 1};
+  if (has_bytes)
+    input.rows = {nullptr, DType::int16, 2 * pitch_for(ceil_div<std::int64_t>(problem.depth, 2)),
+                  1};
+  const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
+    if (widens || has_bytes)
+      input.rows.data =
+          cutter.take<std::byte>(problem.rows * input.rows.row_step * size_of(input.rows.dtype));
+    input.units = cutter.take<float>(has_bytes ? problem.rows : 0);
+  });
+  if (widens || has_bytes) convert_rows(problem, input, isa, workers);
+
+  BlockSizes limits{method == Method::dots ? 60 : 192, 256};
+  if (widens) limits = {528, 64};
+  const std::vector<Block> blocks = cut_into_blocks(problem, limits, workers.size());
   BlockSizes most{1, 1, problem.depth};
   for (const Block& block : blocks) {
     most.rows = std::max(most.rows, block.sizes.rows);
@@ -189,7 +203,7 @@ void project(const ProjectionProblem& problem, const Context& context) {
   const Workers busy = workers.at_most(std::ssize(blocks));
   Dealer dealer(std::ssize(blocks), busy);
   busy.run([&](int worker) {
-    const Projector projector(problem, integers, method, most, isa, workers.allocator());
+    const Projector projector(problem, input, method, most, isa, workers.allocator());
     dealer.drain(worker, [&](std::int64_t block) { projector.project(blocks[block]); });
   });
 }

@@ -83,9 +83,14 @@ int pair_rows(const OuterBlock& block, int first_row) {
 }
 
 void pair_up(Pairing pairing, const OuterBlock& block) {
+  // Each strip of columns goes over these rows again, so they must stay in the L2 cache.
+  constexpr int kBandRows = 132;
   with_constant<Pairing::chebyshev>(pairing, [&](auto kind) HWY_ATTR {
     int row = 0;
-    if constexpr (kind == Pairing::product) row = pair_rows<kind, 6>(block, row);
+    if constexpr (kind == Pairing::product) {
+      for (OuterBlock band = block; block.rows - row >= 6; row = pair_rows<kind, 6>(band, row))
+        band.rows = block.rows - row < 3 * kBandRows / 2 ? block.rows : row + kBandRows;
+    }
     row = pair_rows<kind, 4>(block, row);
     if constexpr (kind == Pairing::product) row = pair_rows<kind, 2>(block, row);
     pair_rows<kind, 1>(block, row);
