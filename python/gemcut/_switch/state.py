@@ -59,12 +59,13 @@ def enable(
 ) -> None:
     """Run PyTorch's operators on gemcut's kernels, in every thread of this process.
 
-    `only` and `exclude` take names of operators or families. `check` also runs stock on each
-    call, and warns of differences. `strict` leaves to stock whatever the order of ties could
-    change. `autotune` times the variants for each new shape class. `fast` adds the floating-point
-    kernels that are as accurate as stock, but have other bits. `invariant` implies that, and makes
-    a row's bits independent of its batch. These replace all earlier settings; one that is left out
-    comes from its variable, such as GEMCUT_CHECK. With GEMCUT_DISABLE=1, gemcut stays off.
+    `only` and `exclude` take names of operators or families. `check` also runs stock on each call,
+    and warns of differences. `strict` leaves to stock whatever the order of ties could change.
+    `autotune` times the variants for each new shape class. `fast` adds the floating-point kernels
+    that are as accurate as stock, but have other bits, and fuses the layers of transformers'
+    models. `invariant` implies that, and makes a row's bits independent of its batch. These replace
+    all earlier settings; one that is left out comes from its variable, such as GEMCUT_CHECK. With
+    GEMCUT_DISABLE=1, gemcut stays off.
 
     Spawned workers don't run what stands under `if __name__ == "__main__"`: call this at the top
     of the module, or use `gemcut run`.
