@@ -86,7 +86,7 @@ def layers_counted(**settings):
     """Yields a dict that afterwards holds what became of the layers' calls."""
     verdicts = {}
     # Which sizes are left to stock depends on the processor.
-    any_size = mock.patch.object(layers, "_most_tokens", lambda _: math.inf)
+    any_size = mock.patch.object(layers, "_most_tokens", return_value=math.inf)
     with gemcut.enabled(fast=True, **settings), any_size, counting() as counted:
         yield verdicts
     verdicts.update({key[1]: n for key, n in counted.items() if key[0] == "transformer_layer"})
