@@ -32,7 +32,7 @@ LEFT_TO_US_BY_INDUCTOR = {
     "cpu": NEVER_GENERATED | {"cummax", "cummin", "searchsorted", "bucketize"},
     "cuda": NEVER_GENERATED,
 }
-ROUNDING = _operators.named(_operators.FAST_FAMILIES)
+ROUNDING = _operators.named([*_operators.FAST_FAMILIES, "models"])
 LEFT_TO_US_AT_TIMES = _operators.named(["scatter", "masked_scatter"]) - {"segment_reduce"}
 # Under transforms, into parts that are none of ours.
 TAKEN_APART = {"one_hot"}
