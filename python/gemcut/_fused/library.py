@@ -5,9 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
-from gemcut._fused import kernels, ordinary
+from gemcut._fused import kernels, modes, ordinary
 
 _SCHEMAS = (
     "add_and_norm(Tensor x, Tensor residual, Tensor? weight, Tensor? bias, float eps, "
@@ -25,16 +24,6 @@ _SCHEMAS = (
 )
 
 _library: Any = torch.library.Library("gemcut", "FRAGMENT")  # type: ignore[no-untyped-call]
-
-
-def needs_gradient(*arguments: object) -> bool:
-    return torch.autograd.forward_ad._current_level >= 0 or (
-        torch.is_grad_enabled()
-        and any(
-            isinstance(each, Tensor) and each.requires_grad
-            for each in _pytree.tree_leaves(arguments)
-        )
-    )
 
 
 def _register(schema: str, fake: Callable[..., Any] | None) -> None:
@@ -55,7 +44,7 @@ def _register(schema: str, fake: Callable[..., Any] | None) -> None:
         return anywhere(*arguments)
 
     def with_autograd(*arguments: Any) -> Any:
-        if needs_gradient(*arguments):
+        if modes.needs_gradient(*arguments):
             return anywhere(*arguments)
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*arguments)

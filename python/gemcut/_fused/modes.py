@@ -13,3 +13,14 @@ def is_any_active() -> bool:
         or torch.is_autocast_enabled("cpu")
         or torch.autograd.forward_ad._current_level >= 0
     )
+
+
+def needs_gradient(*arguments: object) -> bool:
+    """For tensors and lists of them, among other arguments."""
+    if torch.autograd.forward_ad._current_level >= 0:
+        return True
+    return torch.is_grad_enabled() and any(
+        isinstance(each, torch.Tensor) and each.requires_grad
+        for argument in arguments
+        for each in (argument if isinstance(argument, list | tuple) else [argument])
+    )

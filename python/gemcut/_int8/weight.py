@@ -110,9 +110,9 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | N
         or not (x.is_cpu and x.dtype == weight.dtype and x.layout == torch.strided and x.dim() > 0)
     ):
         return None
-    from gemcut._fused import kernels, library, modes
+    from gemcut._fused import kernels, modes
 
-    if modes.is_any_active() or library.needs_gradient(x, weight, bias):
+    if modes.is_any_active() or modes.needs_gradient(x, weight, bias):
         return None
     try:
         return kernels.project(x, [weight], [bias])[0]

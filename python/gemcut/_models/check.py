@@ -1,6 +1,5 @@
 """Check mode for a fused layer: runs the layer's own code too, in its dtype and in float64."""
 
-import collections
 import copy
 import warnings
 from typing import Any
@@ -11,6 +10,7 @@ from torch.utils import _pytree
 
 from gemcut._int8.weight import Int8Weight
 from gemcut._models.arguments import Arguments
+from gemcut._models.copies import copy_of
 from gemcut._models.plans import Plan
 from gemcut._switch import adapter
 
@@ -56,20 +56,13 @@ def _run_in(
             return value
         return (value.unpacked() if isinstance(value, Int8Weight) else value).to(dtype)
 
-    def copy_of(module: Any) -> Any:
-        own = copy.copy(module)
-        vars(own).update(
-            _parameters={name: converted(each) for name, each in module._parameters.items()},
-            _modules={k: None if v is None else copy_of(v) for k, v in module._modules.items()},
-            _forward_hooks=collections.OrderedDict(),
-        )
-        if dtype is not None and hasattr(module, "_apply_gate"):  # The others have no float64.
-            own.config = copy.copy(module.config)
-            own.config._experts_implementation = "eager"
-        return own
+    def allow_float64(module: Any) -> None:
+        if dtype is not None and hasattr(module, "_apply_gate"):  # Only eager experts have it.
+            module.config = copy.copy(module.config)
+            module.config._experts_implementation = "eager"
 
     args, kwargs = _pytree.tree_map(
         converted, (args, kwargs), is_leaf=lambda each: each is given.cache
     )
-    result = copy_of(layer).forward(*args, **kwargs)
+    result = copy_of(layer, converted, allow_float64).forward(*args, **kwargs)
     return result if plan.padding is None else result[0]  # type: ignore[no-any-return]

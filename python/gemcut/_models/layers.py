@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules import module as _module
 
 from gemcut._arrays import native
@@ -55,8 +55,10 @@ def _run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType)
     if step is None:
         _require_unwatched(layer)
         given, settings = arguments.sort_out(args, kwargs), state.settings()
-        if torch.is_grad_enabled():
-            _require_no_gradient(given.stream, given.mask, *given.tables or (), *layer.parameters())
+        if torch.is_grad_enabled() and modes.needs_gradient(
+            given.stream, given.mask, given.tables, *layer.parameters()
+        ):
+            raise Declined("gradient", "it needs a gradient; torch.no_grad() would avoid that")
         plan = record.plan_for(layer, given, args, kwargs)
         tokens = given.stream.shape[:2].numel()
         if tokens > _most_tokens(given.stream.dtype) and not (
@@ -97,11 +99,6 @@ def _require_unwatched(layer: nn.Module) -> None:
         or layer._forward_hooks_always_called
     ):
         raise Declined("hooks", "it has a hook")
-
-
-def _require_no_gradient(*tensors: Tensor | None) -> None:
-    if any(each is not None and each.requires_grad for each in tensors):
-        raise Declined("gradient", "it needs a gradient; torch.no_grad() would avoid that")
 
 
 @functools.cache

@@ -5,9 +5,9 @@ matrix isn't computed: its input is recorded, and its output is made up. Only sm
 allowed, so a formula that agrees on random numbers agrees on all: no clamp can hide.
 """
 
-import collections
 import contextvars
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -21,6 +21,7 @@ from gemcut._fused.parts import Weights
 from gemcut._int8.weight import Int8Weight
 from gemcut._models import guards
 from gemcut._models.arguments import Arguments
+from gemcut._models.copies import copy_of
 from gemcut._models.declined import unrecognised
 
 # A norm's epsilon shows in tiny numbers, and activations differ in large ones.
@@ -127,7 +128,7 @@ class Trace:
 
     @torch.inference_mode()
     def run(self, layer: nn.Module, given: Arguments, args: Any, kwargs: Any) -> None:
-        copy = self._copy_of(layer)
+        copy = copy_of(layer, self._traced, self._intercept)
         before = guards.snapshot_of(copy)
         self.input = self._tokens(BATCH, TOKENS, given.stream.shape[-1])
         stream = Traced(self.input.clone(), self.dtype)
@@ -180,31 +181,17 @@ class Trace:
         if given.cache is not None:
             yield id(given.cache), _Cache(self)
 
-    def _copy_of(self, module: nn.Module) -> nn.Module:
-        def traced(tensor: Tensor | None) -> Traced | None:
-            if tensor is None:
-                return None
-            if type(tensor) not in (Tensor, nn.Parameter, Int8Weight) or not tensor.is_cpu:
-                raise unrecognised(f"it has a {type(tensor).__name__} on {tensor.device.type}")
-            return Traced(
-                self._random(len(tensor)) if tensor.dim() == 1 else None, tensor.dtype, tensor
-            )
+    def _traced(self, tensor: Tensor) -> Traced:
+        if type(tensor) not in (Tensor, nn.Parameter, Int8Weight) or not tensor.is_cpu:
+            raise unrecognised(f"it has a {type(tensor).__name__} on {tensor.device.type}")
+        values = self._random(len(tensor)) if tensor.dim() == 1 else None
+        return Traced(values, tensor.dtype, tensor)
 
-        copy = object.__new__(type(module))
-        vars(copy).update(
-            vars(module),
-            _parameters={name: traced(each) for name, each in module._parameters.items()},
-            _buffers={name: traced(each) for name, each in module._buffers.items()},
-            _modules={
-                k: None if v is None else self._copy_of(v) for k, v in module._modules.items()
-            },
-            _forward_hooks=collections.OrderedDict(),
-        )
-        if hasattr(module, "has_gate") and hasattr(module, "_apply_gate"):
+    def _intercept(self, copy: nn.Module) -> None:
+        if hasattr(copy, "has_gate") and hasattr(copy, "_apply_gate"):
             vars(copy)["forward"] = lambda *given: self._run_experts(copy, *given)
-        elif not module._modules:
+        elif not copy._modules:
             vars(copy)["forward"] = lambda *given, **named: self._run_leaf(copy, given, named)
-        return copy
 
     def _run_leaf(self, module: nn.Module, args: Any, kwargs: Any) -> Any:
         operators, numbers = len(self._operators), len(self.numbers)
@@ -272,7 +259,7 @@ class Trace:
                 args[0],
                 (named_dtypes or [each.dtype for each in leaves if isinstance(each, Tensor)])[-1],
             )
-        _require_smooth(name, args, kwargs)
+        _require_smooth(name, args)
         if name in _ATTENTION:
             self.head_size = self.head_size or args[0].shape[-1]
         defaults = [each.default_value for each in func._schema.arguments] if name in _NORMS else []
@@ -282,9 +269,8 @@ class Trace:
         if func._schema.is_mutable:
             return args[0]
         dtypes = [each.dtype for each in leaves if isinstance(each, Tensor)]
-        dtype = (
-            named_dtypes[0] if named_dtypes else _promoted(dtypes[:1] if name in _NORMS else dtypes)
-        )
+        deciding = named_dtypes[:1] or (dtypes[:1] if name in _NORMS else dtypes)
+        dtype = functools.reduce(torch.promote_types, deciding)
         return _mapped(
             lambda each: Traced(each, dtype if each.is_floating_point() else each.dtype),
             result,
@@ -333,11 +319,7 @@ def _in_float64(value: object) -> object:
     return torch.float64 if isinstance(value, torch.dtype) else value
 
 
-def _promoted(dtypes: list[torch.dtype]) -> torch.dtype:
-    return dtypes[0] if len(dtypes) == 1 else torch.promote_types(dtypes[0], _promoted(dtypes[1:]))
-
-
-def _require_smooth(name: str, args: Any, kwargs: Any) -> None:
+def _require_smooth(name: str, args: Any) -> None:
     is_random = name == "scaled_dot_product_attention" and len(args) > 4 and args[4]
     if name not in _ALLOWED or is_random:
         raise unrecognised(f"it uses {'dropout' if is_random else name}")
