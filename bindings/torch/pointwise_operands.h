@@ -16,8 +16,6 @@ inline bool is_host_number(const at::Tensor& tensor) {
   return tensor.dim() == 0 && tensor.is_cpu();
 }
 
-inline bool is_half(at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; }
-
 /// What stock does with a number that a 16-bit float can't hold.
 enum class Inexact : std::uint8_t { varies, is_rounded, stays_float };
 

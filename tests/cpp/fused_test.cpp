@@ -9,7 +9,6 @@
 namespace gemcut::test {
 namespace {
 
-constexpr std::array kNarrowFloats{DType::float16, DType::bfloat16, DType::float32};
 constexpr std::array kActivations{Activation::none, Activation::silu, Activation::gelu,
                                   Activation::gelu_tanh};
 

@@ -2,11 +2,11 @@
 
 #include "gemcut/index.h"
 
-#include <atomic>
 #include <thread>
 
 #include "kernels.h"
 #include "layouts.h"
+#include "scribbler.h"
 
 namespace gemcut::test {
 namespace {
@@ -378,13 +378,7 @@ TEST(IndexOnTheHost, IndicesAndCountsThatChangeMeanwhileLeadNowhereElse) {
   constexpr std::int64_t kSize = 20'000;
   std::vector<std::int64_t> numbers(kSize, 1);
   const std::vector<float> input(kSize, 7);
-  const std::jthread writer([&](const std::stop_token& token) {
-    for (std::int64_t turn = 0; !token.stop_requested(); ++turn) {
-      const std::atomic_ref number(numbers[turn * 7919 % kSize]);
-      number = turn % 2 == 0 ? 1 << 30 : -(1 << 30);
-      number = 1;
-    }
-  });
+  const std::jthread writer = scribble_on(numbers);
   for (int turn = 0; turn < 600; ++turn) {
     std::vector<float> output(kSize);
     const View from(input.data(), {kSize});

@@ -7,8 +7,6 @@
 namespace gemcut::test {
 namespace {
 
-constexpr std::array kNarrowFloats{DType::float16, DType::bfloat16, DType::float32};
-
 struct Extents {
   std::int64_t batch;
   std::int64_t rows;

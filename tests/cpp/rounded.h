@@ -7,6 +7,7 @@
 
 namespace gemcut::test {
 
+inline constexpr std::array kNarrowFloats{DType::float16, DType::bfloat16, DType::float32};
 inline constexpr std::array kFloats{DType::float16, DType::bfloat16, DType::float32,
                                     DType::float64};
 

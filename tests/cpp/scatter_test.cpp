@@ -2,12 +2,12 @@
 
 #include "gemcut/scatter.h"
 
-#include <atomic>
 #include <map>
 #include <thread>
 
 #include "kernels.h"
 #include "layouts.h"
+#include "scribbler.h"
 #include "values.h"
 
 namespace gemcut::test {
@@ -568,13 +568,7 @@ TEST(ScatterOnTheHost, IndicesAndLengthsThatChangeMeanwhileLeadNowhereElse) {
   constexpr std::int64_t kSize = 20'000;
   std::vector<std::int64_t> numbers(kSize, 1);
   const std::vector<float> source(kSize, 1);
-  const std::jthread writer([&](const std::stop_token& token) {
-    for (std::int64_t turn = 0; !token.stop_requested(); ++turn) {
-      const std::atomic_ref number(numbers[turn * 7919 % kSize]);
-      number = turn % 2 == 0 ? 1 << 30 : -(1 << 30);
-      number = 1;
-    }
-  });
+  const std::jthread writer = scribble_on(numbers);
   for (int turn = 0; turn < 600; ++turn) {
     std::vector<float> output(kSize);
     const View from(source.data(), {kSize});

@@ -19,7 +19,6 @@ inline bool takes_every_call() {
   return is_invariant() || settings.takes_small_calls.load(std::memory_order_relaxed);
 }
 
-inline bool is_half(at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; }
 inline bool is_real(at::ScalarType dtype) {
   return is_half(dtype) || dtype == at::kFloat || dtype == at::kDouble;
 }

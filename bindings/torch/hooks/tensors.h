@@ -15,6 +15,8 @@ std::optional<DType> dtype_for(at::ScalarType type);
 /// The unsigned integer that moves an element, or half of one of 16 bytes.
 DType bits_for(const at::Tensor& tensor);
 
+inline bool is_half(at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; }
+
 inline Device device_for(const at::Tensor& tensor) {
   return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
 }
