@@ -19,6 +19,10 @@ if(GEMCUT_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${GEMCUT_CCACHE}")
   set(CMAKE_CUDA_COMPILER_LAUNCHER "${GEMCUT_CCACHE}")
 endif()
+# By default, ccache keeps nothing that was compiled with a precompiled header.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
 
 include(cmake/Cuda.cmake)
 include(cmake/Families.cmake)
@@ -74,6 +78,7 @@ target_compile_features(gemcut PUBLIC cxx_std_20)
 target_include_directories(gemcut
   PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
 target_link_libraries(gemcut PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set(standard_headers "${PROJECT_SOURCE_DIR}/cmake/standard_headers.h")
 foreach(part shared ${built_families})
   add_library(gemcut_${part} OBJECT ${${part}_sources})
   set_target_properties(gemcut_${part} PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -82,6 +87,11 @@ foreach(part shared ${built_families})
   target_link_libraries(gemcut_${part} PRIVATE gemcut_highway)
   if(GEMCUT_SANITIZE)  # Watching the scope of every vector makes unrolled kernels take minutes to compile.
     target_compile_options(gemcut_${part} PRIVATE -fno-sanitize-address-use-after-scope)
+  endif()
+  if(part STREQUAL "shared")
+    target_precompile_headers(gemcut_shared PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${standard_headers}>")
+  elseif(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(gemcut_${part} REUSE_FROM gemcut_shared)
   endif()
   target_sources(gemcut PRIVATE $<TARGET_OBJECTS:gemcut_${part}>)
 endforeach()
@@ -94,7 +104,8 @@ set_source_files_properties(
   src/cpu/count/vector_kernels.cpp src/cpu/noise/vector_kernels.cpp src/cpu/pointwise/vector_kernels.cpp
   src/cpu/scatter/vector_kernels.cpp src/cpu/reduce/vector_kernels.cpp src/cpu/product/blocks.cpp
   src/cpu/fused/vector_kernels.cpp
-  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
+  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math"
+  SKIP_PRECOMPILE_HEADERS ON)
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.
 target_link_options(gemcut PRIVATE LINKER:--exclude-libs,ALL
   $<$<NOT:$<BOOL:${GEMCUT_SANITIZE}>>:LINKER:-z,defs>)

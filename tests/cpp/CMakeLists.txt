@@ -30,6 +30,7 @@ endforeach()
 add_executable(gemcut_tests ${sources})
 target_link_libraries(gemcut_tests PRIVATE gemcut GTest::gtest_main)
 target_compile_definitions(gemcut_tests PRIVATE GEMCUT_HAS_CUDA=${gemcut_has_cuda})
+target_precompile_headers(gemcut_tests PRIVATE "${standard_headers}" <gtest/gtest.h>)
 target_compile_options(gemcut_tests PRIVATE -O1)  # Half the time to compile, and little more to run.
 if(GEMCUT_SANITIZE)  # The library is what is checked, and the references would take most of the time.
   target_compile_options(gemcut_tests PRIVATE -fno-sanitize=all)

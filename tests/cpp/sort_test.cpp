@@ -264,6 +264,13 @@ TEST_P(Sort, SeededRandomCases) {
     }
     std::ranges::shuffle(test.sizes, random);
     test.dim = static_cast<int>(random() % test.sizes.size());
+    // A variant for long rows clears a table for each, so very many would take minutes.
+    std::int64_t rows_left = 2000;
+    for (int dim = 0; dim < std::ssize(test.sizes); ++dim) {
+      if (dim == test.dim) continue;
+      test.sizes[dim] = std::min(test.sizes[dim], rows_left);
+      rows_left /= test.sizes[dim];
+    }
     test.input_strides = random_strides(test.sizes, random);
     test.values_strides = random_strides(test.sizes, random);
     test.indices_strides =
