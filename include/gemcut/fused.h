@@ -1,9 +1,12 @@
-// The steps of a transformer's layer, on host memory. They are of the fast tier: arithmetic is in
-// float32, and no bit depends on the number of threads.
+// The steps of a transformer's layer, on host or GPU memory. They are of the fast tier: arithmetic
+// is in float32, and no bit depends on the number of threads.
 //
 // Floating views are float16, bfloat16 or float32, with any strides, and not empty. A row is a
 // view's last dimension. An output overlaps no other view, nor itself, except where that is said.
-// To broadcast an input, give it strides of zero. GPU memory is an error of kind `unsupported`.
+// To broadcast an input, give it strides of zero. All views are on one device.
+//
+// On a GPU, projections, attention and experts are for a few tokens. They are right for many, but
+// slow. `is_invariant` has no effect there.
 #pragma once
 
 #include <cstdint>
@@ -81,7 +84,7 @@ struct ProjectOptions {
 };
 
 /// Several projections of one [rows, inputs], whose matrices have one dtype. Against int8 matrices,
-/// each row of the input is rounded to 16-bit integers, and may have up to 2^20 elements.
+/// a row of the input may have up to 2^20 elements, and the CPU rounds it to 16-bit integers.
 GEMCUT_API void project(const View& input, std::span<const Projection> projections,
                         const ProjectOptions& options = {}, const Context& context = {});
 
@@ -117,7 +120,8 @@ struct RouteOptions {
 };
 
 /// From [tokens, experts], each token's best experts as int64 [tokens, k], and their scores. The
-/// best comes first; a NaN counts as the greatest score, and ties go by lowest index.
+/// best comes first; a NaN counts as the greatest score, and ties go by lowest index. A GPU takes
+/// up to 2,048 experts.
 GEMCUT_API void route(const View& logits, const View& choices, const View& shares,
                       const RouteOptions& options = {}, const Context& context = {});
 
@@ -130,7 +134,7 @@ struct Experts {
 };
 
 /// For each row of [tokens, width], the sum of its chosen experts' results, times their shares. A
-/// choice that is no expert is an error of kind `out_of_range`.
+/// choice that is no expert is an error of kind `out_of_range`, or on a GPU fails an assertion.
 GEMCUT_API void mix_experts(const View& input, const Experts& experts, const View& choices,
                             const View& shares, const View& output,
                             const ProjectOptions& options = {}, const Context& context = {});

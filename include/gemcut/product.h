@@ -50,7 +50,7 @@ struct AttentionOptions {
   std::optional<View> log_sums;
   /// Whether a query's bits are the same whatever the other queries and the hidden keys.
   bool is_invariant = false;
-  /// Unless it is zero, a scaled score s becomes `cap * tanh(s / cap)`. Only on the CPU.
+  /// Unless it is zero, a scaled score s becomes `cap * tanh(s / cap)`.
   float cap = 0;
 };
 

@@ -1,8 +1,9 @@
 """The steps of a transformer's layer, each as one operator of `torch.ops.gemcut`.
 
 They are for inference, need no `enable()`, and are as accurate as the PyTorch code that they stand
-for. That code runs in their place for a call that needs a gradient, for float64, and on a GPU.
-Results are contiguous, and have the first argument's dtype unless something else is said.
+for. That code runs in their place for a call that needs a gradient, for float64, and on a GPU for
+projections, attention and experts of more than 16 tokens. Results are contiguous, and have the
+first argument's dtype unless something else is said.
 """
 
 from collections.abc import Collection, Sequence

@@ -5,7 +5,9 @@
 #include "core/checks.h"
 #include "core/variant.h"
 #include "cpu/fused/kernels.h"
+#include "cuda/fused/kernels.h"
 #include "gemcut/layout.h"
+#include "ops/devices.h"
 #include "ops/product_attention.h"
 
 namespace gemcut {
@@ -16,15 +18,30 @@ using Views = std::initializer_list<const View*>;
 /// What keeps the rounding of a row's integers from overflowing their sums.
 constexpr std::int64_t kMostByteDepth = 1 << 20;
 
-void require_host(std::string_view op, const View& view) {
-  if (view.device() != Device::cpu())
-    throw Error(Error::Kind::unsupported, std::string(op) + ": it runs only on the CPU");
+struct BackEnd {
+  decltype(&cpu::add_and_norm) add_and_norm;
+  decltype(&cpu::rotate) rotate;
+  decltype(&cpu::activate_and_multiply) activate_and_multiply;
+  decltype(&cpu::project) project;
+  decltype(&cpu::route) route;
+  decltype(&cpu::mix_experts) mix_experts;
+};
+
+BackEnd back_end_for(std::string_view op, const View& view) {
+  require_device(op, view.device());
+  if constexpr (kHasCuda) {
+    if (view.device().kind == Device::Kind::cuda) {
+      return {cuda::add_and_norm, cuda::rotate, cuda::activate_and_multiply,
+              cuda::project,      cuda::route,  cuda::mix_experts};
+    }
+  }
+  return {cpu::add_and_norm, cpu::rotate, cpu::activate_and_multiply,
+          cpu::project,      cpu::route,  cpu::mix_experts};
 }
 
 void require_floats(std::string_view op, Views views) {
   for (const View* const view : views) {
     if (view == nullptr) continue;
-    require_host(op, *view);
     require(is_float(view->dtype()) && view->dtype() != DType::float64, op,
             "the views must be float16, bfloat16 or float32");
     require(view->rank() > 0 && view->element_count() > 0, op, "no view may be empty or 0-dim");
@@ -45,7 +62,8 @@ void check_row_operands(std::string_view op, Views rows, Views others, Views out
     for (const View* const input : rows) {
       if (input == nullptr || output == nullptr) continue;
       const bool is_same = input->data() == output->data() && input->dtype() == output->dtype() &&
-                           input->strides() == output->strides();
+                           input->strides() == output->strides() &&
+                           input->device() == output->device();
       if (!is_same) check_operands(op, {input}, {output});
     }
   }
@@ -60,7 +78,6 @@ void check_weights(std::string_view op, const Weights& weights, const Dims& size
                    const View& output) {
   const View* const bias = pointer_to(weights.bias);
   const View* const scales = pointer_to(weights.scales);
-  require_host(op, weights.matrix);
   require_floats(op, {bias, scales});
   require(weights.matrix.element_count() > 0, op, "no view may be empty or 0-dim");
   require(weights.matrix.dtype() == dtype, op,
@@ -82,7 +99,8 @@ DType matrix_dtype(const View& input, const Weights& first) {
 View tokens_of(const View& cache, std::int64_t first, std::int64_t count) {
   Dims sizes = cache.sizes();
   sizes[2] = count;
-  return {Matrix::of(cache).from(first, 0).data, cache.dtype(), sizes, cache.strides()};
+  return {Matrix::of(cache).from(first, 0).data, cache.dtype(), sizes, cache.strides(),
+          cache.device()};
 }
 
 }  // namespace
@@ -94,7 +112,7 @@ void add_and_norm(const View& input, const Norm& norm, const View& output,
   check_row_operands(kOp, {&input, pointer_to(options.residual)}, vectors,
                      {&output, pointer_to(options.sum)});
   require_sizes(kOp, vectors, {input.sizes()[input.rank() - 1]});
-  cpu::add_and_norm(input, norm, output, options, context);
+  back_end_for(kOp, input).add_and_norm(input, norm, output, options, context);
 }
 
 void rotate(const View& input, const View& cosines, const View& sines, RotaryPairs pairs,
@@ -108,7 +126,7 @@ void rotate(const View& input, const View& cosines, const View& sines, RotaryPai
   require_sizes(kOp, {&cosines, &sines}, sizes);
   require(sizes[last] % 2 == 0 && sizes[last] <= input.sizes()[last], kOp,
           "a row of cosines must be of even length, and no longer than the input's");
-  cpu::rotate(input, cosines, sines, pairs, output, context);
+  back_end_for(kOp, input).rotate(input, cosines, sines, pairs, output, context);
 }
 
 void activate_and_multiply(const View& gates, const View& values, Activation activation,
@@ -116,7 +134,7 @@ void activate_and_multiply(const View& gates, const View& values, Activation act
   constexpr std::string_view kOp = "activate_and_multiply";
   check_row_operands(kOp, {&gates, &values}, {}, {&output});
   require_known(kOp, activation);
-  cpu::activate_and_multiply(gates, values, activation, output, context);
+  back_end_for(kOp, gates).activate_and_multiply(gates, values, activation, output, context);
 }
 
 void project(const View& input, std::span<const Projection> projections,
@@ -146,7 +164,9 @@ void project(const View& input, std::span<const Projection> projections,
                      each.activation, each.values ? LinearMap::of(*each.values) : LinearMap(),
                      each.scale, addend != nullptr ? Matrix::of(*addend) : Matrix()});
   }
-  cpu::project({Matrix::of(input), rows, depth, parts, options.is_invariant}, context);
+  back_end_for(kOp, input)
+      .project({input.device(), Matrix::of(input), rows, depth, parts, options.is_invariant},
+               context);
 }
 
 void append_and_attend(const View& queries, const View& keys, const View& values,
@@ -169,6 +189,8 @@ void append_and_attend(const View& queries, const View& keys, const View& values
       attention_problem(kOp, queries, tokens_of(cache.keys, 0, cache.length + count),
                         tokens_of(cache.values, 0, cache.length + count), output, options);
   problem.earlier_keys = cache.length;
+  // What no kernel takes is refused before the cache is written.
+  find_variant(variants_for(problem), problem);
   Context for_copies = context;
   for_copies.overrides = nullptr;  // A variant that is forced is attention's.
   copy(keys, tokens_of(cache.keys, cache.length, count), for_copies);
@@ -196,7 +218,9 @@ void route(const View& logits, const View& choices, const View& shares, const Ro
               count <= options.kept_groups * size,
           kOp, "there are too few experts to choose from");
   check_operands(kOp, {&logits, bias}, {&choices, &shares});
-  cpu::route(logits, choices, shares, options, context);
+  if (logits.device().kind == Device::Kind::cuda && experts > cuda::kMostRoutedExperts)
+    throw Error(Error::Kind::unsupported, "route: a GPU takes up to 2,048 experts");
+  back_end_for(kOp, logits).route(logits, choices, shares, options, context);
 }
 
 void mix_experts(const View& input, const Experts& experts, const View& choices, const View& shares,
@@ -216,7 +240,8 @@ void mix_experts(const View& input, const Experts& experts, const View& choices,
   check_weights(kOp, experts.up, {count, inner, input.sizes()[1]}, dtype, output);
   check_weights(kOp, experts.down, {count, output.sizes()[1], inner}, dtype, output);
   check_operands(kOp, {&input, &choices, &shares}, {&output});
-  cpu::mix_experts(input, experts, choices, shares, output, options.is_invariant, context);
+  back_end_for(kOp, input)
+      .mix_experts(input, experts, choices, shares, output, options.is_invariant, context);
 }
 
 }  // namespace gemcut

@@ -201,7 +201,9 @@ class Layer {
   View input_;
 };
 
-void check_sizes(const LayerCall& call) {
+void check_call(const LayerCall& call) {
+  if (call.input.device() != Device::cpu())
+    throw Error(Error::Kind::unsupported, "run_layers: it runs only on the CPU");
   const Dims& sizes = call.input.sizes();
   require(sizes.rank() == 3 && call.output.sizes() == sizes, kOp,
           "the input and the output must have the same three sizes");
@@ -242,7 +244,7 @@ std::vector<std::span<const std::byte>> matrices_of(std::span<const LayerStep> s
 }  // namespace
 
 void run_layers(std::span<const LayerStep> steps, const Context& context) {
-  for (const LayerStep& step : steps) check_sizes(step.call);
+  for (const LayerStep& step : steps) check_call(step.call);
   cpu::Crew crew(matrices_of(steps));
   const auto lead = [&](const Context& own) {
     for (const LayerStep& step : steps)

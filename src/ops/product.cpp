@@ -113,8 +113,6 @@ AttentionProblem attention_problem(std::string_view op, const View& queries, con
   require_device(op, output.device());
   require(options.cap >= 0 && std::isfinite(options.cap), op,
           "the cap must be finite, from zero up");
-  if (options.cap != 0 && output.device().kind != Device::Kind::cpu)
-    throw Error(Error::Kind::unsupported, std::string(op) + ": scores are capped only on the CPU");
   AttentionProblem problem{
       .device = output.device(),
       .is_invariant = options.is_invariant,

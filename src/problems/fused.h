@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -7,6 +8,20 @@
 #include "problems/product.h"
 
 namespace gemcut {
+
+/// Over the rows of the first view. Null stands for an operand that the call doesn't have, and a
+/// vector is the same for all rows.
+template <std::size_t N>
+Loop<static_cast<int>(N)> loop_over_rows(const std::array<const View*, N>& views) {
+  Loop<static_cast<int>(N)> rows;
+  for (int dim = views[0]->rank() - 2; dim >= 0; --dim) {
+    Offsets<static_cast<int>(N)> step{};
+    for (std::size_t i = 0; i < N; ++i)
+      step.of[i] = views[i] != nullptr && views[i]->rank() > 1 ? views[i]->strides()[dim] : 0;
+    rows.add(views[0]->sizes()[dim], step);
+  }
+  return rows;
+}
 
 /// Rows are outputs. The bias and the scales are matrices of one row.
 struct LinearMap {
@@ -41,6 +56,7 @@ struct ProjectionPart {
 };
 
 struct ProjectionProblem {
+  Device device;
   Matrix input;
   std::int64_t rows;
   std::int64_t depth;

@@ -108,7 +108,6 @@ struct AttentionProblem {
   Heads output;
   Heads mask;
   Heads log_sums;  ///< Of one column.
-  /// These two are only for the CPU.
   float cap = 0;
   std::int64_t earlier_keys = 0;  ///< Those before the first causal query's own.
 };

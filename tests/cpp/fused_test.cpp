@@ -1,4 +1,4 @@
-// Results of the fused family, on the CPU.
+// Results of the fused family.
 
 #include "gemcut/fused.h"
 
@@ -53,6 +53,14 @@ Expected gated(Activation activation, Expected gate, Expected up) {
 
 class Fused : public WithNumbers {
  protected:
+  /// The same numbers on the device.
+  static Numbers filled(DType dtype, const Sizes& sizes, const std::vector<double>& values) {
+    Array array(dtype, sizes);
+    for (std::int64_t i = 0; i < array.size(); ++i) array.set(i, converted_to(dtype, values[i]));
+    const View view = array.upload(device());
+    return {std::move(array), values, view};
+  }
+
   Linear linear_of(DType dtype, const Sizes& sizes, bool has_bytes) {
     const Sizes outputs(sizes.begin(), sizes.end() - 1);
     const double spread = 1 / std::sqrt(sizes.back());
@@ -166,16 +174,19 @@ class Fused : public WithNumbers {
         });
   }
 
-  /// In float32, since the values between the products have the input's dtype.
-  void check_experts(std::int64_t tokens, std::int64_t width, std::int64_t inner, bool has_bytes) {
-    constexpr DType kDType = DType::float32;
+  void check_experts(DType dtype, std::int64_t tokens, std::int64_t width, std::int64_t inner,
+                     bool has_bytes) {
+    // The values between the products have the input's dtype, so their rounding counts as terms.
+    const double rounding = dtype == DType::float32
+                                ? 0
+                                : (dtype == DType::float16 ? 0x1p-11 : 0x1p-8) / (4 * FLT_EPSILON);
     const std::int64_t count = up_to(5);
     const std::int64_t each = up_to(3);
-    const Numbers input = numbers_of(kDType, {{tokens, width}});
+    const Numbers input = numbers_of(dtype, {{tokens, width}});
     const Numbers shares = numbers_of(any_of(kNarrowFloats), {{tokens, each}});
-    const Linear gate = linear_of(kDType, {count, inner, width}, has_bytes);
-    const Linear up = linear_of(kDType, {count, inner, width}, has_bytes);
-    const Linear down = linear_of(kDType, {count, width, inner}, has_bytes);
+    const Linear gate = linear_of(dtype, {count, inner, width}, has_bytes);
+    const Linear up = linear_of(dtype, {count, inner, width}, has_bytes);
+    const Linear down = linear_of(dtype, {count, width, inner}, has_bytes);
     Array choices = array_of(DType::int64, {{tokens, each}}, true);
     for (std::int64_t i = 0; i < choices.size(); ++i) choices.set(i, up_to(count) - 1);
     std::vector<Expected> expected(tokens * width, {0});
@@ -192,11 +203,11 @@ class Fused : public WithNumbers {
         const Expected own = down.times(hidden, choices.get(i) * width + column);
         Expected& sum = expected[i / each * width + column];
         sum.value += own.value * shares.values[i];
-        sum.terms += (own.terms + 4 * terms) * std::abs(shares.values[i]);
+        sum.terms += (own.terms * (1 + rounding) + 4 * terms) * std::abs(shares.values[i]);
       }
     }
     const View chosen = choices.upload(device());
-    check_close(kDType, {tokens, width}, false, expected,
+    check_close(dtype, {tokens, width}, false, expected,
                 [&](const View& output, const Context& context) {
                   mix_experts(input.view, {gate.weights(), up.weights(), down.weights()}, chosen,
                               shares.view, output, {}, context);
@@ -252,7 +263,7 @@ class Fused : public WithNumbers {
 };
 
 TEST_P(Fused, SmallRowsOfEachLength) {
-  for (const std::int64_t width : {2, 7, 8, 9, 16, 17, 33, 127, 129, 257}) {
+  for (const std::int64_t width : {2, 7, 8, 9, 16, 17, 33, 127, 129, 257, 4096, 4105}) {
     const DType dtype = kNarrowFloats.at(width % 3);
     check_norm(dtype, 3, width);
     for (const auto pairs : {RotaryPairs::halves, RotaryPairs::neighbours})
@@ -270,16 +281,105 @@ TEST_P(Fused, SmallProjectionsAroundEachThreshold) {
   }
 }
 
+TEST_P(Fused, SmallProjectionsOfWholePacks) {
+  for (const bool has_bytes : {false, true}) {
+    for (const DType dtype : {DType::float16, DType::bfloat16}) {
+      for (const std::int64_t rows : {1, 8, 9, 16, 17})
+        check_projection(dtype, rows, 17, 48, has_bytes);
+      for (const std::int64_t depth : {8, 16, 1024, 1040, 2064})
+        check_projection(dtype, 2, 9, depth, has_bytes);
+      check_experts(dtype, 3, 32, 48, has_bytes);
+    }
+  }
+}
+
+TEST_P(Fused, SmallProjectionsInAnyNumber) {
+  constexpr std::int64_t kEach = 19;
+  constexpr std::int64_t kColumns = 9 * kEach;
+  const Numbers input = numbers_of(DType::bfloat16, {{1, 24}});
+  const Linear all = linear_of(DType::bfloat16, {kColumns, 24}, false);
+  std::vector<Expected> expected(kColumns);
+  for (std::int64_t i = 0; i < kColumns; ++i) expected[i] = all.times(input.values, i);
+  check_close(DType::float32, {1, kColumns}, false, expected,
+              [&](const View& output, const Context& context) {
+                std::vector<Projection> parts;
+                for (std::int64_t first = 0; first < kColumns; first += kEach) {
+                  parts.push_back({{part_of(all.matrix.view, 0, first, kEach),
+                                    part_of(all.bias.view, 0, first, kEach)},
+                                   part_of(output, 1, first, kEach)});
+                }
+                project(input.view, parts, {}, context);
+              });
+}
+
+TEST_P(Fused, SmallOutputsMayBeInputs) {
+  const Sizes sizes{3, 4200};
+  const Numbers other = numbers_of(DType::float16, {sizes});
+  const View angles = part_of(other.view, 1, 0, 4100);
+  const auto check_in_place = [&](const std::function<void(const View&, const View&)>& call) {
+    Numbers input = numbers_of(DType::float16, {sizes});
+    const auto apart =
+        bits_from(DType::float16, sizes, [&](const View& to) { call(input.view, to); });
+    call(input.view, input.view);
+    for (std::int64_t i = 0; i < input.array.size(); ++i) input.array.set(i, apart[i]);
+    EXPECT_TRUE(input.array.uploaded_equals(input.array));
+  };
+  check_in_place([&](const View& from, const View& to) {
+    add_and_norm(from, {.centers = true}, to, {other.view});
+  });
+  check_in_place([&](const View& from, const View& to) {
+    rotate(from, angles, angles, RotaryPairs::halves, to);
+  });
+  check_in_place([&](const View& from, const View& to) {
+    activate_and_multiply(from, other.view, Activation::silu, to);
+  });
+}
+
+TEST_P(Fused, SmallRoutingOfTiesAgreesWithASort) {
+  for (const std::int64_t experts : {4, 32, 36, 256, 260, 2048}) {
+    const std::int64_t size = experts / 4;
+    const std::int64_t count = up_to(std::min<std::int64_t>(2 * size, 40));
+    std::vector<double> values(experts);
+    for (double& each : values) each = static_cast<double>(up_to(200) - 100) / 16;
+    const auto falls = [&](std::uint64_t a, std::uint64_t b) { return values[a] > values[b]; };
+    std::vector<std::uint64_t> order(experts);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, falls);
+    // The two best groups are the first two that this order meets.
+    const std::uint64_t best = order[0] / size;
+    const std::uint64_t second =
+        *std::ranges::find_if(order, [&](auto i) { return i / size != best; }) / size;
+    std::erase_if(order, [&](auto i) { return i / size != best && i / size != second; });
+    order.resize(count);
+    const Numbers logits = filled(DType::bfloat16, {1, experts}, values);
+    const double total = total_of(values, [](double x) { return std::exp(x); }).value();
+    std::vector<Expected> expected(count);
+    for (std::int64_t i = 0; i < count; ++i) expected[i] = {std::exp(values[order[i]]) / total};
+    check_close(DType::float32, {1, count}, false, expected,
+                [&](const View& shares, const Context& context) {
+                  EXPECT_EQ(order, bits_from(DType::int64, {1, count}, [&](const View& choices) {
+                              route(logits.view, choices, shares, {.groups = 4, .kept_groups = 2},
+                                    context);
+                            }));
+                });
+  }
+}
+
 TEST_P(Fused, TheGreatestSumOfBytesDoesNotOverflow) {
   constexpr std::int64_t kDepth = 1 << 16;
-  const std::vector<float> ones(kDepth, 1);
-  const std::vector<std::int8_t> least(kDepth, -128);
-  const Weights weights{.matrix = {least.data(), {1, kDepth}}, .scales = View(ones.data(), {1})};
+  const Numbers ones = filled(DType::float32, {1, kDepth}, std::vector(kDepth, 1.0));
+  const Numbers least = filled(DType::int8, {1, kDepth}, std::vector(kDepth, -128.0));
+  const Numbers scale = filled(DType::float32, {1}, {1});
+  const Weights weights{.matrix = least.view, .scales = scale.view};
   check_close(DType::float32, {1, 1}, false, {{-128.0 * kDepth}},
               [&](const View& output, const Context& context) {
-                project({ones.data(), {1, kDepth}}, std::array{Projection{weights, output}}, {},
-                        context);
+                project(ones.view, std::array{Projection{weights, output}}, {}, context);
               });
+}
+
+TEST_P(Fused, SmallAttentionAfterEarlierTokens) {
+  for (const std::int64_t earlier : {0, 1, 70})
+    check_attention(kNarrowFloats.at(earlier % 3), earlier, 3, 24);
 }
 
 TEST_P(Fused, LargeInputsAreSharedOut) {
@@ -289,7 +389,7 @@ TEST_P(Fused, LargeInputsAreSharedOut) {
   check_projection(DType::float16, 535, 66, 20, false);
   check_projection(DType::float32, 2, 20, 9000, true);
   check_projection(DType::float16, 70, 40, 300, true);
-  check_experts(600, 70, 20, false);
+  check_experts(DType::float32, 600, 70, 20, false);
   check_attention(DType::bfloat16, 100, 60, 32);
 }
 
@@ -305,27 +405,29 @@ TEST_P(Fused, SeededRandomCases) {
     if (turn % 6 == 1) check_rotation(dtype, rows, width, static_cast<RotaryPairs>(is_odd));
     if (turn % 6 == 2) check_gate(dtype, rows, width, any_of(kActivations));
     if (turn % 6 == 3) check_projection(dtype, rows, up_to(70), width, is_odd);
-    if (turn % 6 == 4) check_experts(rows, width, up_to(40), is_odd);
+    if (turn % 6 == 4) check_experts(dtype, rows, width, up_to(40), is_odd);
     if (turn % 6 == 5) check_attention(dtype, up_to(40) - 1, rows, up_to(40));
   }
 }
 
-TEST_P(Fused, RoutingTakesTheBestOfTheBestGroups) {
+TEST_P(Fused, SmallRoutingTakesTheBestOfTheBestGroups) {
   // The first group has the best expert, and the second the best two.
-  const std::array<float, 6> logits{3, -9, 1, 1, 0, NAN};
-  std::array<std::int64_t, 2> choices{};
-  std::array<float, 2> shares{};
+  const Numbers logits = filled(DType::float32, {1, 6}, {3, -9, 1, 1, 0, NAN});
+  Array shares(DType::float32, {1, 2});
   const auto chosen = [&](std::int64_t experts, const RouteOptions& options) {
-    route({logits.data(), {1, experts}}, {choices.data(), {1, 2}}, {shares.data(), {1, 2}},
-          options);
+    const auto choices = bits_from(DType::int64, {1, 2}, [&](const View& output) {
+      route(part_of(logits.view, 1, 0, experts), output, shares.upload(device()), options);
+    });
+    shares.download();
     return std::pair(choices[0], choices[1]);
   };
-  using Pair = std::pair<std::int64_t, std::int64_t>;
+  const auto share = [&](int place) { return number_in(DType::float32, shares.get(place)); };
+  using Pair = std::pair<std::uint64_t, std::uint64_t>;
   EXPECT_EQ(chosen(4, {.normalizes = true, .scale = 2}), Pair(0, 2));
-  EXPECT_FLOAT_EQ(shares[0], 2 / (1 + std::exp(-2.0F)));
+  EXPECT_FLOAT_EQ(share(0), 2 / (1 + std::exp(-2.0F)));
   EXPECT_EQ(chosen(4, {.scoring = Scoring::sigmoid, .groups = 2}), Pair(0, 1));
   EXPECT_EQ(chosen(4, {.scoring = Scoring::sigmoid, .groups = 2, .group_leaders = 2}), Pair(2, 3));
-  EXPECT_FLOAT_EQ(shares[1], 1 / (1 + std::exp(-1.0F)));
+  EXPECT_FLOAT_EQ(share(1), 1 / (1 + std::exp(-1.0F)));
   EXPECT_EQ(chosen(6, {.scoring = Scoring::sigmoid}), Pair(5, 0));
 }
 
@@ -336,7 +438,7 @@ TEST_P(Fused, BadArgumentsAreRefusedWithNothingWritten) {
   Array output(DType::float32, {4, 4});
   const View to = output.upload(device());
   const auto shaped = [](const View& view, const Dims& sizes) {
-    return View(view.data(), view.dtype(), sizes, View::row_major_strides(sizes));
+    return View(view.data(), view.dtype(), sizes, View::row_major_strides(sizes), device());
   };
   const auto project_by = [&](const Weights& weights) {
     project(from, std::array{Projection{weights, to}});
@@ -348,23 +450,25 @@ TEST_P(Fused, BadArgumentsAreRefusedWithNothingWritten) {
   EXPECT_TRUE(is_refused([&] { activate_and_multiply(from, fewer, Activation::silu, to); }));
   EXPECT_TRUE(is_refused([&] { project_by({fewer}); }));
   EXPECT_TRUE(is_refused([&] { project_by({to}); }));
-  EXPECT_TRUE(is_refused([&] { project_by({{from.data(), DType::int8, {4, 4}, {4, 1}}}); }));
+  EXPECT_TRUE(
+      is_refused([&] { project_by({{from.data(), DType::int8, {4, 4}, {4, 1}, device()}}); }));
   const View token = shaped(from, {1, 1, 1, 2});
   const auto slots = [&](std::int64_t row) { return shaped(part_of(to, 0, row, 1), {1, 1, 2, 2}); };
   EXPECT_TRUE(is_refused([&] {
     append_and_attend(token, token, token, {slots(0), slots(1), 2}, part_of(slots(2), 2, 0, 1));
   }));
-  std::array<std::int64_t, 4> choices{0, 0, 1, 0};
-  const View chosen(choices.data(), {4, 1});
+  const Numbers choices = filled(DType::int64, {4, 1}, {0, 0, 1, 0});
+  const View& chosen = choices.view;
   EXPECT_TRUE(is_refused([&] { route(from, chosen, part_of(to, 1, 0, 1), {.groups = 3}); }));
   const Weights expert{shaped(from, {1, 4, 4})};
-  EXPECT_TRUE(is_out_of_range(
-      [&] { mix_experts(from, {expert, expert, expert}, chosen, part_of(from, 1, 0, 1), to); }));
+  if (device().kind == Device::Kind::cpu) {  // A GPU's failed assertion would end all tests.
+    EXPECT_TRUE(is_out_of_range(
+        [&] { mix_experts(from, {expert, expert, expert}, chosen, part_of(from, 1, 0, 1), to); }));
+  }
   EXPECT_TRUE(output.uploaded_equals(output));
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Fused, testing::Values(Device::Kind::cpu),
-                         [](const auto&) { return "cpu"; });
+GEMCUT_TEST_ON_EACH_DEVICE(Fused);
 
 }  // namespace
 }  // namespace gemcut::test

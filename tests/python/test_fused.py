@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from accuracy import is_as_accurate
 from gemcut import fused
 from gemcut._arrays import native
+from gemcut._fused import kernels
 from support import assert_same_bits, laid_out
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32]
@@ -40,13 +41,15 @@ def attended(query, key, value, *caches, softcap=None):
     key, value = (each[:, :, :47].repeat_interleave(3, 1) for each in caches)
     scores = query @ key.mT / math.sqrt(40)
     scores = (scores / softcap).tanh() * softcap if softcap else scores
-    return scores.where(torch.ones(17, 47).bool().tril(30), -math.inf).softmax(-1) @ value, *caches
+    return scores.where(scores.new_ones(17, 47).bool().tril(30), -math.inf).softmax(
+        -1
+    ) @ value, *caches
 
 
 def mixed(x, gate_up, down, weights):
     result = torch.zeros_like(x)
     for expert in range(len(down)):
-        tokens, places = torch.where(CHOICES.eq(expert))
+        tokens, places = torch.where(CHOICES.to(x.device).eq(expert))
         gate, up = F.linear(x[tokens], gate_up[expert]).chunk(2, -1)
         own = F.linear(F.silu(gate) * up, down[expert]) * weights[tokens, places, None]
         result = result.index_add(0, tokens, own)
@@ -96,7 +99,9 @@ CASES = {
         ATTENTION,
     ),
     "experts": (
-        lambda x, gate_up, down, weights: fused.experts(x, gate_up, down, CHOICES, weights),
+        lambda x, gate_up, down, weights: fused.experts(
+            x, gate_up, down, CHOICES.to(x.device), weights
+        ),
         mixed,
         [(9, 70), (5, 66, 70), (5, 70, 33), (9, 3)],
     ),
@@ -105,6 +110,11 @@ CASES = {
 
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
+
+
+@pytest.fixture
+def any_tokens(monkeypatch):
+    monkeypatch.setattr(kernels, "_MOST_GPU_TOKENS", math.inf)
 
 
 @pytest.fixture
@@ -122,10 +132,10 @@ def kernel_calls():
 @pytest.mark.parametrize("name", CASES)
 @settings(max_examples=9)
 @given(data=st.data(), dtype=st.sampled_from(DTYPES))
-def test_results_are_as_accurate_as_stocks(name, data, dtype, kernel_calls):
+def test_results_are_as_accurate_as_stocks(name, data, dtype, device, kernel_calls, any_tokens):
     ours, spelled, shapes = CASES[name]
     torch.manual_seed(data.draw(st.integers(0, 99)))
-    inputs = [data.draw(laid_out(torch.randn(shape, dtype=dtype), False)) for shape in shapes]
+    inputs = [data.draw(laid_out(torch.randn(shape).to(device, dtype), False)) for shape in shapes]
     kernel_calls.clear()
     results = ours(*inputs), spelled(*inputs), spelled(*(each.double() for each in inputs))
     assert len(kernel_calls) == 1
@@ -137,8 +147,6 @@ def test_results_are_as_accurate_as_stocks(name, data, dtype, kernel_calls):
 @pytest.mark.parametrize("name", CASES)
 def test_a_gradient_goes_the_ordinary_way(name, kernel_calls, device):
     ours, spelled, shapes = CASES[name]
-    if device != "cpu" and name in ("attention", "softcap", "experts"):
-        pytest.skip("its reference has tensors on the CPU")
     inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
     own, stocks = (
         torch.autograd.grad(as_tuple(each(*inputs))[0].sin().sum(), inputs, materialize_grads=True)
@@ -147,6 +155,13 @@ def test_a_gradient_goes_the_ordinary_way(name, kernel_calls, device):
     for mine, expected in zip(own, stocks, strict=True):
         assert (mine - expected).norm() <= 1e-3 * expected.norm()
     assert not kernel_calls
+
+
+@pytest.mark.parametrize(("tokens", "calls"), [(16, 1), (17, 0)])
+def test_a_gpu_leaves_many_tokens_to_cublas(gpu, tokens, calls, kernel_calls):
+    x, weight = (torch.randint(4, (rows, 64), device=gpu).half() for rows in (tokens, 40))
+    assert_same_bits(fused.project(x, [weight])[0], F.linear(x, weight))
+    assert len(kernel_calls) == calls
 
 
 def test_they_compile_and_export(kernel_calls):
@@ -180,28 +195,34 @@ def routed(logits, top_k, scoring, bias, groups, kept_groups, group_leaders):
 @pytest.mark.parametrize("scoring", ["softmax", "sigmoid"])
 @pytest.mark.parametrize("grouping", [(1, 1, 1), (4, 2, 1), (8, 3, 2)])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
-def test_routing_takes_the_best_and_ties_by_lowest_index(scoring, grouping, dtype):
+def test_routing_takes_the_best_and_ties_by_lowest_index(scoring, grouping, dtype, device):
     logits, bias = torch.randint(6, (60, 40)).to(dtype), torch.randint(2, (40,)) / 64
     options = dict(zip(("groups", "kept_groups", "group_leaders"), grouping, strict=True))
     shares, choices = fused.route(
-        logits, 5, scoring=scoring, normalize=True, scale=2.5, bias=bias, **options
+        logits.to(device),
+        5,
+        scoring=scoring,
+        normalize=True,
+        scale=2.5,
+        bias=bias.to(device),
+        **options,
     )
     expected = [routed(row, 5, scoring, bias, *grouping) for row in logits]
     assert choices.tolist() == [best for _, best in expected]
-    torch.testing.assert_close(shares.float(), torch.tensor([own for own, _ in expected]))
+    torch.testing.assert_close(shares.float().cpu(), torch.tensor([own for own, _ in expected]))
 
 
 @pytest.mark.parametrize("name", ["silu", "gelu", "tanh", "rms"])
-def test_nans_and_huge_numbers_end_as_on_stock(name):
+def test_nans_and_huge_numbers_end_as_on_stock(name, device):
     ours, spelled, shapes = CASES[name]
-    inputs = [torch.randn(shape) for shape in shapes]
+    inputs = [torch.randn(shape, device=device) for shape in shapes]
     inputs[0].view(-1)[:600:100] = torch.tensor([math.nan, -math.inf, 1e15, -1e15, -100, 0])
     torch.testing.assert_close(ours(*inputs), spelled(*inputs), equal_nan=True)
 
 
-def test_a_query_that_sees_no_key_gives_zeros():
-    inputs = [torch.randn(shape) for shape in ATTENTION]
-    mask = torch.ones(17, 47).bool()
+def test_a_query_that_sees_no_key_gives_zeros(device, any_tokens):
+    inputs = [torch.randn(shape, device=device) for shape in ATTENTION]
+    mask = torch.ones(17, 47, device=device).bool()
     mask[4] = False
     for dtype in torch.float32, torch.float64:
         result = cached(*(each.to(dtype) for each in inputs), mask=mask)[0]

@@ -1,4 +1,4 @@
-"""The fused operators on our CPU kernels. Their arguments are those of ordinary.py.
+"""The fused operators on our kernels. Their arguments are those of ordinary.py.
 
 They raise ValueError or TypeError, with nothing written, for whatever the kernels don't take.
 """
@@ -11,6 +11,14 @@ from torch import Tensor
 from gemcut._arrays import native
 from gemcut._fused import parts
 from gemcut._switch import state
+
+# With more, our GPU kernels would read the weights or the keys again, where cuBLAS doesn't.
+_MOST_GPU_TOKENS = 16
+
+
+def _require_few(x: Tensor, tokens: int) -> None:
+    if x.is_cuda and tokens > _MOST_GPU_TOKENS:
+        raise ValueError("on a GPU, our kernel is for a few tokens")
 
 
 def _like(x: Tensor) -> Tensor:
@@ -46,6 +54,7 @@ def activate_and_mul(gate: Tensor, up: Tensor, activation: str) -> Tensor:
 
 
 def project(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> list[Tensor]:
+    _require_few(x, x.shape[:-1].numel())
     rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
     maps = tuple(parts.Weights.of(*each) for each in zip(weights, biases, strict=True))
     if any(each.inputs != x.shape[-1] for each in maps):
@@ -68,6 +77,7 @@ def cached_attention(
     scale: float,
     softcap: float,
 ) -> Tensor:
+    _require_few(query, query.shape[-2])
     result = query.new_empty(*query.shape[:-1], value.shape[-1])
     if mask is not None:
         mask = mask.expand(*query.shape[:-1], length + query.shape[-2])
@@ -108,6 +118,7 @@ def route(
 def experts(
     x: Tensor, gate_up: Tensor, down: Tensor, indices: Tensor, weights: Tensor, activation: str
 ) -> Tensor:
+    _require_few(x, len(x))
     result = x.new_empty(len(x), down.shape[1])
     gate, up = parts.Weights.of(gate_up).halves()
     native._mix_experts(

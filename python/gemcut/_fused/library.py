@@ -35,7 +35,7 @@ def _register(schema: str, fake: Callable[..., Any] | None) -> None:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             return spelled(*arguments)
 
-    def on_the_cpu(*arguments: Any) -> Any:
+    def by_our_kernel(*arguments: Any) -> Any:
         try:
             return kernel(*arguments)
         except (ValueError, TypeError):
@@ -49,7 +49,8 @@ def _register(schema: str, fake: Callable[..., Any] | None) -> None:
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*arguments)
 
-    _library.impl(name, on_the_cpu, "CPU")
+    _library.impl(name, by_our_kernel, "CPU")
+    _library.impl(name, by_our_kernel, "CUDA")
     _library.impl(name, anywhere, "CompositeExplicitAutograd")
     _library.impl(name, with_autograd, "Autograd")
     torch.library.register_fake(operator, fake or anywhere, lib=_library)

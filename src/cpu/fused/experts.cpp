@@ -84,8 +84,8 @@ void mix_experts(const View& input, const Experts& experts, const View& choices,
     downs.push_back(
         {first, rows, output_width, LinearMap::of(experts.down, expert), results.from(first, 0)});
   }
-  project({gathered, count, width, ups, is_invariant}, context);
-  project({hidden, count, inner, downs, is_invariant}, context);
+  project({Device::cpu(), gathered, count, width, ups, is_invariant}, context);
+  project({Device::cpu(), hidden, count, inner, downs, is_invariant}, context);
 
   workers.run([&](int worker) {
     const auto stage = [&](const Matrix& matrix, std::int64_t row, std::int64_t length, float* to) {

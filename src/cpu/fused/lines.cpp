@@ -2,6 +2,7 @@
 
 #include "cpu/product/multiplier.h"
 #include "cpu/workers.h"
+#include "problems/fused.h"
 
 namespace gemcut::cpu {
 namespace {
@@ -42,13 +43,7 @@ void for_each_line(const LineOperands& operands, const Context& context,
   std::array<const View*, kLineOperands> views{};
   std::ranges::copy(operands.outputs, std::ranges::copy(operands.inputs, views.begin()).out);
   const View& leader = *views[0];
-  Loop<kLineOperands> rows;
-  for (int dim = leader.rank() - 2; dim >= 0; --dim) {
-    Offsets<kLineOperands> step{};
-    for (int i = 0; i < kLineOperands; ++i)
-      step.of[i] = views[i] != nullptr && views[i]->rank() > 1 ? views[i]->strides()[dim] : 0;
-    rows.add(leader.sizes()[dim], step);
-  }
+  const Loop<kLineOperands> rows = loop_over_rows(views);
   const Workers workers =
       Workers(context).at_most(std::min(leader.element_count() / kLineGrain, rows.count));
   const Isa isa = isa_for(context);

@@ -46,14 +46,7 @@ struct Query {
 template <class T>
 __device__ __forceinline__ Elements<T, kOwn> load_own(const T* row, std::int64_t step, int first,
                                                       int size) {
-  const T* const at = row + first * step;
-  if (step == 1 && first + kOwn <= size &&
-      reinterpret_cast<std::uintptr_t>(at) % (kOwn * sizeof(T)) == 0)
-    return *reinterpret_cast<const Elements<T, kOwn>*>(at);
-  Elements<T, kOwn> own;
-#pragma unroll
-  for (int i = 0; i < kOwn; ++i) own.of[i] = first + i < size ? at[i * step] : T{};
-  return own;
+  return load_elements<kOwn>(row + first * step, step, size - first);
 }
 
 /// A center of -inf means that no key has been seen.
@@ -118,7 +111,8 @@ __global__ __launch_bounds__(kThreads,
       problem.values.elements<T>() + problem.values.offset(queries[0].batch, own_group);
   const std::int64_t end =
       min((split + 1) * splits.keys,
-          problem.is_causal ? min(problem.key_count, problem.query_count) : problem.key_count);
+          problem.is_causal ? min(problem.key_count, problem.earlier_keys + problem.query_count)
+                            : problem.key_count);
   const bool hides = problem.is_causal || problem.mask.data != nullptr;
   for (std::int64_t start = split * splits.keys; start < end; start += kKeysAtOnce * teams) {
     Elements<T, kOwn> own_keys[kKeysAtOnce];
@@ -145,6 +139,7 @@ __global__ __launch_bounds__(kThreads,
           if (distance < splits.lanes) scores[k] += shuffle_xor(scores[k], distance);
         }
         scores[k] *= problem.scale;
+        if (problem.cap != 0) scores[k] = problem.cap * tanhf(scores[k] / problem.cap);
         const std::int64_t key = start + k * teams + team;
         if (hides && key < end) {
           const Heads& mask = problem.mask;
@@ -155,7 +150,8 @@ __global__ __launch_bounds__(kThreads,
             scores[k] += mask.dtype == DType::float32 ? mask.elements<float>()[at]
                                                       : static_cast<float>(mask.elements<T>()[at]);
           }
-          if (problem.is_causal && key > queries[row].number) scores[k] = -HUGE_VALF;
+          if (problem.is_causal && key > problem.earlier_keys + queries[row].number)
+            scores[k] = -HUGE_VALF;
         }
         if (key >= end) scores[k] = -HUGE_VALF;
         greatest = fmaxf(greatest, scores[k]);

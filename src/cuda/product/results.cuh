@@ -1,4 +1,4 @@
-// What the kernels of the product family share.
+// What the kernels of the product and fused families share.
 #pragma once
 
 #include "cuda/numbers.cuh"
@@ -15,6 +15,37 @@ void with_narrow_float(DType dtype, const Use& use) {
   with_float(dtype, [&]<class T>(T element) {
     if constexpr (sizeof(T) <= 4) use(element);
   });
+}
+
+template <class T, int Size>
+__device__ __forceinline__ bool are_one_unit(const T* first, std::int64_t step, int count) {
+  return step == 1 && count >= Size &&
+         reinterpret_cast<std::uintptr_t>(first) % sizeof(Elements<T, Size>) == 0;
+}
+
+/// Zeros stand for the elements past `count`.
+template <int Size, class T>
+__device__ __forceinline__ Elements<T, Size> load_elements(const T* first, std::int64_t step,
+                                                           int count) {
+  if (are_one_unit<T, Size>(first, step, count))
+    return *reinterpret_cast<const Elements<T, Size>*>(first);
+  Elements<T, Size> own;
+#pragma unroll
+  for (int i = 0; i < Size; ++i) own.of[i] = i < count ? first[i * step] : T{};
+  return own;
+}
+
+template <int Size, class T>
+__device__ __forceinline__ void store_elements(T* first, std::int64_t step, int count,
+                                               const Elements<T, Size>& own) {
+  if (are_one_unit<T, Size>(first, step, count)) {
+    *reinterpret_cast<Elements<T, Size>*>(first) = own;
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < Size; ++i) {
+    if (i < count) first[i * step] = own.of[i];
+  }
 }
 
 /// A product problem as a kernel takes it.

@@ -1,0 +1,159 @@
+// Two ways for a block to multiply a few input rows by a tile of 16 rows of weights. The warps
+// share the depth out. Four lanes take two rows of weights, one from each half of the tile.
+#pragma once
+
+#include "cuda/fused/lines.cuh"
+#include "cuda/pack.cuh"
+#include "cuda/tensor_cores.cuh"
+
+namespace gemcut::cuda {
+
+inline constexpr int kTileWarps = 8;
+inline constexpr int kQuad = 4;
+inline constexpr int kHalfTile = kWarpSize / kQuad;
+inline constexpr int kTileWidth = 2 * kHalfTile;
+inline constexpr int kMostTileRows = 16;
+
+/// A warp's sums, by input row and by row of weights.
+using TileSums = float[kMostTileRows][kTileWidth];
+
+struct TileOperands {
+  Line weights[2];  ///< This lane's.
+  Line first_input;
+  std::int64_t input_step;
+  int rows;
+
+  [[nodiscard]] __device__ Line input(int row) const { return first_input.moved(row * input_step); }
+};
+
+/// For any dtypes and strides.
+struct SumsByLanes {
+  static constexpr int kRows = 4;
+
+  __device__ static void find(const TileOperands& tile, TileSums& results) {
+    float sums[kRows][2] = {};
+    for (std::int64_t at = (warp_index() * kQuad + lane_index() % kQuad) * kChunk;
+         at < tile.first_input.length; at += kTileWarps * kQuad * kChunk) {
+      const Fetched fetched[2]{tile.weights[0].fetch(at), tile.weights[1].fetch(at)};
+      const Chunk weights[2]{fetched[0].numbers(), fetched[1].numbers()};
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        if (row >= tile.rows) break;
+        const Chunk own = tile.input(row).fetch(at).numbers();
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          float sum = 0;
+#pragma unroll
+          for (int i = 0; i < kChunk; ++i) sum = fmaf(own.of[i], weights[half].of[i], sum);
+          sums[row][half] += sum;
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kRows; ++i) {
+      float sum = sums[i / 2][i % 2];
+      sum += shuffle_xor(sum, 1);
+      sum += shuffle_xor(sum, 2);
+      if (lane_index() % kQuad == 0) results[i / 2][i % 2 * kHalfTile + lane_index() / kQuad] = sum;
+    }
+  }
+};
+
+/// Four int8 as two pairs of a 16-bit float, exactly. Each byte is set into the last bits of a
+/// power of two, which is then taken away, since conversions are slower than memory.
+template <class T>
+__device__ __forceinline__ void widen_bytes(std::uint32_t bytes, std::uint32_t* pairs) {
+  const std::uint32_t from_zero = bytes ^ 0x80808080U;
+#pragma unroll
+  for (int pair = 0; pair < 2; ++pair) {
+    if constexpr (std::is_same_v<T, __half>) {
+      const auto raised = bit_cast<__half2>(__byte_perm(from_zero, 0x64, 0x4140 + 0x202 * pair));
+      pairs[pair] = bit_cast<std::uint32_t>(raised - __float2half2_rn(0x1p10F + 128));
+    } else {
+      const auto bits_of = [=](int byte) {
+        const auto raised = bit_cast<float>(__byte_perm(from_zero, 0x4B000000, 0x7440 + byte));
+        return bit_cast<std::uint32_t>(raised - (0x1p23F + 128));
+      };
+      pairs[pair] = __byte_perm(bits_of(2 * pair), bits_of(2 * pair + 1), 0x7632);
+    }
+  }
+}
+
+/// For 16-bit inputs, where all rows are whole, aligned packs. The order along the depth is free as
+/// long as both sides agree, so a lane hands the tensor cores its packs just as they lie in memory.
+template <class T, class Weight>
+struct SumsByTensorCores {
+  static constexpr int kRows = kMostTileRows;
+  static constexpr int kOwn = kPackSize<Weight>;
+  static constexpr int kPairs = kOwn / 2;
+  static constexpr int kInFlight = 4;
+  static constexpr int kWarpDepth = kInFlight * kQuad * kOwn;
+
+  struct alignas(kPackBytes) Pairs {
+    std::uint32_t of[kPairs];
+  };
+
+  __device__ static Pairs pairs_in(uint4 pack) {
+    if constexpr (sizeof(Weight) == 2) {
+      return bit_cast<Pairs>(pack);
+    } else {
+      const auto words = bit_cast<Pack<std::uint32_t>>(pack);
+      Pairs pairs;
+#pragma unroll
+      for (int i = 0; i < kPairs / 2; ++i) widen_bytes<T>(words[i], &pairs.of[2 * i]);
+      return pairs;
+    }
+  }
+
+  __device__ static void find(const TileOperands& tile, TileSums& results) {
+    constexpr int kGroups = kRows / kHalfTile;
+    const int quad = lane_index() / kQuad;
+    const int in_quad = lane_index() % kQuad;
+    const std::int64_t depth = tile.first_input.length;
+    const Weight* const weights[2]{tile.weights[0].at<Weight>(0), tile.weights[1].at<Weight>(0)};
+    const T* inputs[kGroups];
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group)
+      inputs[group] = tile.input(min(group * kHalfTile + quad, tile.rows - 1)).template at<T>(0);
+
+    float sums[kGroups][4] = {};
+    for (std::int64_t start = warp_index() * kWarpDepth; start < depth;
+         start += kTileWarps * kWarpDepth) {
+      const auto place_of = [&](int step) { return start + (step * kQuad + in_quad) * kOwn; };
+      uint4 packs[kInFlight][2] = {};
+#pragma unroll
+      for (int i = 0; i < 2 * kInFlight; ++i) {
+        if (const std::int64_t at = place_of(i / 2); at < depth)
+          packs[i / 2][i % 2] = __ldcs(reinterpret_cast<const uint4*>(weights[i % 2] + at));
+      }
+#pragma unroll
+      for (int step = 0; step < kInFlight; ++step) {
+        const std::int64_t at = place_of(step);
+        Pairs own[kGroups] = {};
+#pragma unroll
+        for (int group = 0; group < kGroups; ++group) {
+          if (at < depth && group * kHalfTile < tile.rows)
+            own[group] = *reinterpret_cast<const Pairs*>(inputs[group] + at);
+        }
+        const Pairs upper = pairs_in(packs[step][0]);
+        const Pairs lower = pairs_in(packs[step][1]);
+#pragma unroll
+        for (int i = 0; i < kPairs; i += 2) {
+#pragma unroll
+          for (int group = 0; group < kGroups; ++group) {
+            add_product<T>(sums[group],
+                           {upper.of[i], lower.of[i], upper.of[i + 1], lower.of[i + 1]},
+                           {own[group].of[i], own[group].of[i + 1]});
+          }
+        }
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * kGroups; ++i) {
+      results[i / 4 * kHalfTile + 2 * in_quad + i % 2][i / 2 % 2 * kHalfTile + quad] =
+          sums[i / 4][i % 4];
+    }
+  }
+};
+
+}  // namespace gemcut::cuda
