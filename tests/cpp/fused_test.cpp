@@ -405,7 +405,11 @@ TEST_P(Fused, SeededRandomCases) {
     if (turn % 6 == 1) check_rotation(dtype, rows, width, static_cast<RotaryPairs>(is_odd));
     if (turn % 6 == 2) check_gate(dtype, rows, width, any_of(kActivations));
     if (turn % 6 == 3) check_projection(dtype, rows, up_to(70), width, is_odd);
-    if (turn % 6 == 4) check_experts(dtype, rows, width, up_to(40), is_odd);
+    if (turn % 6 == 4) {
+      // Only in float32 is the bound tight.
+      for (const DType each : {DType::float32, dtype})
+        check_experts(each, rows, width, up_to(40), is_odd);
+    }
     if (turn % 6 == 5) check_attention(dtype, up_to(40) - 1, rows, up_to(40));
   }
 }
