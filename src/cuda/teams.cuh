@@ -54,6 +54,13 @@ __device__ __forceinline__ void for_each_loaded(int first, int end, int stride, 
 inline constexpr int kPacksInFlight = 4;
 inline constexpr int kElementsInFlight = 8;
 
+struct Adding {
+  template <class State>
+  __device__ static State merge(State first, State second) {
+    return first + second;
+  }
+};
+
 /// Merges the states of each aligned group of `lanes` lanes, a power of two, for all of them.
 template <class Operation, class State>
 __device__ __forceinline__ State merge_lanes(const Operation& operation, State state, int lanes) {
@@ -63,7 +70,8 @@ __device__ __forceinline__ State merge_lanes(const Operation& operation, State s
   return state;
 }
 
-/// The same for teams of any size. Every thread of the block must call it, and only once.
+/// The same for teams of any size. Every thread of the block must call it, and pass a barrier
+/// before it calls it again.
 template <class Operation, class State>
 __device__ State merge_team(const Operation& operation, State state, int team) {
   state = merge_lanes(operation, state, min(team, kWarpSize));

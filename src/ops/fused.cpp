@@ -19,12 +19,12 @@ using Views = std::initializer_list<const View*>;
 constexpr std::int64_t kMostByteDepth = 1 << 20;
 
 struct BackEnd {
-  decltype(&cpu::add_and_norm) add_and_norm;
-  decltype(&cpu::rotate) rotate;
-  decltype(&cpu::activate_and_multiply) activate_and_multiply;
-  decltype(&cpu::project) project;
-  decltype(&cpu::route) route;
-  decltype(&cpu::mix_experts) mix_experts;
+  AddAndNormKernel* add_and_norm;
+  RotateKernel* rotate;
+  GateKernel* activate_and_multiply;
+  ProjectKernel* project;
+  RouteKernel* route;
+  MixKernel* mix_experts;
 };
 
 BackEnd back_end_for(std::string_view op, const View& view) {
@@ -218,8 +218,6 @@ void route(const View& logits, const View& choices, const View& shares, const Ro
               count <= options.kept_groups * size,
           kOp, "there are too few experts to choose from");
   check_operands(kOp, {&logits, bias}, {&choices, &shares});
-  if (logits.device().kind == Device::Kind::cuda && experts > cuda::kMostRoutedExperts)
-    throw Error(Error::Kind::unsupported, "route: a GPU takes up to 2,048 experts");
   back_end_for(kOp, logits).route(logits, choices, shares, options, context);
 }
 

@@ -64,4 +64,18 @@ struct ProjectionProblem {
   bool is_invariant;
 };
 
+// What each back end has, for arguments that have been checked.
+using AddAndNormKernel = void(const View& input, const Norm& norm, const View& output,
+                              const ResidualOptions& options, const Context& context);
+using RotateKernel = void(const View& input, const View& cosines, const View& sines,
+                          RotaryPairs pairs, const View& output, const Context& context);
+using GateKernel = void(const View& gates, const View& values, Activation activation,
+                        const View& output, const Context& context);
+using ProjectKernel = void(const ProjectionProblem& problem, const Context& context);
+using RouteKernel = void(const View& logits, const View& choices, const View& shares,
+                         const RouteOptions& options, const Context& context);
+using MixKernel = void(const View& input, const Experts& experts, const View& choices,
+                       const View& shares, const View& output, bool is_invariant,
+                       const Context& context);
+
 }  // namespace gemcut

@@ -41,9 +41,8 @@ def attended(query, key, value, *caches, softcap=None):
     key, value = (each[:, :, :47].repeat_interleave(3, 1) for each in caches)
     scores = query @ key.mT / math.sqrt(40)
     scores = (scores / softcap).tanh() * softcap if softcap else scores
-    return scores.where(scores.new_ones(17, 47).bool().tril(30), -math.inf).softmax(
-        -1
-    ) @ value, *caches
+    is_seen = scores.new_ones(17, 47).bool().tril(30)
+    return scores.where(is_seen, -math.inf).softmax(-1) @ value, *caches
 
 
 def mixed(x, gate_up, down, weights):

@@ -54,8 +54,9 @@ def activate_and_mul(gate: Tensor, up: Tensor, activation: str) -> Tensor:
 
 
 def project(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> list[Tensor]:
-    _require_few(x, x.shape[:-1].numel())
-    rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    tokens = x.shape[:-1].numel()
+    _require_few(x, tokens)
+    rows = x.reshape(tokens, x.shape[-1])
     maps = tuple(parts.Weights.of(*each) for each in zip(weights, biases, strict=True))
     if any(each.inputs != x.shape[-1] for each in maps):
         raise ValueError("the weights don't fit the input")

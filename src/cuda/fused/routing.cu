@@ -1,6 +1,7 @@
 // A block takes a token. A candidate's rank is the number of those that beat it, so each thread
 // finds ranks by itself. Scores are in float64, as on the CPU, so that both make the same choices.
 
+#include "core/key_codec.h"
 #include "cuda/fused/kernels.h"
 #include "cuda/fused/lines.cuh"
 
@@ -8,12 +9,15 @@ namespace gemcut::cuda {
 namespace {
 
 constexpr int kMostThreads = 256;
+/// A token's scores must fit shared memory.
+constexpr std::int64_t kMostExperts = 2048;
 
 struct Routing {
   Matrix logits;
   Line bias;
   Matrix choices;
   Matrix shares;
+  KeyCodec codec;
   Scoring scoring;
   int experts;
   int count;
@@ -24,15 +28,8 @@ struct Routing {
   float scale;
 };
 
-/// Keys are ordered as their numbers are, with NaN the greatest.
-using Key = std::int64_t;
+using Key = KeyOf<std::uint64_t>;
 constexpr Key kLeftOut = INT64_MIN;
-
-__device__ Key key_of(double merit) {
-  if (isnan(merit)) return INT64_MAX;
-  const Key magnitude = __double_as_longlong(fabs(merit));
-  return merit < 0 ? -magnitude : magnitude;
-}
 
 /// Among the keys from `first` to `end`. Ties go by lowest index.
 __device__ int rank_of(int own, const Key* keys, int first, int end) {
@@ -43,18 +40,17 @@ __device__ int rank_of(int own, const Key* keys, int first, int end) {
   return rank;
 }
 
-/// Every lane of a warp gets the same result.
-template <class Term, class Merge>
-__device__ double over_warp(int count, double start, const Term& term, const Merge& merge) {
-  for (int i = lane_index(); i < count; i += kWarpSize) start = merge(start, term(i));
-  for (int distance = 1; distance < kWarpSize; distance *= 2)
-    start = merge(start, shuffle_xor(start, distance));
-  return start;
-}
+struct Greatest {
+  __device__ static double merge(double first, double second) { return fmax(first, second); }
+};
 
-__device__ double sum_of(const double* numbers, int count) {
-  return over_warp(
-      count, 0, [=](int i) { return numbers[i]; }, [](double a, double b) { return a + b; });
+/// Every lane of a warp gets the same result.
+template <class Operation, class Numbers>
+__device__ double over_warp(const Operation& operation, double start, const Numbers& numbers,
+                            int count) {
+  for (int i = lane_index(); i < count; i += kWarpSize)
+    start = operation.merge(start, double{numbers[i]});
+  return merge_lanes(operation, start, kWarpSize);
 }
 
 __global__ __launch_bounds__(kMostThreads) void choose_experts(
@@ -68,6 +64,9 @@ __global__ __launch_bounds__(kMostThreads) void choose_experts(
     for (int i = thread_index(); i < count; i += static_cast<int>(blockDim.x)) use(i);
     __syncthreads();
   };
+  const auto key_of = [&](double merit) {
+    return routing.codec.encode(same_bits<std::uint64_t>(merit));
+  };
   const auto merit_of = [&](int expert) { return scores[expert] + routing.bias[expert]; };
   const Line logits = Line::of(routing.logits, blockIdx.x, experts);
   await_previous_kernel();
@@ -75,11 +74,9 @@ __global__ __launch_bounds__(kMostThreads) void choose_experts(
   if (routing.scoring == Scoring::sigmoid) {
     for_each(experts, [&](int i) { scores[i] = 1 / (1 + exp(-double{logits[i]})); });
   } else {
-    const double center = over_warp(
-        experts, -HUGE_VAL, [&](int i) { return logits[i]; },
-        [](double a, double b) { return fmax(a, b); });
+    const double center = over_warp(Greatest(), -HUGE_VAL, logits, experts);
     for_each(experts, [&](int i) { picked[i] = exp(logits[i] - center); });
-    const double total = sum_of(picked, experts);
+    const double total = over_warp(Adding(), 0, picked, experts);
     for_each(experts, [&](int i) { scores[i] = picked[i] / total; });
   }
   for_each(experts, [&](int i) { keys[i] = key_of(merit_of(i)); });
@@ -108,8 +105,9 @@ __global__ __launch_bounds__(kMostThreads) void choose_experts(
     picked[rank] = scores[i];
   });
   // Sigmoids may all be zero.
-  const double scale =
-      routing.normalizes ? routing.scale / (sum_of(picked, routing.count) + 1e-20) : routing.scale;
+  const double scale = routing.normalizes
+                           ? routing.scale / (over_warp(Adding(), 0, picked, routing.count) + 1e-20)
+                           : routing.scale;
   const Line shares = Line::of(routing.shares, blockIdx.x, routing.count);
   for_each(routing.count, [&](int i) { shares.set(i, static_cast<float>(picked[i] * scale)); });
 }
@@ -118,11 +116,14 @@ __global__ __launch_bounds__(kMostThreads) void choose_experts(
 
 void route(const View& logits, const View& choices, const View& shares, const RouteOptions& options,
            const Context& context) {
+  if (logits.sizes()[1] > kMostExperts)
+    throw Error(Error::Kind::unsupported, "route: a GPU takes up to 2,048 experts");
   const auto experts = static_cast<int>(logits.sizes()[1]);
   const Routing routing{.logits = Matrix::of(logits),
                         .bias = Line::of(pointer_to(options.bias)),
                         .choices = Matrix::of(choices),
                         .shares = Matrix::of(shares),
+                        .codec = KeyCodec::of(DType::float64, false),
                         .scoring = options.scoring,
                         .experts = experts,
                         .count = static_cast<int>(choices.sizes()[1]),

@@ -40,10 +40,6 @@ __device__ __forceinline__ std::int64_t thread_in_grid() {
   return std::int64_t{blockIdx.x} * blockDim.x + thread_index();
 }
 
-struct Adding {
-  [[nodiscard]] __device__ float merge(float first, float second) const { return first + second; }
-};
-
 struct NormNumbers {
   bool centers;
   float epsilon;

@@ -51,9 +51,7 @@ struct SumsByLanes {
     }
 #pragma unroll
     for (int i = 0; i < 2 * kRows; ++i) {
-      float sum = sums[i / 2][i % 2];
-      sum += shuffle_xor(sum, 1);
-      sum += shuffle_xor(sum, 2);
+      const float sum = merge_lanes(Adding(), sums[i / 2][i % 2], kQuad);
       if (lane_index() % kQuad == 0) results[i / 2][i % 2 * kHalfTile + lane_index() / kQuad] = sum;
     }
   }

@@ -12,10 +12,6 @@ namespace {
 
 using Places = Locator<LossProblem::kOperands, std::int64_t>;
 
-struct Adding {
-  __device__ Loss merge(Loss a, Loss b) const { return a + b; }
-};
-
 /// With `given` sums, it reads no targets.
 __global__ __launch_bounds__(kMaxBlockThreads) void add_losses(
     const __grid_constant__ LossProblem problem, const __grid_constant__ Places places,
