@@ -81,6 +81,15 @@ void walk(const RowwiseProblem& problem, const Context& context) {
 
 /// The "cut" variants let small tests reach what long rows cause.
 constexpr auto kVariants = std::to_array<Variant<RowwiseProblem>>({
+    {.name = "short", .supports = has_short_rows, .run = fold_short_rows},
+    {.name = "strands",
+     .supports = has_strands,
+     .suits =
+         [](const auto& problem) {
+           return has_interleaved_rows(problem) || has_ragged_short_rows(problem);
+         },
+     .run = walk<stream_rows, true, false>},
+    {.name = "packs", .supports = has_packs, .run = walk<stream_rows, false, false>},
     {.name = "across",
      .supports = may_vary,
      .suits = has_interleaved_rows,
@@ -94,16 +103,6 @@ constexpr auto kVariants = std::to_array<Variant<RowwiseProblem>>({
      .supports = may_vary,
      .suits = never,
      .run = walk<walk_rows, false, true>},
-    // These come last, and so run only by name, until their tests have passed on a GPU.
-    {.name = "short", .supports = has_short_rows, .run = fold_short_rows},
-    {.name = "strands",
-     .supports = has_strands,
-     .suits =
-         [](const auto& problem) {
-           return has_interleaved_rows(problem) || has_ragged_short_rows(problem);
-         },
-     .run = walk<stream_rows, true, false>},
-    {.name = "packs", .supports = has_packs, .run = walk<stream_rows, false, false>},
     {.name = "strands-cut",
      .supports = has_strands,
      .suits = never,
