@@ -128,7 +128,7 @@ void define(nb::module_& module, const char* name, const char* title, Work work,
   module.def(name, [=](nb::handle first, const nb::args& others) {
     Call call(title, is_observed);
     const View input = call.take(first, "the input").view();
-    work(call, input, Fields(call, others));
+    return work(call, input, Fields(call, others));
   });
 }
 

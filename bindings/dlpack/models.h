@@ -1,11 +1,13 @@
-// What gemcut/_models does for every layer and token: it asks whether the layer is still the one
-// that was recognised, and runs it. Weights have just swept the caches, so the first reads as few
-// objects as it can.
+// Runs the layers that gemcut/_models has recognised.
 #pragma once
+
+#include <memory>
 
 #include "fused.h"
 #include "gemcut/detail/layer.h"
+#include "gemcut/detail/machine.h"
 #include "gemcut/detail/product.h"
+#include "models_guards.h"
 
 namespace gemcut::dlpack::models_family {
 
@@ -53,104 +55,127 @@ inline detail::FeedForwardBlock feed_forward_from(Fields fields) {
       fields.number<bool>()};
 }
 
-inline void run_layers(Call& call, const View& /*input*/, Fields fields) {
-  const nb::handle given = fields.next();
+inline detail::Layer layer_from(Fields fields) {
+  return {fields.part(attention_from), fields.part(feed_forward_from)};
+}
+
+inline detail::Surroundings surroundings_from(Fields& fields) {
   const auto tables =
       fields.optional_part([](Fields both) { return std::array{both.view(), both.view()}; });
-  const std::optional<View> mask = fields.optional_view();
-  const bool is_invariant = fields.number<bool>();
-  const auto step_from = [&](Fields own) {
-    return detail::LayerStep{own.part(attention_from),
-                             own.part(feed_forward_from),
-                             {.input = own.view(),
-                              .output = own.view(),
-                              .cosines = tables ? std::optional(tables->front()) : std::nullopt,
-                              .sines = tables ? std::optional(tables->back()) : std::nullopt,
-                              .mask = mask,
-                              .cache = own.optional_part(fused_family::cache_from),
-                              .is_invariant = is_invariant}};
+  return {.cosines = tables ? std::optional(tables->front()) : std::nullopt,
+          .sines = tables ? std::optional(tables->back()) : std::nullopt,
+          .mask = fields.optional_view(),
+          .is_invariant = fields.number<bool>()};
+}
+
+/// Layers as Python describes them, and as C++ last saw them. A parameter may be given other memory
+/// at any time, so each call looks at them all again.
+class Runner : Allocator {
+ public:
+  explicit Runner(nb::tuple layers) : described_(std::move(layers)) { list_tensors(described_); }
+
+  /// A call holds its own reference, since another thread may replace them while it runs.
+  std::shared_ptr<const detail::Layers> layers_for(Call& call) {
+    std::vector<std::int64_t> look = look_at_tensors();
+    if (layers_ != nullptr && look == look_) return layers_;
+    std::vector<detail::Layer> layers;
+    Fields each(call, described_);
+    for (std::size_t i = described_.size(); i > 0; --i) layers.push_back(each.part(layer_from));
+    layers_ =
+        std::make_shared<const detail::Layers>(std::move(layers), static_cast<Allocator&>(*this));
+    look_ = std::move(look);
+    return layers_;
+  }
+
+ private:
+  void list_tensors(const nb::tuple& root) {
+    for (std::vector<nb::handle> left{root}; !left.empty();) {
+      const nb::handle own = left.back();
+      left.pop_back();
+      if (nb::isinstance<nb::tuple>(own)) {
+        for (const nb::handle field : own) left.push_back(field);
+      } else if (const Library* const library = Library::of(own); library != nullptr) {
+        if (library->exchange == nullptr) throw nb::type_error("the weights must be PyTorch's");
+        library_ = library;
+        tensors_.push_back(own);
+      }
+    }
+  }
+
+  /// Each one's address, dtype, sizes and strides.
+  [[nodiscard]] std::vector<std::int64_t> look_at_tensors() const {
+    std::vector<std::int64_t> look;
+    look.reserve(look_.size());
+    for (const nb::handle each : tensors_) {
+      Tensor tensor;
+      if (library_->exchange->describe(each.ptr(), &tensor) != 0) throw nb::python_error();
+      look.insert(look.end(), {reinterpret_cast<std::intptr_t>(tensor.data),
+                               static_cast<std::int64_t>(tensor.byte_offset), tensor.dtype.code,
+                               tensor.dtype.bits, tensor.ndim});
+      look.insert(look.end(), tensor.shape, tensor.shape + tensor.ndim);
+      look.insert(look.end(), tensor.strides, tensor.strides + tensor.ndim);
+    }
+    return look;
+  }
+
+  void* allocate(std::size_t bytes) override {
+    const nb::gil_scoped_acquire locked;
+    nb::object block = library_->description.attr("gpu_scratch")(bytes, tensors_.front());
+    void* const data = PyLong_AsVoidPtr(block.attr("data_ptr")().ptr());
+    kept_[data] = std::move(block);
+    return data;
+  }
+
+  void deallocate(void* data, std::size_t /*bytes*/) noexcept override {
+    const nb::gil_scoped_acquire locked;
+    kept_.erase(data);
+  }
+
+  nb::tuple described_;
+  const Library* library_ = nullptr;
+  std::vector<nb::handle> tensors_;
+  std::vector<std::int64_t> look_;
+  std::map<void*, nb::object> kept_;
+  std::shared_ptr<const detail::Layers> layers_;
+};
+
+inline nb::capsule make_runner(nb::tuple layers) {
+  return {new Runner(std::move(layers)),
+          [](void* own) noexcept { delete static_cast<Runner*>(own); }};
+}
+
+inline bool run_layers(Call& call, const View& input, Fields fields) {
+  auto* const runner = static_cast<Runner*>(nb::cast<nb::capsule>(fields.next()).data());
+  const std::shared_ptr<const detail::Layers> layers = runner->layers_for(call);
+  const nb::handle given = fields.next();
+  const auto step_from = [](Fields own) {
+    return detail::LayerStep{own.view(), own.optional_part(fused_family::cache_from)};
   };
   std::vector<detail::LayerStep> steps;
   steps.reserve(nb::len(given));
   Fields each(call, given);
   for (std::size_t i = nb::len(given); i > 0; --i) steps.push_back(each.part(step_from));
-  call.run([&](const Context& context) { detail::run_layers(steps, context); });
+  const detail::LayersCall own{input, steps, surroundings_from(fields)};
+  bool is_replay = false;
+  call.run([&](const Context& context) { is_replay = layers->run(own, context); });
+  return is_replay;
 }
 
-/// Empty unless the tensor is dense and on the CPU.
-inline nb::bytes bytes_of(nb::handle tensor) {
-  const View view = Call("bytes_of", false).take(tensor, "the tensor").view();
-  const bool is_dense =
-      view.device() == Device::cpu() && view.strides() == View::row_major_strides(view.sizes());
-  return nb::bytes(view.data(), is_dense ? view.element_count() * size_of(view.dtype()) : 0);
-}
-
-/// An object or a dict, and a snapshot of it from gemcut/_models/guards.py.
-struct Comparison {
-  nb::handle owner;
-  nb::handle snapshot;
-  nb::object entries;
-};
-
-/// Compares one level, and lists what is nested in it.
-inline bool entries_match(const Comparison& own, std::vector<Comparison>& nested) {
-  const Py_ssize_t count = PyTuple_Size(own.snapshot.ptr()) - 1;
-  if (PyDict_Size(own.entries.ptr()) != count) return false;
-  Py_ssize_t position = 0;
-  PyObject* value = nullptr;
-  for (Py_ssize_t i = 1; i <= count; ++i) {
-    if (PyDict_Next(own.entries.ptr(), &position, nullptr, &value) == 0) return false;
-    const nb::handle expected = PyTuple_GetItem(own.snapshot.ptr(), i);
-    if (expected.is(value) || expected.is(Py_Ellipsis)) continue;
-    __builtin_prefetch(value);
-    __builtin_prefetch(expected.ptr());
-    nested.push_back({value, expected});
-  }
-  return true;
-}
-
-/// It goes level by level, so that the cache misses of a level overlap.
-inline bool matches(nb::handle root, const nb::tuple& snapshot) {
-  constexpr int kRoom = 128;
-  std::vector<Comparison> level;
-  std::vector<Comparison> next;
-  level.reserve(kRoom);
-  next.reserve(kRoom);
-  for (level.push_back({root, snapshot}); !level.empty(); std::swap(level, next), next.clear()) {
-    for (Comparison& own : level) {
-      if (!own.snapshot.type().is(snapshot.type()) ||
-          !own.owner.type().is(PyTuple_GetItem(own.snapshot.ptr(), 0)))
-        return false;
-      own.entries = PyDict_Check(own.owner.ptr()) != 0
-                        ? nb::borrow(own.owner)
-                        : nb::steal(PyObject_GenericGetDict(own.owner.ptr(), nullptr));
-      if (!own.entries.is_valid()) throw nb::python_error();
-    }
-    for (const Comparison& own : level) {
-      Py_ssize_t position = 0;
-      PyDict_Next(own.entries.ptr(), &position, nullptr, nullptr);  // Only to fetch its table.
-    }
-    for (const Comparison& own : level) {
-      if (!entries_match(own, next)) return false;
-    }
-  }
-  return true;
-}
-
-/// For an owner, a name and a value in turn, whether each attribute is still that very object.
-inline bool still_hold(const nb::tuple& facts) {
-  for (std::size_t i = 0; i + 2 < facts.size(); i += 3) {
-    const auto at = [&](std::size_t offset) {
-      return nb::handle(PyTuple_GetItem(facts.ptr(), static_cast<Py_ssize_t>(i + offset)));
-    };
-    if (!nb::getattr(at(0), at(1), nb::ellipsis()).is(at(2))) return false;
-  }
-  return true;
+inline void place_heads(Call& call, const View& queries, Fields fields) {
+  const detail::Projected projected{queries, fields.view(), fields.view()};
+  const detail::AttentionBlock block = fields.part(attention_from);
+  const auto cache = fields.optional_part(fused_family::cache_from);
+  const detail::Surroundings surroundings = surroundings_from(fields);
+  call.run([&](const Context& context) {
+    detail::place_heads(block, projected, cache, surroundings, context);
+  });
 }
 
 inline void define_in(nb::module_& module) {
+  module.def("_runner", make_runner);
   fused_family::define(module, "_run_layers", "transformer_layer", run_layers, false);
-  module.def("_bytes_of", bytes_of);
+  fused_family::define(module, "_place_heads", "transformer_layer", place_heads, false);
+  module.def("_can_run_on_gpu", [](int index) { return detail::can_run_on(Device::cuda(index)); });
   module.def("_matches", matches);
   module.def("_still_hold", still_hold);
   module.def("_product_units", [] {

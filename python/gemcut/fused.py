@@ -2,7 +2,7 @@
 
 They are for inference, need no `enable()`, and are as accurate as the PyTorch code that they stand
 for. That code runs in their place for a call that needs a gradient, for float64, and on a GPU for
-projections, attention and experts of more than 16 tokens. Results are contiguous, and have the
+projections, attention and experts of many tokens. Results are contiguous, and have the
 first argument's dtype unless something else is said.
 """
 

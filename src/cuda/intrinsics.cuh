@@ -17,6 +17,10 @@ __device__ __forceinline__ int thread_index() { return static_cast<int>(threadId
 __device__ __forceinline__ int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ __forceinline__ int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
+__device__ __forceinline__ std::int64_t thread_in_grid() {
+  return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
 __device__ __forceinline__ void sync_warp() { __syncwarp(); }
 
 template <class T>
@@ -198,6 +202,31 @@ __device__ __forceinline__ void await_previous_kernel() {
   cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
 #endif
+}
+
+/// Lets the next kernel be set up even before this one's wait, so that it can prefetch sooner.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+/// Brings whole, aligned packs into the L2 cache, which is allowed before `await_previous_kernel`.
+__device__ __forceinline__ void prefetch_packs([[maybe_unused]] const void* global,
+                                               [[maybe_unused]] unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(global)),
+               "r"(bytes));
+#endif
+}
+
+/// Sixteen bytes that won't be read again, so they leave the caches to others.
+__device__ __forceinline__ uint4 load_once(const void* global) {
+  uint4 pack;
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pack.x), "=r"(pack.y), "=r"(pack.z), "=r"(pack.w)
+               : "l"(__cvta_generic_to_global(global)));
+  return pack;
 }
 
 inline constexpr int kMaxClusterBlocks = 8;

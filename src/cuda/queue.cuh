@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <type_traits>
 
 #include "cuda/gpu.h"
+#include "cuda/graph.h"
 #include "gemcut/context.h"
 #include "gemcut/error.h"
 
@@ -47,11 +49,16 @@ class CurrentDevice {
   bool had_context_ = has_context();
 };
 
-struct Grid {
-  std::int64_t blocks;
-  int threads;
-  std::size_t shared_bytes = 0;
-  int cluster_blocks = 1;  ///< More only if the GPU `has_clusters`.
+/// Without it, some calls would spoil a capture that is under way on another stream.
+class BesideCaptures {
+ public:
+  BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 /// No kernel declares more shared memory statically.
@@ -72,27 +79,21 @@ class Queue : private Allocator {
   /// `Kernel` must call `await_previous_kernel` before it touches global memory.
   template <auto Kernel, class... Arguments>
   void launch(const Grid& grid, const Arguments&... arguments) {
-    if (grid.blocks > std::numeric_limits<std::int32_t>::max()) {
-      throw Error(Error::Kind::unsupported, "the input needs more than 2^31 blocks of GPU threads");
-    }
     if (grid.shared_bytes + kStaticSharedBytes > kSharedBytesUnasked) allow_large_shared<Kernel>();
-    cudaLaunchAttribute attributes[2]{{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
-                                      {.id = cudaLaunchAttributeClusterDimension}};
-    attributes[0].val.programmaticStreamSerializationAllowed = gpu_.overlaps_launches ? 1 : 0;
-    attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
-    const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(grid.blocks)),
-                                    .blockDim = dim3(grid.threads),
-                                    .dynamicSmemBytes = grid.shared_bytes,
-                                    .stream = stream_,
-                                    .attrs = attributes,
-                                    .numAttrs = grid.cluster_blocks > 1  ? 2U
-                                                : gpu_.overlaps_launches ? 1U
-                                                                         : 0U};
-    check(cudaLaunchKernelEx(&config, Kernel, arguments...));
+    convert_and_enqueue(Kernel, grid, arguments...);
   }
 
  private:
   static constexpr std::size_t kSharedBytesUnasked = 48 * 1024;
+
+  template <class... Parameters>
+  void convert_and_enqueue(void (*kernel)(Parameters...), const Grid& grid,
+                           std::type_identity_t<Parameters>... arguments) {
+    void* addresses[]{&arguments..., nullptr};
+    enqueue(reinterpret_cast<const void*>(kernel), grid, addresses);
+  }
+
+  void enqueue(const void* kernel, const Grid& grid, void** arguments);
 
   template <auto Kernel>
   void allow_large_shared() {

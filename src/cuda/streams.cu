@@ -12,12 +12,8 @@ bool can_wait_for(int device, void* stream) {
 
 void wait_for(int device, void* stream) {
   const CurrentDevice current(device);
-  // In the usual mode, waiting would spoil a capture that is under way on another stream.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check(cudaThreadExchangeStreamCaptureMode(&mode));
-  const cudaError_t status = cudaStreamSynchronize(static_cast<cudaStream_t>(stream));
-  cudaThreadExchangeStreamCaptureMode(&mode);
-  check(status);
+  const BesideCaptures beside;
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
 }
 
 }  // namespace gemcut::cuda

@@ -8,6 +8,10 @@
 
 namespace gemcut::cuda {
 
+/// Neighbouring lanes that share a row of a matrix, and how many such groups a warp has.
+inline constexpr int kQuad = 4;
+inline constexpr int kQuads = 8;
+
 /// A warp adds a [16, 16] times a [16, 8] of 16-bit floats to a [16, 8] of float32. Words hold
 /// pairs along the depth. With q = lane / 4 and p = 2 * (lane % 4), a lane has:
 /// - of `first`, the pairs at (q, p), (q + 8, p), (q, p + 8) and (q + 8, p + 8);

@@ -8,6 +8,7 @@
 #include "cuda/fused/kernels.h"
 #include "gemcut/layout.h"
 #include "ops/devices.h"
+#include "ops/fused_steps.h"
 #include "ops/product_attention.h"
 
 namespace gemcut {
@@ -25,6 +26,7 @@ struct BackEnd {
   ProjectKernel* project;
   RouteKernel* route;
   MixKernel* mix_experts;
+  bool (*can_fold)(const Norm&, const ProjectionProblem&) = nullptr;
 };
 
 BackEnd back_end_for(std::string_view op, const View& view) {
@@ -32,7 +34,8 @@ BackEnd back_end_for(std::string_view op, const View& view) {
   if constexpr (kHasCuda) {
     if (view.device().kind == Device::Kind::cuda) {
       return {cuda::add_and_norm, cuda::rotate, cuda::activate_and_multiply,
-              cuda::project,      cuda::route,  cuda::mix_experts};
+              cuda::project,      cuda::route,  cuda::mix_experts,
+              cuda::can_fold};
     }
   }
   return {cpu::add_and_norm, cpu::rotate, cpu::activate_and_multiply,
@@ -96,36 +99,46 @@ DType matrix_dtype(const View& input, const Weights& first) {
   return first.matrix.dtype() == DType::int8 ? DType::int8 : input.dtype();
 }
 
-View tokens_of(const View& cache, std::int64_t first, std::int64_t count) {
-  Dims sizes = cache.sizes();
+}  // namespace
+
+View tokens_of(const View& heads, std::int64_t first, std::int64_t count) {
+  Dims sizes = heads.sizes();
   sizes[2] = count;
-  return {Matrix::of(cache).from(first, 0).data, cache.dtype(), sizes, cache.strides(),
-          cache.device()};
+  return {Matrix::of(heads).from(first, 0).data, heads.dtype(), sizes, heads.strides(),
+          heads.device()};
 }
 
-}  // namespace
+void check_norm(std::string_view op, const View& input, const Norm& norm, const View& output,
+                const ResidualOptions& options) {
+  const Views vectors{pointer_to(norm.weight), pointer_to(norm.bias)};
+  check_row_operands(op, {&input, pointer_to(options.residual)}, vectors,
+                     {&output, pointer_to(options.sum)});
+  require_sizes(op, vectors, {input.sizes()[input.rank() - 1]});
+}
 
 void add_and_norm(const View& input, const Norm& norm, const View& output,
                   const ResidualOptions& options, const Context& context) {
   constexpr std::string_view kOp = "add_and_norm";
-  const Views vectors{pointer_to(norm.weight), pointer_to(norm.bias)};
-  check_row_operands(kOp, {&input, pointer_to(options.residual)}, vectors,
-                     {&output, pointer_to(options.sum)});
-  require_sizes(kOp, vectors, {input.sizes()[input.rank() - 1]});
+  check_norm(kOp, input, norm, output, options);
   back_end_for(kOp, input).add_and_norm(input, norm, output, options, context);
+}
+
+void check_rotation(std::string_view op, const View& input, const View& cosines, const View& sines,
+                    RotaryPairs pairs, const View& output) {
+  check_row_operands(op, {&input}, {&cosines, &sines}, {&output});
+  require(pairs <= RotaryPairs::neighbours, op, "there are no such pairs");
+  const int last = input.rank() - 1;
+  Dims sizes = input.sizes();
+  sizes[last] = cosines.sizes()[cosines.rank() - 1];
+  require_sizes(op, {&cosines, &sines}, sizes);
+  require(sizes[last] % 2 == 0 && sizes[last] <= input.sizes()[last], op,
+          "a row of cosines must be of even length, and no longer than the input's");
 }
 
 void rotate(const View& input, const View& cosines, const View& sines, RotaryPairs pairs,
             const View& output, const Context& context) {
   constexpr std::string_view kOp = "rotate";
-  check_row_operands(kOp, {&input}, {&cosines, &sines}, {&output});
-  require(pairs <= RotaryPairs::neighbours, kOp, "there are no such pairs");
-  const int last = input.rank() - 1;
-  Dims sizes = input.sizes();
-  sizes[last] = cosines.sizes()[cosines.rank() - 1];
-  require_sizes(kOp, {&cosines, &sines}, sizes);
-  require(sizes[last] % 2 == 0 && sizes[last] <= input.sizes()[last], kOp,
-          "a row of cosines must be of even length, and no longer than the input's");
+  check_rotation(kOp, input, cosines, sines, pairs, output);
   back_end_for(kOp, input).rotate(input, cosines, sines, pairs, output, context);
 }
 
@@ -139,6 +152,12 @@ void activate_and_multiply(const View& gates, const View& values, Activation act
 
 void project(const View& input, std::span<const Projection> projections,
              const ProjectOptions& options, const Context& context) {
+  norm_and_project(input, nullptr, input, projections, options, context);
+}
+
+void norm_and_project(const View& input, const Norm* norm, const View& spare,
+                      std::span<const Projection> projections, const ProjectOptions& options,
+                      const Context& context) {
   constexpr std::string_view kOp = "project";
   require_floats(kOp, {&input});
   require(input.rank() == 2 && !projections.empty(), kOp,
@@ -164,9 +183,33 @@ void project(const View& input, std::span<const Projection> projections,
                      each.activation, each.values ? LinearMap::of(*each.values) : LinearMap(),
                      each.scale, addend != nullptr ? Matrix::of(*addend) : Matrix()});
   }
-  back_end_for(kOp, input)
-      .project({input.device(), Matrix::of(input), rows, depth, parts, options.is_invariant},
-               context);
+  const BackEnd back_end = back_end_for(kOp, input);
+  ProjectionProblem problem{input.device(), Matrix::of(input),   rows, depth,
+                            parts,          options.is_invariant};
+  if (norm != nullptr) {
+    check_norm(kOp, input, *norm, spare);
+    if (back_end.can_fold != nullptr && back_end.can_fold(*norm, problem)) {
+      problem.norm = norm;
+    } else {
+      back_end.add_and_norm(input, *norm, spare, {}, context);
+      problem.input = Matrix::of(spare);
+    }
+  }
+  back_end.project(problem, context);
+}
+
+void check_room(std::string_view op, const KeyValueCache& cache, DType dtype, const Dims& key_sizes,
+                const Dims& value_sizes) {
+  for (const auto& [fresh, held] :
+       {std::pair(&key_sizes, &cache.keys), {&value_sizes, &cache.values}}) {
+    const Dims& room = held->sizes();
+    require(held->rank() == 4 && held->dtype() == dtype, op,
+            "the views must have four dimensions and one dtype");
+    require(*fresh == Dims{room[0], room[1], key_sizes[2], room[3]}, op,
+            "the views' sizes don't fit each other");
+    require(cache.length >= 0 && cache.length <= room[2] - key_sizes[2], op,
+            "the cache has no room for the new tokens");
+  }
 }
 
 void append_and_attend(const View& queries, const View& keys, const View& values,
@@ -175,14 +218,9 @@ void append_and_attend(const View& queries, const View& keys, const View& values
   constexpr std::string_view kOp = "append_and_attend";
   require_floats(kOp, {&queries, &keys, &values, &cache.keys, &cache.values, &output});
   const std::int64_t count = queries.sizes()[2];
-  for (const auto& [fresh, held] : {std::pair(&keys, &cache.keys), {&values, &cache.values}}) {
-    const Dims& room = held->sizes();
-    require(held->rank() == 4 && fresh->dtype() == held->dtype(), kOp,
-            "the views must have four dimensions and one dtype");
-    require_sizes(kOp, {fresh}, {room[0], room[1], count, room[3]});
-    require(cache.length >= 0 && cache.length <= room[2] - count, kOp,
-            "the cache has no room for the new tokens");
-  }
+  require(keys.sizes()[2] == count, kOp, "the views' sizes don't fit each other");
+  require(values.dtype() == keys.dtype(), kOp, "the views must have one dtype");
+  check_room(kOp, cache, keys.dtype(), keys.sizes(), values.sizes());
   check_operands(kOp, {&queries, &keys, &values, pointer_to(options.mask)},
                  {&cache.keys, &cache.values, &output, pointer_to(options.log_sums)});
   AttentionProblem problem =

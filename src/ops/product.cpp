@@ -103,8 +103,7 @@ AttentionProblem attention_problem(std::string_view op, const View& queries, con
   const View* const mask = pointer_to(options.mask);
   const View* const log_sums = pointer_to(options.log_sums);
   require(mask == nullptr || (mask->sizes() == Dims{batches, heads, count, key_count} &&
-                              (mask->dtype() == DType::boolean || mask->dtype() == DType::float32 ||
-                               mask->dtype() == queries.dtype())),
+                              is_mask_for(mask->dtype(), queries.dtype())),
           op, "the mask must have the scores' sizes, and be boolean, float32 or like the queries");
   require(log_sums == nullptr || (log_sums->dtype() == DType::float32 &&
                                   log_sums->sizes() == Dims{batches, heads, count}),

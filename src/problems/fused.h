@@ -62,6 +62,8 @@ struct ProjectionProblem {
   std::int64_t depth;
   std::span<const ProjectionPart> parts;
   bool is_invariant;
+  /// Of the input, which only a GPU takes.
+  const Norm* norm = nullptr;
 };
 
 // What each back end has, for arguments that have been checked.

@@ -88,6 +88,21 @@ struct Heads : Matrix {
                                                     std::int64_t row = 0) const {
     return batch * batch_step + head * head_step + row * row_step;
   }
+
+  /// Whether each row is contiguous, and starts at a multiple of 16 bytes.
+  [[nodiscard]] bool has_packs() const {
+    const std::int64_t steps = (batch_step | head_step | row_step) * size_of(dtype);
+    return column_step == 1 && (steps | reinterpret_cast<std::intptr_t>(data)) % 16 == 0;
+  }
+};
+
+/// The members of an `AttentionProblem` that change from one step of decoding to the next.
+struct History {
+  Heads keys;
+  Heads values;
+  Heads mask;
+  std::int64_t key_count;
+  std::int64_t earlier_keys;
 };
 
 struct AttentionProblem {
@@ -110,6 +125,9 @@ struct AttentionProblem {
   Heads log_sums;  ///< Of one column.
   float cap = 0;
   std::int64_t earlier_keys = 0;  ///< Those before the first causal query's own.
+  /// On a GPU, which then reads it in place of those members. So a recorded launch serves any
+  /// length.
+  const History* history = nullptr;
 };
 
 /// Rows are channels.

@@ -236,7 +236,7 @@ class Fused : public WithNumbers {
         Total total;
         for (std::int64_t key = 0; key < std::ssize(weights); ++key)
           total.add(weights[key] / sum * values.values[key * size + i]);
-        expected.push_back({total.value(), 4 * total.magnitudes()});
+        expected.push_back({total.value(), attention_terms(dtype) * total.magnitudes()});
       }
     }
     const auto cache_of = [&](const Numbers& numbers) {
@@ -255,7 +255,6 @@ class Fused : public WithNumbers {
                       {held_keys.upload(device()), held_values.upload(device()), earlier}, output,
                       options, context);
                 });
-    EXPECT_TRUE(coverage_.is_complete());
     Array appended = held_values;
     for (std::int64_t i = 0; i < all * size; ++i) appended.set(i, values.array.get(i));
     EXPECT_TRUE(held_values.uploaded_equals(appended));
@@ -288,7 +287,8 @@ TEST_P(Fused, SmallProjectionsOfWholePacks) {
         check_projection(dtype, rows, 17, 48, has_bytes);
       for (const std::int64_t depth : {8, 16, 1024, 1040, 2064})
         check_projection(dtype, 2, 9, depth, has_bytes);
-      check_experts(dtype, 3, 32, 48, has_bytes);
+      for (const std::int64_t tokens : {1, 3, 9, 40})
+        check_experts(dtype, tokens, 32, 48, has_bytes);
     }
   }
 }
@@ -378,8 +378,9 @@ TEST_P(Fused, TheGreatestSumOfBytesDoesNotOverflow) {
 }
 
 TEST_P(Fused, SmallAttentionAfterEarlierTokens) {
-  for (const std::int64_t earlier : {0, 1, 70})
+  for (const std::int64_t earlier : {0, 1, 71})
     check_attention(kNarrowFloats.at(earlier % 3), earlier, 3, 24);
+  EXPECT_TRUE(coverage_.is_complete());
 }
 
 TEST_P(Fused, LargeInputsAreSharedOut) {

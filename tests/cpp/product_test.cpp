@@ -108,6 +108,7 @@ class Product : public WithNumbers {
                  << key_count << " keys of " << size << ", causal " << options.is_causal
                  << ", masked " << options.mask.has_value());
     std::vector<Expected> expected;
+    const double terms = attention_terms(dtype);
     for (std::int64_t row = 0; row < batch * heads * count; ++row) {
       const std::int64_t first_key = row / count / group_size * key_count;
       std::vector<double> mix(value_size);
@@ -125,7 +126,7 @@ class Product : public WithNumbers {
         for (std::int64_t i = 0; i < value_size; ++i)
           mix[i] += weight * values.values[(first_key + key) * value_size + i];
       }
-      for (const double each : mix) expected.push_back({sum > 0 ? each / sum : 0, 4});
+      for (const double each : mix) expected.push_back({sum > 0 ? each / sum : 0, terms});
     }
     check_close(dtype, {batch, heads, count, value_size}, false, expected,
                 [&](const View& output, const Context& context) {
@@ -169,6 +170,7 @@ TEST_P(Product, SmallCasesReachEveryVariant) {
     check_matmul(dtype, {37, 3, 2, 3}, false);
     check_distances(dtype, {2, 7, 67, 19}, static_cast<Metric>(up_to(3) - 1));
     check_attention(dtype, {2, 5, 37, 24}, 3, 20);
+    check_attention(dtype, {1, 3, 21, 24}, 3, 40);
     check_convolution(dtype, {2, 5, 70}, 4);
   }
   check_integers({1, 5, 9, 70}, true, Data::random_bits);
@@ -185,6 +187,15 @@ TEST_P(Product, SizesAroundEachTile) {
         check_matmul(any_of(kNarrowFloats), {1, up_to(8), own, up_to(6)}, is_turned);
       }
     }
+  }
+}
+
+TEST_P(Product, HeadsOfWholePacksAroundEachThreshold) {
+  for (const DType dtype : {DType::float16, DType::bfloat16}) {
+    for (const std::int64_t size : {8, 64, 72, 128, 136, 256})
+      check_attention(dtype, {up_to(2), up_to(5), up_to(150), size}, up_to(4), 8 * up_to(size / 8));
+    for (const std::int64_t keys : {1, 15, 16, 17, 128, 129, 256, 257, 700})
+      check_attention(dtype, {1, up_to(3), keys, 16}, up_to(9), 16);
   }
 }
 

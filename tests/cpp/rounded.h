@@ -81,6 +81,11 @@ class WithNumbers : public WithArrays {
     coverage_.merge(on_every_kernel(device(), threads_, run, compare));
   }
 
+  /// A GPU's tensor cores get attention's weights to 16 bits, twice as many as bfloat16 has.
+  static double attention_terms(DType dtype) {
+    return device().kind == Device::Kind::cuda && size_of(dtype) == 2 ? 64 : 4;
+  }
+
   /// The bits that `call(output)` leaves in a row-major array.
   static std::vector<std::uint64_t> bits_from(DType dtype, const Sizes& sizes,
                                               const std::function<void(const View&)>& call) {

@@ -49,6 +49,16 @@ def gpu(request):
     return request.param
 
 
+@pytest.fixture
+def on_each_device(device, monkeypatch):
+    monkeypatch.setattr("tiny_models.DEVICE", device)
+
+
+@pytest.fixture
+def on_gpu(gpu, monkeypatch):
+    monkeypatch.setattr("tiny_models.DEVICE", gpu)
+
+
 @pytest.fixture(autouse=True)
 def _start_seeded_and_switched_off():
     torch.manual_seed(0)

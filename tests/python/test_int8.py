@@ -14,23 +14,13 @@ from torch import nn
 
 import gemcut
 from support import assert_same_bits
-from tiny_models import assert_close_as_stock, build, fused, hf, in_float64, prompts
+from tiny_models import assert_close_as_stock, build, fused, hf, in_float64, prompts, with_floats
 
 
 @pytest.fixture(autouse=True)
 def _without_gradients():
     with torch.no_grad():
         yield
-
-
-def with_floats(quantized):
-    """An ordinary model with the same rounded weights."""
-    model = copy.deepcopy(quantized).float()
-    for module in model.modules():
-        for name, weight in module._parameters.items():
-            if weight is not None:
-                module._parameters[name] = nn.Parameter(weight + 0)
-    return model
 
 
 def stored_bytes(model):
@@ -78,7 +68,7 @@ def test_a_nan_or_an_infinity_spoils_its_own_row_alone():
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3_text", "phi3", "qwen3_moe", "bert"])
-def test_fused_and_ordinary_layers_use_the_rounded_weights(kind):
+def test_fused_and_ordinary_layers_use_the_rounded_weights(kind, on_each_device):
     model, batch = gemcut.quantize(build(kind, torch.bfloat16), "int8"), prompts(is_padded=False)
     plain = with_floats(model)
     exact, stocks = in_float64(plain)(**batch)[0], plain.bfloat16()(**batch)[0]

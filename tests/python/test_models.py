@@ -12,6 +12,7 @@ from tiny_models import (
     DECODERS,
     ENCODERS,
     assert_close_as_stock,
+    assert_decodes_as_stock,
     build,
     fused,
     hf,
@@ -29,37 +30,18 @@ def _without_gradients():
         yield
 
 
-def decoded(model, batch, first=5):
-    """The real tokens' logits, from a prompt of `first` tokens and then one token at a time."""
-    ids, mask = batch.values()
-    cache, logits = None, []
-    for begin, end in [(0, first), *((i, i + 1) for i in range(first, ids.shape[1]))]:
-        output = model(ids[:, begin:end], attention_mask=mask[:, :end], past_key_values=cache)
-        cache = output.past_key_values
-        logits.append(output.logits)
-    return torch.cat(logits, 1)[mask.bool()]
-
-
 @pytest.mark.parametrize("kind", DECODERS)
 @pytest.mark.parametrize(
     ("dtype", "is_padded"), [(torch.float32, True), (torch.bfloat16, False), (torch.float16, True)]
 )
-def test_decoders_are_as_accurate_as_stock(kind, dtype, is_padded):
-    model, batch = build(kind, dtype), prompts(tokens=9, is_padded=is_padded)
-    with fused():
-        ours = decoded(model, batch)
-    wide, places = in_float64(model), torch.arange(9)
-    exact = [
-        wide(ids[None, is_real], position_ids=places[None, is_real]).logits[0]
-        for ids, is_real in zip(batch["input_ids"], batch["attention_mask"].bool(), strict=True)
-    ]
-    assert_close_as_stock(ours, decoded(model, batch), torch.cat(exact), kind)
+def test_decoders_are_as_accurate_as_stock(kind, dtype, is_padded, on_each_device):
+    assert_decodes_as_stock(build(kind, dtype), prompts(tokens=9, is_padded=is_padded), kind)
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_encoders_are_as_accurate_as_stock(kind, attention, dtype):
+def test_encoders_are_as_accurate_as_stock(kind, attention, dtype, on_each_device):
     model = build(kind, dtype, attn_implementation=attention)
     for batch in prompts(), prompts(is_padded=False):
         with fused():
@@ -75,11 +57,11 @@ def test_encoders_are_as_accurate_as_stock(kind, attention, dtype):
         {"num_beams": 3, "num_return_sequences": 2},
         {"do_sample": True, "top_p": 0.8, "repetition_penalty": 1.3},
         {"use_cache": False},
-        {"max_new_tokens": 40, "min_new_tokens": 40},  # The cache outgrows its room.
+        {"max_new_tokens": 70, "min_new_tokens": 70},  # The cache outgrows its room.
     ],
     ids=str,
 )
-def test_generate_gives_stocks_tokens(kind, options):
+def test_generate_gives_stocks_tokens(kind, options, on_each_device):
     model, batch = build(kind), prompts()
 
     def generate():
@@ -91,14 +73,14 @@ def test_generate_gives_stocks_tokens(kind, options):
     assert_same_bits(ours, generate())
 
 
-def test_assisted_generation_crops_the_cache():
+def test_assisted_generation_crops_the_cache(on_each_device):
     model, helper, batch = build("llama"), build("llama"), prompts(1)
     with fused():
         ours = model.generate(**batch, **GREEDY, assistant_model=helper)
     assert_same_bits(ours, model.generate(**batch, **GREEDY))
 
 
-def test_hidden_states_come_from_fused_layers_and_attentions_from_ordinary_ones():
+def test_hidden_states_come_from_fused_layers_and_attentions_from_ordinary_ones(on_each_device):
     model, batch = build("llama", attn_implementation="eager"), prompts(is_padded=False)
     expected = model(**batch, output_hidden_states=True, output_attentions=True)
     with fused():
@@ -112,7 +94,7 @@ def test_hidden_states_come_from_fused_layers_and_attentions_from_ordinary_ones(
 
 @pytest.mark.parametrize("kind", ["llama", "mistral"])
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_cache_passes_between_stock_and_us_and_can_be_copied(kind, duplicate):
+def test_a_cache_passes_between_stock_and_us_and_can_be_copied(kind, duplicate, on_each_device):
     model, ids = build(kind), prompts(tokens=9)["input_ids"]
     expected = model(ids).logits
     cache = model(ids[:, :3]).past_key_values
@@ -126,7 +108,7 @@ def test_a_cache_passes_between_stock_and_us_and_can_be_copied(kind, duplicate):
     torch.testing.assert_close(model(ids[:, 7:], past_key_values=other).logits, expected[:, 7:])
 
 
-def test_tensors_that_a_program_holds_never_change():
+def test_tensors_that_a_program_holds_never_change(on_each_device):
     model, ids = build("llama"), prompts()["input_ids"]
     with fused():
         cache = model(ids).past_key_values
@@ -211,7 +193,7 @@ def test_switching_off_undoes_everything():
             assert dict(vars(base)) == before
 
 
-def test_check_mode_passes_a_right_layer_and_catches_a_wrong_one(monkeypatch):
+def test_check_mode_passes_a_right_layer_and_catches_a_wrong_one(monkeypatch, on_each_device):
     model, batch = build("llama", torch.bfloat16), prompts()
     with fused(check=True, only="models"):
         model.generate(**batch, **GREEDY)
@@ -219,7 +201,7 @@ def test_check_mode_passes_a_right_layer_and_catches_a_wrong_one(monkeypatch):
         native = gemcut._arrays.native
         run = native._run_layers
         monkeypatch.setattr(
-            native, "_run_layers", lambda *given: (run(*given), given[1][0].output.mul_(1.1))
+            native, "_run_layers", lambda *given: (run(*given), given[2][0].output.mul_(1.1))
         )
         with pytest.warns(UserWarning, match="LlamaDecoderLayer differs from stock"):
             model(**batch)

@@ -19,7 +19,7 @@ def lengths(monkeypatch):
     """Of the chains that ran."""
     found, run = [], native._run_layers
     monkeypatch.setattr(
-        native, "_run_layers", lambda *given: (found.append(len(given[1])), run(*given))
+        native, "_run_layers", lambda *given: (found.append(len(given[2])), run(*given))
     )
     with torch.no_grad():
         yield found
@@ -34,7 +34,7 @@ def chained(kind="llama", **changes):
 
 
 @pytest.mark.parametrize("kind", ["llama", "bert", "qwen3_moe"])
-def test_the_second_call_runs_all_layers_at_once(kind, lengths, monkeypatch):
+def test_the_second_call_runs_all_layers_at_once(kind, lengths, monkeypatch, on_each_device):
     model, batch = chained(kind)
     with fused():
         together = model(**batch)[0]
@@ -65,7 +65,7 @@ def test_a_loop_of_the_programs_is_never_run_ahead_of(lengths):
     assert lengths == [1] * 8
 
 
-def test_a_change_to_the_stream_between_two_layers_is_noticed(lengths, monkeypatch):
+def test_a_change_to_the_stream_between_two_layers_is_noticed(lengths, monkeypatch, on_each_device):
     model, batch = chained()
 
     class Layers(torch.nn.ModuleList):
@@ -88,7 +88,7 @@ def test_a_change_to_the_stream_between_two_layers_is_noticed(lengths, monkeypat
     assert lengths == [4, 1, 1, 1]
 
 
-def test_a_loop_that_ends_early_leaves_the_later_caches_alone(lengths):
+def test_a_loop_that_ends_early_leaves_the_later_caches_alone(lengths, on_each_device):
     model, batch = chained()
     with fused():
         cache = model(**batch).past_key_values

@@ -229,7 +229,7 @@ def test_many_float32_tokens_are_fused_only_for_invariance(invariant, fallbacks)
     }
 
 
-def test_a_model_compiles_as_one_graph():
+def test_a_model_compiles_as_one_graph(on_each_device):
     model, batch = build("llama"), prompts(is_padded=False)
     with layers_counted() as verdicts:
         ours = torch.compile(model, backend="eager", fullgraph=True)(batch["input_ids"]).logits

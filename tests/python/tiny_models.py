@@ -7,13 +7,16 @@ from unittest import mock
 
 import pytest
 import torch
+from torch import nn
 
 import gemcut
-from gemcut._models import layers
+from gemcut._models import sizes
 from support import counting
 
 hf = pytest.importorskip("transformers")
 
+# Where models and prompts are put. The fixtures `on_each_device` and `on_gpu` set it.
+DEVICE = "cpu"
 VOCABULARY = 97
 SIZES = {
     "vocab_size": VOCABULARY,
@@ -65,14 +68,14 @@ def build(kind, dtype=torch.float32, **changes):
                 weight.add_(torch.randn_like(weight), alpha=0.3)
             else:
                 weight.normal_(std=weight.shape[-1] ** -0.5)
-    return model.to(dtype)
+    return model.to(DEVICE, dtype)
 
 
 def prompts(batch=2, tokens=7, is_padded=True):
     ids = torch.randint(3, VOCABULARY, (batch, tokens))
     mask = torch.ones_like(ids)
     mask[1::2, : 3 * is_padded] = 0
-    return {"input_ids": ids, "attention_mask": mask}
+    return {"input_ids": ids.to(DEVICE), "attention_mask": mask.to(DEVICE)}
 
 
 def in_float64(model):
@@ -81,12 +84,22 @@ def in_float64(model):
     return wide
 
 
+def with_floats(quantized):
+    """An ordinary model with the same rounded weights."""
+    model = copy.deepcopy(quantized).float()
+    for module in model.modules():
+        for name, weight in module._parameters.items():
+            if weight is not None:
+                module._parameters[name] = nn.Parameter(weight + 0)
+    return model
+
+
 @contextlib.contextmanager
 def layers_counted(**settings):
     """Yields a dict that afterwards holds what became of the layers' calls."""
     verdicts = {}
     # Which sizes are left to stock depends on the processor.
-    any_size = mock.patch.object(layers, "_most_tokens", return_value=math.inf)
+    any_size = mock.patch.object(sizes, "most_on_cpu", return_value=math.inf)
     with gemcut.enabled(fast=True, **settings), any_size, counting() as counted:
         yield verdicts
     verdicts.update({key[1]: n for key, n in counted.items() if key[0] == "transformer_layer"})
@@ -105,3 +118,26 @@ def assert_close_as_stock(ours, stocks, exact, kind):
     pooled = torch.median if kind in ("mixtral", "qwen3_moe") else torch.max
     own, others = (pooled((each - exact).square().mean(-1).sqrt()) for each in (ours, stocks))
     assert own <= 2 * others + torch.finfo(ours.dtype).eps * exact.abs().max()
+
+
+def decoded(model, batch, first=5):
+    """The real tokens' logits, from a prompt of `first` tokens and then one token at a time."""
+    ids, mask = batch.values()
+    cache, logits = None, []
+    for begin, end in [(0, first), *((i, i + 1) for i in range(first, ids.shape[1]))]:
+        output = model(ids[:, begin:end], attention_mask=mask[:, :end], past_key_values=cache)
+        cache = output.past_key_values
+        logits.append(output.logits)
+    return torch.cat(logits, 1)[mask.bool()]
+
+
+def assert_decodes_as_stock(model, batch, kind):
+    with fused():
+        ours = decoded(model, batch)
+    all_ids, mask = batch.values()
+    wide, places = in_float64(model), torch.arange(mask.shape[1], device=DEVICE)
+    exact = [
+        wide(ids[None, is_real], position_ids=places[None, is_real]).logits[0]
+        for ids, is_real in zip(all_ids, mask.bool(), strict=True)
+    ]
+    assert_close_as_stock(ours, decoded(model, batch), torch.cat(exact), kind)

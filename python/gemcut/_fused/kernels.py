@@ -14,10 +14,12 @@ from gemcut._switch import state
 
 # With more, our GPU kernels would read the weights or the keys again, where cuBLAS doesn't.
 _MOST_GPU_TOKENS = 16
+# cuBLAS would need a floating copy of such weights.
+_MOST_GPU_TOKENS_FOR_INT8 = 96
 
 
-def _require_few(x: Tensor, tokens: int) -> None:
-    if x.is_cuda and tokens > _MOST_GPU_TOKENS:
+def _require_few(x: Tensor, tokens: int, most: float) -> None:
+    if x.is_cuda and tokens > most:
         raise ValueError("on a GPU, our kernel is for a few tokens")
 
 
@@ -55,9 +57,10 @@ def activate_and_mul(gate: Tensor, up: Tensor, activation: str) -> Tensor:
 
 def project(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> list[Tensor]:
     tokens = x.shape[:-1].numel()
-    _require_few(x, tokens)
     rows = x.reshape(tokens, x.shape[-1])
     maps = tuple(parts.Weights.of(*each) for each in zip(weights, biases, strict=True))
+    has_int8 = any(each.matrix.dtype == torch.int8 for each in maps)
+    _require_few(x, tokens, _MOST_GPU_TOKENS_FOR_INT8 if has_int8 else _MOST_GPU_TOKENS)
     if any(each.inputs != x.shape[-1] for each in maps):
         raise ValueError("the weights don't fit the input")
     results = [x.new_empty(*x.shape[:-1], each.outputs) for each in maps]
@@ -78,7 +81,7 @@ def cached_attention(
     scale: float,
     softcap: float,
 ) -> Tensor:
-    _require_few(query, query.shape[-2])
+    _require_few(query, query.shape[-2], _MOST_GPU_TOKENS)
     result = query.new_empty(*query.shape[:-1], value.shape[-1])
     if mask is not None:
         mask = mask.expand(*query.shape[:-1], length + query.shape[-2])
@@ -119,7 +122,7 @@ def route(
 def experts(
     x: Tensor, gate_up: Tensor, down: Tensor, indices: Tensor, weights: Tensor, activation: str
 ) -> Tensor:
-    _require_few(x, len(x))
+    _require_few(x, indices.numel(), 2 * _MOST_GPU_TOKENS * len(down))
     result = x.new_empty(len(x), down.shape[1])
     gate, up = parts.Weights.of(gate_up).halves()
     native._mix_experts(

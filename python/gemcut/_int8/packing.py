@@ -40,7 +40,10 @@ def pack(weights: Tensor) -> Tensor:
 
 
 def unpack(packed: Tensor, inputs: int, dtype: torch.dtype) -> Tensor:
-    return (packed[..., :inputs] * _scales_in(packed)).to(dtype)
+    integers = packed[..., :inputs]
+    return torch.mul(
+        integers, _scales_in(packed), out=packed.new_empty(integers.shape, dtype=dtype)
+    )
 
 
 def check(packed: Tensor, inputs: int) -> None:

@@ -107,7 +107,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | N
         torch.compiler.is_compiling()
         or type(x) not in (Tensor, torch.nn.Parameter)
         or not isinstance(weight, Int8Weight)
-        or not (x.is_cpu and x.dtype == weight.dtype and x.layout == torch.strided and x.dim() > 0)
+        or not (x.dtype == weight.dtype and x.layout == torch.strided and x.dim() > 0)
     ):
         return None
     from gemcut._fused import kernels, modes

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gemcut._arrays import native
 from gemcut._models.declined import Declined
 
 _CONSTANTS = frozenset([type(None), bool, int, float, str])
@@ -47,11 +48,13 @@ def sort_out(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
             raise Declined("arguments", f"it is given a {kind.__name__}")
     if stream is None or stream.is_nested or stream.layout != torch.strided:
         raise Declined("arguments", "it is given no dense [batch, tokens, width]")
-    if not stream.is_cpu:
+    if not (stream.is_cpu or stream.is_cuda):
         raise Declined("device", f"it is on {stream.device.type}")
+    if stream.is_cuda and not native._can_run_on_gpu(stream.get_device()):
+        raise Declined("device", "gemcut has no kernels for its GPU")
     if stream.dtype not in _FLOATS:
         raise Declined("dtype", f"it is in {stream.dtype}")
-    return Arguments(stream, tables, mask, cache, tuple(form))
+    return Arguments(stream, tables, mask, cache, (*form, stream.device))
 
 
 def _are_tables(pair: tuple[Any, ...]) -> bool:

@@ -20,13 +20,17 @@ from gemcut._models.declined import Declined
 Room = tuple[Tensor, Tensor, int]
 
 _MODULE = "transformers.cache_utils"
-_LEAST_SPARE = 32
+# For each sequence, and for the whole batch.
+_LEAST_SPARE, _LEAST_SPARE_IN_ALL = 32, 128
 # Memory grows by a sixteenth at most, and a token's keys are copied about 16 times in all.
 _GROWTH = 16
 
 _spare: "weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Tensor], weakref.ref[Tensor], int]]" = (
     weakref.WeakKeyDictionary()
 )
+
+
+_NO_SPARE: Any = None, None, 0
 
 
 def known_classes(cache: Any) -> tuple[type, type, type]:
@@ -60,31 +64,27 @@ def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, i
     batch, tokens, _ = like.shape
     keys: Any = layer.keys
     values: Any = layer.values
-    last = _spare.pop(layer, None)
-    if last is not None and keys is not None and _are(last[:2], keys, values) and last[2] >= tokens:
+    last_keys, last_values, spare = _spare.pop(layer, _NO_SPARE)
+    if spare >= tokens > 0 and keys is not None and last_keys() is keys and last_values() is values:
         batch, groups, length, size = keys.shape
         shape, strides = (batch, groups, length + tokens, size), keys.stride()
         room = keys.as_strided(shape, strides), values.as_strided(shape, strides), length
-        return room, last[2] - tokens
+        return room, spare - tokens
     length = keys.shape[-2] if layer.is_initialized and keys.numel() else 0
     end = length + tokens
-    spare = max(_LEAST_SPARE, end // _GROWTH)
-
-    def grown(held: Tensor) -> Tensor:
-        fresh = like.new_empty(batch, groups, end + spare, size)
-        fresh[:, :, end:] = 0  # Saving a view saves all its memory.
-        if length:
-            form = type(held), held.dtype, held.device, held.shape, held.requires_grad
-            if form != (Tensor, like.dtype, like.device, (batch, groups, length, size), False):
-                raise Declined("cache", "its cache holds tensors of another form")
-            fresh[:, :, :length] = held
-        return fresh[:, :, :end]
-
-    return (grown(keys), grown(values), length), spare
-
-
-def _are(references: Any, keys: object, values: object) -> bool:
-    return references[0]() is keys and references[1]() is values
+    spare = max(_LEAST_SPARE, _LEAST_SPARE_IN_ALL // max(batch, 1), end // _GROWTH)
+    # Saving a view saves all its memory, so none of that is left unwritten.
+    added = like.new_zeros(batch, groups, tokens + spare, size)
+    if not length:
+        return (added[:, :, :end], torch.zeros_like(added)[:, :, :end], 0), spare
+    for held in keys, values:
+        form = type(held), held.dtype, held.device, held.shape, held.requires_grad
+        if form != (Tensor, like.dtype, like.device, (batch, groups, length, size), False):
+            raise Declined("cache", "its cache holds tensors of another form")
+    keys, values = (torch.cat([held, added], 2).narrow(2, 0, end) for held in (keys, values))
+    # At once, or a chain of layers would hold the whole cache twice.
+    layer.keys, layer.values = keys.narrow(2, 0, length), values.narrow(2, 0, length)
+    return (keys, values, length), spare
 
 
 def keep(layer: Any, room: Room, spare: int) -> None:
@@ -94,7 +94,8 @@ def keep(layer: Any, room: Room, spare: int) -> None:
         layer.lazy_initialization(keys, values)
     if layer.is_sliding:
         layer.cumulative_length += keys.shape[2] - length
-        keys, values = (each[:, :, -layer.sliding_window + 1 :] for each in (keys, values))
+        if keys.shape[2] >= layer.sliding_window:
+            keys, values = (each[:, :, -layer.sliding_window + 1 :] for each in (keys, values))
     layer.keys, layer.values = keys, values
     _spare[layer] = weakref.ref(keys), weakref.ref(values), spare
 

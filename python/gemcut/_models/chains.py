@@ -1,29 +1,30 @@
 """Runs a model's layers ahead of their calls, while it decodes.
 
-Each layer's weights sweep the processor's caches, so Python between two layers is several times
-slower than usual. We therefore note which layer follows which, and the first call of a chain runs
-them all. A later call takes its result only if it is the very call that was foreseen.
+On the CPU, each layer's weights sweep the caches, which makes Python between two layers slow. On a
+GPU, many layers make one graph. We therefore note which layer follows which, and the first call of
+a chain runs them all. A later call takes its result only if it is the very call that was foreseen.
 
 Only a loop in transformers' own code is run ahead of, and only past layers with no hook of the
 program's. So none of the program's code runs in between, where it could change a weight.
 """
 
 import operator
+import threading
 import weakref
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from gemcut._arrays import native
 from gemcut._models import guards, plans, steps
 from gemcut._models.arguments import Arguments
 from gemcut._models.declined import Declined
 
 # With more, Python's share of the time is small, and every layer's output would take memory.
 MOST_TOKENS = 64
-
-Link = tuple[plans.Record, steps.Step]
+# A GPU gets the first layers of a long chain at once, and works on them while we ready the rest.
+_LEADING, _LONG = 4, 8
 
 
 class Call(NamedTuple):
@@ -31,41 +32,72 @@ class Call(NamedTuple):
     names: tuple[str, ...]
     values: tuple[Any, ...]
 
-    def given(self, stream: Tensor, other: Tensor) -> "Call":
-        """The same, with another stream."""
-        values = tuple([other if each is stream else each for each in self.values])
-        return Call(self.caller, self.names, values)
-
-    def ids(self) -> list[int]:
-        return [self.caller, *map(id, self.values)]
+    def ids(self, stream: Tensor, other: Tensor) -> list[int]:
+        """With another tensor in the stream's place."""
+        return [self.caller, *(id(other if each is stream else each) for each in self.values)]
 
 
-# The last layer that ran, and a call that would follow it. Ids keep nothing alive, and a wrong
-# guess costs only time.
-_last: tuple["weakref.ref[plans.Record]", list[int]] | None = None
+class _Foreseen(NamedTuple):
+    step: steps.Step
+    # The chain's first call, and where its stream stands.
+    call: Call
+    place: int
+
+
+class _Last(threading.local):
+    """The last layer that ran, and a call that would follow it.
+
+    Ids keep nothing alive, and a wrong guess costs only time.
+    """
+
+    record: "weakref.ref[plans.Record] | None" = None
+    ids: list[int] | None = None
+
+
+_last = _Last()
 
 
 def may_run_ahead_of(caller: FrameType) -> bool:
     return guards.is_in_transformers(caller.f_globals)
 
 
-def _is_quiet(layer: nn.Module) -> bool:
-    return all(map(guards.is_from_transformers, layer._forward_hooks.values()))
-
-
-def followers(layer: nn.Module, first: Link, given: Arguments, call: Call) -> list[Link]:
-    """The steps that are expected after this one, ready to run."""
-    if _last is not None and _last[1] == call.ids() and (previous := _last[0]()):
+def run(
+    layer: nn.Module, first: steps.Step, given: Arguments, call: Call, is_invariant: bool
+) -> None:
+    """Runs a layer's step, and those that are expected after it."""
+    stream = given.stream
+    if _last.record and _last.ids == call.ids(stream, stream) and (previous := _last.record()):
         previous.follower = weakref.ref(layer)
-    record, step = first
-    links, used = [], {id(record), id(step.cache_layer)}
-    while record.follower and _is_quiet(layer):
-        if (follower := record.follower()) is None or not _is_quiet(follower):
-            break
+    chain, done = [first], 0
+    is_parted = stream.is_cuda and first.record.chain_length > _LONG
+    for step in _followers(layer, first, given):
+        chain.append(step)
+        if is_parted and len(chain) == _LEADING:
+            steps.run(chain, given, is_invariant)
+            done = _LEADING
+    if done < len(chain):
+        steps.run(chain[done:], given, is_invariant)
+    first.record.chain_length = len(chain)
+    place = [each is stream for each in call.values].index(True)
+    thread = threading.get_ident()
+    for step in chain[1:]:
+        step.record.foreseen[thread] = _Foreseen(step, call, place)
+    _last.record, _last.ids = weakref.ref(chain[-1].record), call.ids(stream, chain[-1].output)
+
+
+def _is_quiet(layer: nn.Module) -> bool:
+    hooks = layer._forward_hooks
+    return not hooks or all(map(guards.is_from_transformers, hooks.values()))
+
+
+def _followers(layer: nn.Module, step: steps.Step, given: Arguments) -> Iterator[steps.Step]:
+    used, thread = {id(step.record), id(step.cache_layer)}, threading.get_ident()
+    reference = step.record.follower if _is_quiet(layer) else None
+    while reference and (follower := reference()) is not None and _is_quiet(follower):
         own = plans.record_of(follower)
-        if own.foreseen is not None:  # Its last call never came.
-            own.foreseen = record.follower = None
-            break
+        if own.foreseen.pop(thread, None):  # Its last call never came.
+            step.record.follower = None
+            return
         plan = own.known_plan(follower, given.form, step.plan.code)
         if (
             plan is None
@@ -73,40 +105,32 @@ def followers(layer: nn.Module, first: Link, given: Arguments, call: Call) -> li
             or not own.is_foreseeable
             or plan.is_quantized != step.plan.is_quantized
         ):
-            break
+            return
         try:
-            step = steps.prepare(plan, given, step.output)
+            step = steps.prepare(own, plan, given, step.output)
         except Declined:
-            break
+            return
         if step.room is not None and id(step.cache_layer) in used:
-            break
+            return
         used.update((id(own), id(step.cache_layer)))
-        links.append((own, step))
-        layer, record = follower, own
-    return links
-
-
-def foresee(first: Link, links: list[Link], stream: Tensor, call: Call) -> None:
-    """Once they have all run."""
-    global _last
-    for record, step in links:
-        record.foreseen = step, call.given(stream, step.input), native._bytes_of(step.input)
-    record, step = links[-1] if links else first
-    _last = weakref.ref(record), call.given(stream, step.output).ids()
+        yield step
+        reference = own.follower
 
 
 def claim(record: plans.Record, call: Call) -> steps.Step | None:
     """The step that has run ahead, if this is its call and its inputs are as they were."""
-    foreseen, record.foreseen = record.foreseen, None
+    foreseen: _Foreseen | None = record.foreseen.pop(threading.get_ident(), None)
     if foreseen is None:
         return None
-    step: steps.Step = foreseen[0]
-    expected, contents = foreseen[1:]
+    step, (caller, names, first_values), place = foreseen
+    values = list(first_values)
+    values[place] = step.input
     if (
-        call[:2] == expected[:2]
-        and len(call.values) == len(expected.values)
-        and all(map(operator.is_, call.values, expected.values))
-        and native._bytes_of(step.input) == contents
+        call.caller == caller
+        and call.names == names
+        and len(call.values) == len(values)
+        and all(map(operator.is_, call.values, values))
+        and step.input._version == 0
         and (step.room is None or step.cache_layer.keys is step.cached_keys)
     ):
         return step

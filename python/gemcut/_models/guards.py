@@ -22,6 +22,9 @@ from gemcut._models.declined import Declined
 # A function that ran, and its globals.
 Ran = tuple[CodeType, dict[str, Any]]
 
+# transformers' own, which compute the same. `generate` switches between them on a GPU.
+EXPERT_KERNELS = frozenset(["auto", "eager", "grouped_mm", "batched_mm"])
+
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 _CONTAINERS = "_parameters", "_buffers", "_modules", *_HOOKS
 _REGISTRIES = (
@@ -33,8 +36,8 @@ _REGISTRIES = (
 class Snapshot(tuple[Any, ...]):
     """An object's type, and then its attributes' values, or a dict's.
 
-    A value is the very object, a snapshot, or `...` for anything. It holds no module and no hook of
-    the program's, so it doesn't keep the model alive.
+    A value is the very object, a snapshot, a frozenset of strings for any of those, or `...` for
+    anything. It holds no module and no hook of the program's, so it doesn't keep the model alive.
     """
 
 
@@ -47,6 +50,8 @@ def snapshot_of(owner: object, is_layer: bool = False) -> Snapshot:
                 if name not in _HOOKS or (is_layer and name == _HOOKS[0])
                 else snapshot_of(value)
             )
+        if name == "_experts_implementation_internal" and value in EXPERT_KERNELS:
+            return EXPERT_KERNELS
         is_config = hasattr(type(value), "model_type")
         is_container = name in _CONTAINERS and isinstance(value, dict)
         is_member = isinstance(value, nn.Module | Int8Weight) and isinstance(owner, dict)

@@ -1,6 +1,5 @@
 """One call of a layer: fused if it is recognised and nothing needs to see inside it."""
 
-import functools
 import sys
 import time
 from collections.abc import Callable
@@ -8,12 +7,11 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules import module as _module
 
-from gemcut._arrays import native
 from gemcut._fused import modes
-from gemcut._models import arguments, chains, check, plans, steps, switch
+from gemcut._models import arguments, chains, check, plans, prompts, sizes, steps, switch
 from gemcut._models.declined import Declined
 from gemcut._report import observer
 from gemcut._switch import state
@@ -53,40 +51,68 @@ def _run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType)
     call = chains.Call(id(caller), tuple(kwargs), (*args, *kwargs.values()))
     step = chains.claim(record, call)
     if step is None:
-        _require_unwatched(layer)
-        given, settings = arguments.sort_out(args, kwargs), state.settings()
-        if torch.is_grad_enabled() and modes.needs_gradient(
-            given.stream, given.mask, given.tables, *layer.parameters()
-        ):
-            raise Declined("gradient", "it needs a gradient; torch.no_grad() would avoid that")
-        plan = record.plan_for(layer, given, args, kwargs)
-        tokens = given.stream.shape[:2].numel()
-        if tokens > _most_tokens(given.stream.dtype) and not (
-            plan.is_quantized or settings.invariant
-        ):
-            raise Declined("size", "stock's products are quicker for so many tokens")
-        step = steps.prepare(plan, given, given.stream.contiguous())
-        runs_ahead = (
-            tokens <= chains.MOST_TOKENS
-            and not (settings.check or torch.is_grad_enabled())
-            and chains.may_run_ahead_of(caller)
-        )
-        links = chains.followers(layer, (record, step), given, call) if runs_ahead else []
-        try:
-            steps.run([step, *(each for _, each in links)], given, settings.invariant)
-        except Declined:
-            record.forget()  # A weight may have been given another shape.
-            raise
-        if runs_ahead:
-            chains.foresee((record, step), links, given.stream, call)
-        if settings.check:
-            difference = check.difference(layer, given, args, kwargs, plan, step.output)
+        # PyTorch's default device is a mode, but none of our tensors is made without a device.
+        with modes.without_default_device():
+            step, difference = _run_afresh(layer, record, call, args, kwargs, caller)
     switch.counts["calls"] += 1
     if observer.is_listening():
         shapes = f"{str(step.input.dtype).removeprefix('torch.')}{list(step.input.shape)}"
         taken = time.perf_counter_ns() - start
         observer.note(switch.OPERATOR, "calls", type(layer).__name__, shapes, taken, difference)
     return steps.finish(step)
+
+
+def _run_afresh(
+    layer: nn.Module,
+    record: plans.Record,
+    call: chains.Call,
+    args: Any,
+    kwargs: dict[str, Any],
+    caller: FrameType,
+) -> tuple[steps.Step, str | None]:
+    """Also returns what check mode found."""
+    _require_unwatched(layer)
+    given, settings = arguments.sort_out(args, kwargs), state.settings()
+    stream = given.stream
+    if torch.is_grad_enabled() and modes.needs_gradient(
+        stream, given.mask, given.tables, *layer.parameters()
+    ):
+        raise Declined("gradient", "it needs a gradient; torch.no_grad() would avoid that")
+    if stream.is_cuda and settings.invariant:
+        raise Declined("device", "it is on a GPU, where fused layers aren't invariant")
+    plan = record.plan_for(layer, given, args, kwargs)
+    tokens = stream.shape[:2].numel()
+    if (
+        stream.is_cpu
+        and tokens > sizes.most_on_cpu(stream.dtype)
+        and not (plan.is_quantized or settings.invariant)
+    ):
+        raise Declined("size", "stock's products are quicker for so many tokens")
+    try:
+        step = steps.prepare(record, plan, given, stream.contiguous())
+        if _is_prompt(plan, stream):
+            prompts.run(layer, step, given)
+        elif (
+            tokens <= chains.MOST_TOKENS
+            and not (settings.check or torch.is_grad_enabled())
+            and chains.may_run_ahead_of(caller)
+        ):
+            chains.run(layer, step, given, call, settings.invariant)
+        else:
+            steps.run([step], given, settings.invariant)
+    except torch.OutOfMemoryError:
+        plans.drop_runners()
+        raise Declined("memory", "it ran out of memory") from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        record.forget()  # A weight may have been given another shape.
+        raise Declined("arguments", str(error)) from None
+    if not settings.check:
+        return step, None
+    return step, check.difference(layer, given, args, kwargs, plan, step.output)
+
+
+def _is_prompt(plan: plans.Plan, stream: Tensor) -> bool:
+    return stream.is_cuda and stream.shape[:2].numel() > plan.most_gpu_tokens
 
 
 def _require_unwatched(layer: nn.Module) -> None:
@@ -99,14 +125,3 @@ def _require_unwatched(layer: nn.Module) -> None:
         or layer._forward_hooks_always_called
     ):
         raise Declined("hooks", "it has a hook")
-
-
-@functools.cache
-def _most_tokens(dtype: torch.dtype) -> float:
-    """Beyond these, stock's products gain more than fusing does."""
-    has_dots, has_tiles = native._product_units()
-    if dtype == torch.float32:
-        return 128
-    if has_tiles:
-        return 16
-    return 64 if has_dots and dtype == torch.bfloat16 else torch.inf

@@ -1,13 +1,15 @@
 """Remembers, for each layer and kind of call, how to run it or why not to."""
 
+import operator
 import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from torch import nn
 
+from gemcut._arrays import native
 from gemcut._fused import parts
-from gemcut._models import caches, guards, purity, recognition
+from gemcut._models import caches, guards, purity, recognition, sizes
 from gemcut._models.arguments import Arguments
 from gemcut._models.declined import Declined, unrecognised
 from gemcut._models.trace import Trace
@@ -15,7 +17,8 @@ from gemcut._switch import adapter
 
 # A trace takes milliseconds, so a layer that keeps changing gets one for so many calls.
 _FIRST_TRACES, _CALLS_PER_TRACE = 32, 256
-_MOST_PLANS = 16
+_MOST_PLANS, _MOST_RUNNERS = 16, 4
+_MOST_GPU_HEAD_SIZE = 256
 
 
 class Plan(NamedTuple):
@@ -27,6 +30,8 @@ class Plan(NamedTuple):
     padding: int | None
     is_quantized: bool
     code: guards.Code
+    groups: int  # Of keys.
+    most_gpu_tokens: int
 
 
 class Record:
@@ -36,14 +41,31 @@ class Record:
         # A refusal is kept as its reason and its words, since an exception would hold the model.
         self._plans: dict[Hashable, tuple[guards.Guard, Plan | tuple[str, str]]] = {}
         self._calls = self._traces = 0
-        # These three are for chains.py.
+        # By the first plan's id and the number of plans.
+        self.runners: dict[tuple[int, int], tuple[list[Plan], object]] = {}
+        # These four are for chains.py.
         self.follower: weakref.ref[nn.Module] | None = None
-        self.foreseen: Any = None
+        self.foreseen: dict[int, Any] = {}  # By thread.
         self.is_foreseeable = True
+        self.chain_length = 0
 
     def forget(self) -> None:
-        self._plans.clear()
+        self._drop_plans()
         self.follower = None
+
+    def _drop_plans(self) -> None:
+        self._plans.clear()
+        self.runners.clear()
+
+    def runner_for(self, chain: list[Plan]) -> object:
+        """What runs this layer and some that follow it. On a GPU it keeps their graphs."""
+        key = id(chain[0]), len(chain)
+        known = self.runners.get(key)
+        if known is None or not all(map(operator.is_, known[0], chain)):
+            if len(self.runners) >= _MOST_RUNNERS:
+                self.runners.clear()
+            known = self.runners[key] = chain, native._runner(tuple(each[:2] for each in chain))
+        return known[1]
 
     def known_plan(self, layer: nn.Module, form: Hashable, checked: guards.Code) -> Plan | None:
         self._calls += 1
@@ -59,7 +81,7 @@ class Record:
             # Hooks come and go, so they leave the plans as they are.
             collectors = guards.collectors_in(layer)
             if known is not None or len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()  # They may hold weights that the layer no longer has.
+                self._drop_plans()  # They may hold weights that the layer no longer has.
             if self._traces >= _FIRST_TRACES + self._calls // _CALLS_PER_TRACE:
                 raise unrecognised("it keeps changing")
             self._traces += 1
@@ -80,11 +102,17 @@ def forget_all() -> None:
     _records.clear()
 
 
+def drop_runners() -> None:
+    for reference in _records.keyrefs():
+        if (layer := reference()) is not None:
+            record_of(layer).runners.clear()
+
+
 @adapter.own_calls()
 def _make(
     layer: nn.Module, given: Arguments, args: Any, kwargs: Any, collectors: list[tuple[Any, str]]
 ) -> tuple[guards.Guard, Plan | tuple[str, str]]:
-    trace = Trace(given.stream.dtype)
+    trace = Trace(given.stream.dtype, given.stream.device)
     classes: tuple[type, ...] = ()
     try:
         if given.cache is not None:
@@ -92,6 +120,8 @@ def _make(
         trace.run(layer, given, args, kwargs)
         purity.require_pure(layer, trace.ran)
         attention, feed_forward = recognition.recognise(trace)
+        if given.stream.is_cuda and attention.head_size > _MOST_GPU_HEAD_SIZE:
+            raise Declined("size", f"its heads have over {_MOST_GPU_HEAD_SIZE} elements")
         guard = guards.Guard.of(layer, trace.ran.items(), classes)
         return guard, Plan(
             attention,
@@ -102,6 +132,8 @@ def _make(
             trace.padding,
             not attention.queries.matrix.is_floating_point(),
             guard.code,
+            (attention.keys.end - attention.keys.begin) // attention.head_size,
+            sizes.most_on_gpu(attention, feed_forward, given.stream.dtype),
         )
     except Declined as declined:
         outcome = declined.reason, declined.why

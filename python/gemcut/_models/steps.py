@@ -7,50 +7,49 @@ import torch
 from torch import Tensor
 
 from gemcut._arrays import native
-from gemcut._fused import parts
 from gemcut._models import caches
 from gemcut._models.arguments import Arguments
 from gemcut._models.declined import Declined
-from gemcut._models.plans import Plan
+from gemcut._models.plans import Plan, Record
 
 
 class Step(NamedTuple):
-    # The native module reads these five.
-    attention: parts.AttentionBlock
-    feed_forward: parts.FeedForwardBlock
-    input: Tensor
+    # The native module reads these two.
     output: Tensor
     room: caches.Room | None
 
+    record: Record
     plan: Plan
+    input: Tensor
     cache_layer: Any
     cached_keys: Tensor | None  # What that held when the step was made.
     spare: int
 
 
-def prepare(plan: Plan, given: Arguments, stream: Tensor) -> Step:
+def prepare(record: Record, plan: Plan, given: Arguments, stream: Tensor) -> Step:
     for collector, key in plan.collectors:
         if key in (collector.get() or ()):
             raise Declined("hooks", f"its {key} are asked for")
-    attention = plan.attention
     room, held, keys, spare = None, None, None, 0
     if plan.cache_index is not None:
         held = caches.layer_of(given.cache, plan.cache_index, plan.cache_classes)
+        room, spare = caches.make_room(held, stream, plan.groups, plan.attention.head_size)
         keys = held.keys
-        groups = (attention.keys.end - attention.keys.begin) // attention.head_size
-        room, spare = caches.make_room(held, stream, groups, attention.head_size)
         if given.mask is None and room[2] and stream.shape[1] > 1:
             raise Declined("arguments", "it is given earlier tokens and no mask")
-    output = torch.empty_like(stream)
-    return Step(attention, plan.feed_forward, stream, output, room, plan, held, keys, spare)
+    if torch.is_inference_mode_enabled():
+        with torch.inference_mode(False):  # For a version, which tells a chain of any change.
+            output = torch.empty_like(stream)
+    else:
+        output = torch.empty_like(stream)
+    return Step(output, room, record, plan, stream, held, keys, spare)
 
 
 def run(steps: Sequence[Step], given: Arguments, is_invariant: bool) -> None:
     """It writes only their outputs and their caches' spare room, so it has no effect yet."""
-    try:
-        native._run_layers(steps[0].input, tuple(steps), given.tables, given.mask, is_invariant)
-    except (ValueError, TypeError) as error:
-        raise Declined("arguments", str(error)) from None
+    first = steps[0]
+    runner = first.record.runner_for([each.plan for each in steps])
+    native._run_layers(first.input, runner, tuple(steps), given.tables, given.mask, is_invariant)
 
 
 def finish(step: Step) -> Any:

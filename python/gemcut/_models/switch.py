@@ -1,24 +1,25 @@
 """Puts our call in front of transformers' layers, and takes it away again.
 
-All its encoder and decoder layers have one base class, so that class's `__call__` is all that is
-changed. Nothing is put on a model, so copying and pickling one never meet gemcut.
+All its encoder and decoder layers have one base class, so that class's `__call__` is changed.
+stopping.py changes the loop of `generate`. Nothing is put on a model, so copying and pickling one
+never meet gemcut.
 """
 
 import collections
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from gemcut._int8 import quantize
 from gemcut._models import imports
 
 OPERATOR = "transformer_layer"
-_MODULE = "transformers.modeling_layers"
+_MODULE, LOOP_MODULE = "transformers.modeling_layers", "transformers.generation.utils"
 
 counts: collections.Counter[str] = collections.Counter()
 _is_on = False
-_undo: list[Callable[[], None]] = []
+# What stood in the places that we have changed, by owner and name.
+_replaced: dict[tuple[Any, str], Any] = {}
 _warned: set[str] = set()
 
 
@@ -27,9 +28,10 @@ def switch(on: bool) -> None:
     _is_on = on
     if on:
         imports.after(_MODULE, _install)
+        imports.after(LOOP_MODULE, _install_in_loop)
         quantize.allow_loading()
-    while not on and _undo:
-        _undo.pop()()
+    elif _replaced:
+        _restore()
 
 
 def warn_once(text: str) -> None:
@@ -44,20 +46,33 @@ def warn_of_version() -> None:
 
 
 def _install() -> None:
-    if not _is_on or _undo:
-        return
     base: Any = getattr(sys.modules[_MODULE], "GradientCheckpointingLayer", None)
+    if not _is_on or (base, "__call__") in _replaced:
+        return
     if base is None:
         return warn_of_version()
     from gemcut._models import layers
 
-    own_call = vars(base).get("__call__")
-    base.__call__ = layers.in_front_of(own_call)
+    _replace(base, "__call__", layers.in_front_of(vars(base).get("__call__")))
 
-    def restore() -> None:
-        if own_call is None:
-            del base.__call__
-        else:
-            base.__call__ = own_call
 
-    _undo.append(restore)
+def _install_in_loop() -> None:
+    if _is_on and not any(name == "_sample" for _, name in _replaced):
+        from gemcut._models import stopping
+
+        for owner, name, ours in stopping.replacements():
+            _replace(owner, name, ours)
+
+
+def _replace(owner: Any, name: str, ours: Any) -> None:
+    _replaced[owner, name] = vars(owner).get(name)
+    setattr(owner, name, ours)
+
+
+def _restore() -> None:
+    from gemcut._models import plans
+
+    while _replaced:
+        (owner, name), own = _replaced.popitem()
+        delattr(owner, name) if own is None else setattr(owner, name, own)
+    plans.drop_runners()

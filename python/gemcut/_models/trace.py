@@ -41,7 +41,6 @@ _ALLOWED = frozenset(f"{_MOVES} {_ARITHMETIC} softmax sum topk".split()) | _NORM
 _EXPERT_FLAGS = "training", "_is_hf_initialized", "has_gate", "has_bias", "is_transposed"
 _EXPERT_WEIGHTS = "gate_up_proj", "gate_up_proj_bias", "down_proj", "down_proj_bias"
 _EXPERT_TRAITS = frozenset([*_EXPERT_FLAGS, "is_concatenated", *_EXPERT_WEIGHTS])
-_EXPERT_KERNELS = None, "auto", "eager", "grouped_mm", "batched_mm"
 
 
 class Product(NamedTuple):
@@ -105,6 +104,7 @@ def _values_of(tensor: object) -> Tensor:
 @dataclasses.dataclass
 class Trace:
     dtype: torch.dtype
+    device: torch.device
     ran: dict[Any, dict[str, Any]] = dataclasses.field(default_factory=dict)
     products: list[Product] = dataclasses.field(default_factory=list)
     norms: list[NormCall] = dataclasses.field(default_factory=list)
@@ -182,8 +182,8 @@ class Trace:
             yield id(given.cache), _Cache(self)
 
     def _traced(self, tensor: Tensor) -> Traced:
-        if type(tensor) not in (Tensor, nn.Parameter, Int8Weight) or not tensor.is_cpu:
-            raise unrecognised(f"it has a {type(tensor).__name__} on {tensor.device.type}")
+        if type(tensor) not in (Tensor, nn.Parameter, Int8Weight) or tensor.device != self.device:
+            raise unrecognised(f"it has a {type(tensor).__name__} on {tensor.device}")
         values = self._random(len(tensor)) if tensor.dim() == 1 else None
         return Traced(values, tensor.dtype, tensor)
 
@@ -210,8 +210,9 @@ class Trace:
         forward = type(module).forward
         kernel = module.config._experts_implementation
         registry = sys.modules["transformers.integrations.moe"].ALL_EXPERTS_FUNCTIONS
-        functions = forward, forward.__wrapped__, registry.get(kernel, forward)
-        if kernel not in _EXPERT_KERNELS or not all(map(guards.is_from_transformers, functions)):
+        kernels = [registry.get(each, forward) for each in guards.EXPERT_KERNELS]
+        are_known = all(map(guards.is_from_transformers, [forward, forward.__wrapped__, *kernels]))
+        if not are_known or (kernel is not None and kernel not in guards.EXPERT_KERNELS):
             raise unrecognised("its experts have a kernel of their own")
         # A later version may declare what we know nothing of.
         declared = {name for name, each in vars(module).items() if each is True}

@@ -12,4 +12,7 @@ ProjectKernel project;
 RouteKernel route;
 MixKernel mix_experts;
 
+/// Whether `project` takes the problem with that norm.
+bool can_fold(const Norm& norm, const ProjectionProblem& problem);
+
 }  // namespace gemcut::cuda

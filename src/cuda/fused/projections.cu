@@ -4,23 +4,30 @@
 
 #include "cuda/fused/projections.cuh"
 
-#include "cuda/assertion.cuh"
 #include "cuda/fused/kernels.h"
 #include "cuda/fused/tile_sums.cuh"
+#include "cuda/knob.h"
 
 namespace gemcut::cuda {
 namespace {
 
 constexpr int kThreads = kTileWarps * kWarpSize;
 constexpr int kMostParts = 4;
+constexpr std::int64_t kMostPackedDepth = 1 << 30;
 
 struct Tiles {
   Matrix input;
   std::int64_t rows;
   std::int64_t depth;
+  FoldedNorm norm;
   Picks picks;
   ProjectionPart parts[kMostParts];
-  std::int64_t counts[kMostParts];  ///< Of each part's tiles.
+  unsigned counts[kMostParts];  ///< Of each part's tiles.
+  unsigned count;
+  unsigned row_groups;
+  unsigned prefetched_bytes;  ///< Of each row of weights.
+  unsigned ahead;
+  int early;
 };
 
 GEMCUT_PORTABLE bool is_gated(const ProjectionPart& part) {
@@ -31,61 +38,98 @@ GEMCUT_PORTABLE int columns_of_tile(const ProjectionPart& part) {
   return is_gated(part) ? kHalfTile : kTileWidth;
 }
 
-template <class Sums>
-__global__ __launch_bounds__(kThreads, 2) void project_tiles(const __grid_constant__ Tiles tiles,
-                                                             int tile_rows,
-                                                             Divisor<std::int64_t> row_groups) {
-  __shared__ TileSums sums[kTileWarps];
-  std::int64_t tile = blockIdx.x;
-  const std::int64_t first_row = row_groups.divide(tile) * tile_rows;
-  const auto rows = static_cast<int>(min(tiles.rows - first_row, std::int64_t{tile_rows}));
-  int place = 0;
-  while (tile >= tiles.counts[place]) tile -= tiles.counts[place++];
-  const ProjectionPart& part = tiles.parts[place];
-  const std::int64_t first_column = tile * columns_of_tile(part);
-  const Picks& picks = tiles.picks;
-  await_previous_kernel();
+struct Tile {
+  const ProjectionPart& part;
+  std::int64_t first_column;
 
-  std::int64_t expert = 0;
-  std::int64_t input_row = first_row;
-  if (picks.choices.data != nullptr) {
-    const std::int64_t each = picks.choices_of_token;
-    expert = *Line::of(picks.choices, first_row / each, each).at<std::int64_t>(first_row % each);
-    input_row /= picks.rows_of_input;
-    if (expert < 0 || expert >= picks.experts)
-      return fail_assertion("mix_experts", "a choice is no expert");
+  __device__ static Tile at(const Tiles& tiles, unsigned number) {
+    int place = 0;
+    while (number >= tiles.counts[place]) number -= tiles.counts[place++];
+    return {tiles.parts[place], std::int64_t{number} * columns_of_tile(tiles.parts[place])};
   }
 
-  const auto weights_of = [&](const LinearMap& map, const ExpertSteps& steps, int in_tile) {
-    const std::int64_t column = min(first_column + in_tile, part.columns - 1);
-    return Line::of(map.matrix, column, tiles.depth).moved(expert * steps.matrix);
-  };
+  [[nodiscard]] __device__ Line weights(const Tiles& tiles, int row, std::int64_t expert) const {
+    const bool has_values = is_gated(part) && row >= kHalfTile;
+    const std::int64_t column = min(first_column + row - has_values * kHalfTile, part.columns - 1);
+    return Line::of((has_values ? part.values : part.weights).matrix, column, tiles.depth)
+        .moved(expert * (has_values ? tiles.picks.values : tiles.picks.weights).matrix);
+  }
+
+  __device__ void prefetch(const Tiles& tiles, std::int64_t expert) const {
+    const Line row = weights(tiles, lane_index(), expert);
+    prefetch_packs(row.data + row.start * (row.dtype == DType::int8 ? 1 : 2),
+                   tiles.prefetched_bytes);
+  }
+};
+
+template <class Sums, int Blocks>
+__global__ __launch_bounds__(kThreads,
+                             Blocks) void project_tiles(const __grid_constant__ Tiles tiles) {
+  __shared__ TileSums sums[kTileWarps];
+  if (tiles.early) admit_next_kernel();
+  const unsigned number = blockIdx.x / tiles.row_groups;
+  const unsigned row_group = blockIdx.x % tiles.row_groups;
+  const Tile tile = Tile::at(tiles, number);
+  const ProjectionPart& part = tile.part;
+  const Picks& picks = tiles.picks;
+  if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 && lane_index() < kTileWidth &&
+      tiles.prefetched_bytes > 0) {
+    if (warp_index() == 0 && (number < tiles.ahead || tiles.ahead == 0)) tile.prefetch(tiles, 0);
+  }
+  await_previous_kernel();
+  if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 && lane_index() < kTileWidth &&
+      tiles.prefetched_bytes > 0) {
+    if (warp_index() == 1 && tiles.ahead > 0 && number + tiles.ahead < tiles.count)
+      Tile::at(tiles, number + tiles.ahead).prefetch(tiles, 0);
+  }
+
+  TileRows output_rows{std::int64_t{row_group} * Sums::kRows};
+  TileRows input_rows = output_rows;
+  auto rows = static_cast<int>(min(tiles.rows - output_rows.first, std::int64_t{Sums::kRows}));
+  std::int64_t expert = 0;
+  if (picks.parties != nullptr) {
+    const Party& party = picks.parties[row_group];
+    rows = party.size;
+    expert = party.expert;
+    if (rows == 0) return;
+    output_rows.list = party.choices;
+    input_rows.list = picks.reads_tokens ? party.tokens : party.choices;
+  }
   const int quad = lane_index() / kQuad;
-  Sums::find({{weights_of(part.weights, picks.weights, quad),
-               is_gated(part) ? weights_of(part.values, picks.values, quad)
-                              : weights_of(part.weights, picks.weights, kHalfTile + quad)},
-              Line::of(tiles.input, input_row, tiles.depth),
+  Sums::find({{tile.weights(tiles, quad, expert), tile.weights(tiles, kHalfTile + quad, expert)},
+              Line::of(tiles.input, 0, tiles.depth),
               tiles.input.row_step,
-              rows},
+              input_rows,
+              rows,
+              tiles.norm},
              sums[warp_index()]);
   __syncthreads();
 
   const int row = thread_index() / kTileWidth;
   const int in_tile = thread_index() % kTileWidth;
-  const std::int64_t column = first_column + in_tile;
+  const std::int64_t column = tile.first_column + in_tile;
   if (row >= rows || in_tile >= columns_of_tile(part) || column >= part.columns) return;
+  float norm_scale = 1;
+  if (tiles.norm.weight != nullptr) {
+    float squares = 0;
+#pragma unroll
+    for (const TileSums& of_warp : sums) squares += of_warp.squares[row];
+    norm_scale = rsqrtf(squares / static_cast<float>(tiles.depth) + tiles.norm.epsilon);
+  }
   const auto result_of = [&](const LinearMap& map, const ExpertSteps& steps, int weights_row) {
     float total = 0;
 #pragma unroll
-    for (const TileSums& of_warp : sums) total += of_warp[row][weights_row];
+    for (const TileSums& of_warp : sums) total += of_warp.products[row][weights_row];
     if (map.scales.data != nullptr)
       total *= Line::of(map.scales, 0, part.columns).moved(expert * steps.scales)[column];
-    return total + Line::of(map.bias, 0, part.columns).moved(expert * steps.bias)[column];
+    return total * norm_scale +
+           Line::of(map.bias, 0, part.columns).moved(expert * steps.bias)[column];
   };
   float result = activated(part.activation, result_of(part.weights, picks.weights, in_tile));
   if (is_gated(part)) result *= result_of(part.values, picks.values, kHalfTile + in_tile);
-  const float added = Line::of(part.addend, first_row + row, part.columns)[column];
-  Line::of(part.output, first_row + row, part.columns).set(column, fmaf(result, part.scale, added));
+  const float added = Line::of(part.addend, output_rows[row], part.columns)[column];
+  Line::of(part.output, output_rows[row], part.columns)
+      .set(column, fmaf(result, part.scale, added));
 }
 
 bool has_packs(const Matrix& matrix, std::int64_t depth, std::int64_t expert_step = 0) {
@@ -96,6 +140,7 @@ bool has_packs(const Matrix& matrix, std::int64_t depth, std::int64_t expert_ste
 
 bool suits_tensor_cores(const ProjectionProblem& problem, const Picks& picks) {
   return size_of(problem.input.dtype) == 2 && has_packs(problem.input, problem.depth) &&
+         problem.depth <= kMostPackedDepth &&
          std::ranges::all_of(problem.parts, [&](const ProjectionPart& part) {
            return has_packs(part.weights.matrix, problem.depth, picks.weights.matrix) &&
                   has_packs(part.values.matrix, problem.depth, picks.values.matrix);
@@ -104,30 +149,70 @@ bool suits_tensor_cores(const ProjectionProblem& problem, const Picks& picks) {
 
 template <class Sums>
 void launch_by(const ProjectionProblem& problem, const Picks& picks, Queue& queue) {
-  const int tile_rows = picks.choices.data != nullptr ? 1 : Sums::kRows;
-  const std::int64_t row_groups = ceil_div(problem.rows, tile_rows);
+  const std::int64_t row_groups =
+      picks.parties != nullptr ? picks.party_count : ceil_div(problem.rows, Sums::kRows);
+  const std::int64_t row_bytes = problem.depth * size_of(problem.parts[0].weights.matrix.dtype);
   for (std::span left = problem.parts; !left.empty();) {
-    Tiles tiles{problem.input, problem.rows, problem.depth, picks};
+    Tiles tiles{problem.input, problem.rows, problem.depth, {}, picks};
+    if (const Norm* const norm = problem.norm) {
+      tiles.norm = {static_cast<const __nv_bfloat16*>(norm->weight->data()), norm->weight_offset,
+                    norm->epsilon};
+    }
     std::int64_t count = 0;
     for (int i = 0; i < kMostParts && !left.empty(); ++i, left = left.subspan(1)) {
       tiles.parts[i] = left[0];
-      count += tiles.counts[i] = ceil_div(left[0].columns, columns_of_tile(left[0]));
+      const std::int64_t own = ceil_div(left[0].columns, columns_of_tile(left[0]));
+      tiles.counts[i] = static_cast<unsigned>(own);
+      count += own;
     }
-    queue.launch<project_tiles<Sums>>({count * row_groups, kThreads}, tiles, tile_rows,
-                                      Divisor<std::int64_t>(row_groups));
+    // The launch refuses what these can't hold.
+    tiles.count = static_cast<unsigned>(count);
+    tiles.row_groups = static_cast<unsigned>(row_groups);
+    tiles.prefetched_bytes =
+        static_cast<unsigned>(std::min<std::int64_t>(row_bytes, knob("K_PREFETCH", 4096)));
+    tiles.ahead = knob("K_AHEAD", 0);
+    tiles.early = knob("K_EARLY", 1);
+    if constexpr (Sums::kRows == 8) {
+      if (knob("K_BLOCKS", 2) == 3) {
+        queue.launch<project_tiles<Sums, 3>>({count * row_groups, kThreads}, tiles);
+        continue;
+      }
+      if (knob("K_BLOCKS", 2) == 4) {
+        queue.launch<project_tiles<Sums, 4>>({count * row_groups, kThreads}, tiles);
+        continue;
+      }
+    }
+    queue.launch<project_tiles<Sums, 2>>({count * row_groups, kThreads}, tiles);
   }
 }
 
 }  // namespace
 
+int most_tile_rows(const ProjectionProblem& problem, const Picks& picks) {
+  return suits_tensor_cores(problem, picks) ? kMostTileRows : SumsByLanes::kRows;
+}
+
 void launch_projections(const ProjectionProblem& problem, const Picks& picks, Queue& queue) {
   if (!suits_tensor_cores(problem, picks)) return launch_by<SumsByLanes>(problem, picks, queue);
-  const auto launch = [&]<class T>(T) {
-    problem.parts[0].weights.matrix.dtype == DType::int8
-        ? launch_by<SumsByTensorCores<T, std::int8_t>>(problem, picks, queue)
-        : launch_by<SumsByTensorCores<T, T>>(problem, picks, queue);
+  const auto launch = [&]<class T, class Weight>(T, Weight) {
+    (picks.parties != nullptr ? picks.most_size : problem.rows) <= kHalfTile
+        ? launch_by<SumsByTensorCores<T, Weight, kHalfTile>>(problem, picks, queue)
+        : launch_by<SumsByTensorCores<T, Weight, kMostTileRows>>(problem, picks, queue);
   };
-  problem.input.dtype == DType::float16 ? launch(__half{}) : launch(__nv_bfloat16{});
+  const auto launch_for = [&](auto element) {
+    problem.parts[0].weights.matrix.dtype == DType::int8 ? launch(element, std::int8_t{})
+                                                         : launch(element, element);
+  };
+  problem.input.dtype == DType::float16 ? launch_for(__half{}) : launch_for(__nv_bfloat16{});
+}
+
+bool can_fold(const Norm& norm, const ProjectionProblem& problem) {
+  const View* const weight = pointer_to(norm.weight);
+  return knob("K_FOLD", 1) && !norm.centers && !norm.bias &&
+         (norm.weight_offset == 0 || norm.weight_offset == 1) && weight != nullptr &&
+         weight->dtype() == DType::bfloat16 && weight->strides()[0] == 1 &&
+         bytes_past_pack(weight->data()) == 0 && problem.input.dtype == DType::bfloat16 &&
+         suits_tensor_cores(problem, {});
 }
 
 void project(const ProjectionProblem& problem, const Context& context) {

@@ -5,6 +5,8 @@
 
 namespace gemcut::cuda {
 
+inline constexpr int kMostTileRows = 16;
+
 /// From one expert's to the next.
 struct ExpertSteps {
   std::int64_t matrix = 0;
@@ -17,17 +19,28 @@ struct ExpertSteps {
   }
 };
 
-/// Gives each row of a projection's output an expert of its own: row r has choice r, counted in
-/// row-major order. Without choices, all rows have the same weights.
+/// Some choices of one expert, which one tile takes. Choices are numbered in row-major order.
+struct Party {
+  std::int64_t expert;
+  int size;
+  std::int64_t choices[kMostTileRows];
+  std::int64_t tokens[kMostTileRows];
+};
+
+/// Makes each choice a row of a projection's output, with its expert's weights. Without parties,
+/// all rows have the same weights.
 struct Picks {
-  Matrix choices;
-  std::int64_t choices_of_token = 1;
-  std::int64_t experts = 1;
-  /// So many successive rows of the output come from one row of the input.
-  std::int64_t rows_of_input = 1;
+  const Party* parties = nullptr;
+  std::int64_t party_count = 0;
+  int most_size = 0;
+  /// Whether the input's rows are tokens, and not choices.
+  bool reads_tokens = false;
   ExpertSteps weights;
   ExpertSteps values;
 };
+
+/// No party may be larger.
+int most_tile_rows(const ProjectionProblem& problem, const Picks& picks);
 
 /// Every part has all of the problem's rows.
 void launch_projections(const ProjectionProblem& problem, const Picks& picks, Queue& queue);

@@ -2,7 +2,7 @@
 // output may be an input.
 
 #include "cuda/fused/kernels.h"
-#include "cuda/fused/lines.cuh"
+#include "cuda/fused/norms.cuh"
 
 namespace gemcut::cuda {
 namespace {
@@ -36,28 +36,16 @@ struct Rows {
   explicit Rows(const Loop<N>& loop) : places(loop), count(loop.count) {}
 };
 
-__device__ __forceinline__ std::int64_t thread_in_grid() {
-  return std::int64_t{blockIdx.x} * blockDim.x + thread_index();
-}
-
-struct NormNumbers {
-  bool centers;
-  float epsilon;
-  float weight_offset;
-};
-
-/// A team of threads takes a row. Each keeps its first chunk, and reads any others for each pass.
+/// A team of threads takes a row.
 __global__ __launch_bounds__(kMostTeamThreads,
-                             2) void standardize(const __grid_constant__ Rows<6> rows,
-                                                 NormNumbers norm, int team_bits) {
-  const int team = 1 << team_bits;
+                             2) void standardize(const __grid_constant__ Rows<4> rows,
+                                                 const __grid_constant__ NormLines norm,
+                                                 int team_bits) {
+  admit_next_kernel();
   const std::int64_t row = thread_in_grid() >> team_bits;
   const auto lines = rows[min(row, rows.count - 1)];  // Spare teams must reach the barriers.
   const Line& input = lines.of[0];
   const Line& residual = lines.of[1];
-  const Line& weight = lines.of[2];
-  const Line& bias = lines.of[3];
-  const std::int64_t own_first = (thread_index() & (team - 1)) * kChunk;
   const auto sum_at = [&](std::int64_t first) {
     const Fetched fetched = input.fetch(first);
     const Chunk added = residual.fetch(first).numbers();
@@ -67,51 +55,11 @@ __global__ __launch_bounds__(kMostTeamThreads,
     return sum;
   };
   await_previous_kernel();
-  const Chunk kept = sum_at(own_first);
-  const auto for_own_chunks = [&](const auto& use) {
-#pragma unroll 1
-    for (std::int64_t first = own_first; first < input.length; first += team * kChunk)
-      use(first, first == own_first ? kept : sum_at(first));
-  };
-
-  // The mean is kept as two floats, since one would show beside a small spread. The passes find
-  // those two, and then the variance.
-  float mean = 0;
-  float rest = 0;
-  float scale = 0;
-#pragma unroll 1
-  for (int pass = norm.centers ? 0 : 2; pass <= 2; ++pass) {
-    float total = 0;
-    for_own_chunks([&](std::int64_t first, const Chunk& own) {
-      float sum = 0;
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) {
-        const float gap = i < input.count_from(first) ? own.of[i] - mean - rest : 0;
-        sum += pass == 2 ? gap * gap : gap;
-      }
-      total += sum;
-    });
-    const float average = merge_team(Adding(), total, team) / static_cast<float>(input.length);
-    if (pass == 0) mean = average;
-    if (pass == 1) rest = average;
-    if (pass == 2) scale = 1 / sqrtf(average + norm.epsilon);
-    if (pass < 2) __syncthreads();  // The next merge uses the same shared memory.
-  }
-
-  if (row >= rows.count) return;
-  for_own_chunks([&](std::int64_t first, Chunk own) {
-    const Fetched fetched = weight.fetch(first);
-    const Chunk added = bias.fetch(first).numbers();
-    const Chunk factors = fetched.numbers();
-    lines.of[5].store(first, own);
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      own.of[i] = (own.of[i] - mean - rest) * scale;
-      if (weight.length > 0) own.of[i] *= factors.of[i] + norm.weight_offset;
-      if (bias.length > 0) own.of[i] += added.of[i];
-    }
-    lines.of[4].store(first, own);
-  });
+  standardize_row(norm, input, 1 << team_bits, row < rows.count, sum_at,
+                  [&](std::int64_t first, const Chunk& sum, const Chunk& normed) {
+                    lines.of[3].store(first, sum);
+                    lines.of[2].store(first, normed);
+                  });
 }
 
 /// A thread takes a chunk of the first half of what turns, with the partners' chunk; or a chunk
@@ -173,14 +121,12 @@ __global__ __launch_bounds__(kThreads) void gate(const __grid_constant__ Rows<3>
 
 void add_and_norm(const View& input, const Norm& norm, const View& output,
                   const ResidualOptions& options, const Context& context) {
-  const Rows<6> rows({&input, pointer_to(options.residual), pointer_to(norm.weight),
-                      pointer_to(norm.bias), &output, pointer_to(options.sum)});
+  const Rows<4> rows({&input, pointer_to(options.residual), &output, pointer_to(options.sum)});
   const int team = power_of_two_for(ceil_div(rows.first[0].length, kChunk), kMostTeamThreads);
   const int threads = std::max(team, kThreads);
   Queue(input.device().index, context)
       .launch<standardize>({ceil_div(rows.count * team, threads), threads}, rows,
-                           NormNumbers{norm.centers, norm.epsilon, norm.weight_offset},
-                           log2_of(team));
+                           NormLines::of(norm), log2_of(team));
 }
 
 void rotate(const View& input, const View& cosines, const View& sines, RotaryPairs pairs,

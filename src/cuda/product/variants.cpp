@@ -1,5 +1,6 @@
 #include "cuda/product/variants.h"
 
+#include <algorithm>
 #include <array>
 
 namespace gemcut::cuda {
@@ -43,15 +44,32 @@ bool has_small_heads(const AttentionProblem& problem) {
   return std::max(problem.key_size, problem.value_size) <= 256;
 }
 
-template <int LeastSplits>
-void attend_by(const AttentionProblem& problem, const Context& context) {
-  attend_by_splits(problem, LeastSplits, context);
+bool has_packed_heads(const AttentionProblem& problem) {
+  const auto has_packs = [](const Heads& heads) { return heads.has_packs(); };
+  return has_small_heads(problem) && size_of(problem.queries.dtype) == 2 &&
+         (problem.key_size | problem.value_size) % 8 == 0 &&
+         std::ranges::all_of(std::array{problem.queries, problem.keys, problem.values}, has_packs);
 }
 
+template <auto Run, bool Cuts>
+void attend_by(const AttentionProblem& problem, const Context& context) {
+  Run(problem, Cuts, context);
+}
+
+/// The "cut" variants let small tests reach what many keys cause.
 constexpr auto kAttentionVariants = std::to_array<Variant<AttentionProblem>>({
-    {.name = "splits", .supports = has_small_heads, .run = attend_by<1>},
-    // It lets small tests reach what many keys cause.
-    {.name = "splits-cut", .supports = has_small_heads, .suits = never, .run = attend_by<3>},
+    {.name = "tensor-cores",
+     .supports = has_packed_heads,
+     .run = attend_by<attend_by_tensor_cores, false>},
+    {.name = "splits", .supports = has_small_heads, .run = attend_by<attend_by_lanes, false>},
+    {.name = "tensor-cores-cut",
+     .supports = has_packed_heads,
+     .suits = never,
+     .run = attend_by<attend_by_tensor_cores, true>},
+    {.name = "splits-cut",
+     .supports = has_small_heads,
+     .suits = never,
+     .run = attend_by<attend_by_lanes, true>},
 });
 
 constexpr auto kConvolutionVariants = std::to_array<Variant<ConvolutionProblem>>({

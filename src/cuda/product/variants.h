@@ -9,7 +9,8 @@ namespace gemcut::cuda {
 void multiply_cells(const ProductProblem& problem, bool is_wide, const Context& context);
 void multiply_few_rows(const ProductProblem& problem, const Context& context);
 void measure_tiles(const ProductProblem& problem, const Context& context);
-void attend_by_splits(const AttentionProblem& problem, int least_splits, const Context& context);
+void attend_by_lanes(const AttentionProblem& problem, bool cuts, const Context& context);
+void attend_by_tensor_cores(const AttentionProblem& problem, bool cuts, const Context& context);
 void convolve_by_warps(const ConvolutionProblem& problem, const Context& context);
 
 }  // namespace gemcut::cuda

@@ -1,6 +1,7 @@
 """What a contender's process does. It keeps one program's step between the calls."""
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import statistics
@@ -17,6 +18,7 @@ from gemcut._bench.programs.goals import Program
 
 _SCALES = {"cpu": 1, "cuda": 16}
 _BATCH_SECONDS = 0.2
+_CHECKED_TOKENS = 4
 
 _step: workloads.Step
 _device: str
@@ -31,6 +33,7 @@ def prepare(program: Program, device: str, threads: int, is_ours: bool) -> str:
     home = importlib.import_module(f"{__package__}.models") if program.is_fast else workloads
     _step, _device = getattr(home, program.name)(device, _SCALES[device]), device
     if program.is_fast:
+        torch.backends.cuda.enable_cudnn_sdp(False)  # It makes a plan for each new length.
         outcome = str(not is_ours or _has_accurate_layers(_step))
     elif device == "cpu":
         with gemcut.enabled(strict=True) if is_ours else contextlib.nullcontext():
@@ -46,6 +49,8 @@ def prepare(program: Program, device: str, threads: int, is_ours: bool) -> str:
 
 def _has_accurate_layers(step: workloads.Step) -> bool:
     """The races check the single operators, which would take many minutes here."""
+    if dataclasses.is_dataclass(step):
+        step = dataclasses.replace(step, new_tokens=_CHECKED_TOKENS)  # type: ignore[type-var]
     return passes_check_mode(step, fast=True, only="models")
 
 

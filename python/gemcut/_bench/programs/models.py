@@ -3,6 +3,7 @@
 Each function takes a device and a scale (1 on the CPU, 16 on a GPU), and returns one step.
 """
 
+import dataclasses
 from typing import Any
 
 import torch
@@ -11,6 +12,18 @@ import transformers as hf
 from gemcut._bench.programs.workloads import Step
 
 _SAMPLED: dict[str, Any] = {"do_sample": True, "top_p": 0.9}
+
+
+@dataclasses.dataclass
+class Generation:
+    model: Any
+    ids: torch.Tensor
+    new_tokens: int
+    options: dict[str, Any]
+
+    def __call__(self) -> Any:
+        lengths = {"max_new_tokens": self.new_tokens, "min_new_tokens": self.new_tokens}
+        return self.model.generate(self.ids, pad_token_id=0, **lengths, **self.options)
 
 
 def _shaped(kind: str, width: int, inner: int, layers: int, heads: int, **others: Any) -> Any:
@@ -54,14 +67,13 @@ def _of_size(size: int) -> Any:
 
 def _generation(
     config: Any, device: str, batch: int, prompt: int, new: int, **options: Any
-) -> Step:
+) -> Generation:
     with torch.device(device):
         model = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     ids = torch.randint(config.vocab_size, (batch, prompt), device=device)
     mask = torch.ones_like(ids)
     mask[1::2, : prompt // 4] = 0  # Prompts differ in length, so some are padded.
-    options |= {"max_new_tokens": new, "min_new_tokens": new, "pad_token_id": 0}
-    return lambda: model.generate(ids, attention_mask=mask, **options)
+    return Generation(model, ids, new, options | {"attention_mask": mask})
 
 
 def chat(device: str, s: int) -> Step:
