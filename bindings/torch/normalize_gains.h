@@ -20,8 +20,10 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   const bool is_last = input.stride(dim) == 1;
   const bool has_halves = is_half(input.scalar_type());
   if (input.is_cuda()) {
-    if (!is_last) return length >= 64;
-    return has_few_long_rows(input, length) || (!has_halves && length >= 4096 && count >= 1 << 22);
+    const bool streams = input.scalar_type() != at::kDouble;
+    if (!is_last) return length >= (streams ? 16 : 64);
+    if (has_few_long_rows(input, length)) return true;
+    return has_halves ? length >= 16 && count >= 1 << 23 : length >= 4096 && count >= 1 << 22;
   }
   if (!is_last) return has_halves ? length >= 1 << 14 : count >= 1 << 14 && length >= 8;
   if (length < 32) return count >= 256;
@@ -31,7 +33,10 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
 }
 
 inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {
-  return length <= 128 || length >= 1 << 18 || has_few_long_rows(input, length);
+  if (length <= 128 || length >= 1 << 18 || has_few_long_rows(input, length)) return true;
+  // Rows of whole packs stream. Stock is as quick for those of middling length.
+  return length % 8 == 0 && input.scalar_type() != at::kDouble && input.numel() >= 1 << 21 &&
+         (length <= 512 || length >= 8192 || (length >= 4096 && input.numel() >= 1 << 23));
 }
 
 inline std::int64_t size_of_rows(at::SymIntArrayRef shape) {
@@ -60,7 +65,7 @@ inline bool group_norm_gains(const at::Tensor& input, const OptionalTensor& /*we
                              std::int64_t groups, double /*epsilon*/) {
   if (takes_every_call()) return true;
   if (input.is_cpu() || !input.is_contiguous()) return false;
-  return !is_half(input.scalar_type()) || plane <= 4096 ||
+  return !is_half(input.scalar_type()) || plane <= 4096 || plane.expect_int() % 8 == 0 ||
          (batch <= 256 && groups <= 256 && batch * groups <= 256);
 }
 

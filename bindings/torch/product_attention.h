@@ -14,8 +14,10 @@ namespace gemcut::torch_adapter::product_family {
 inline bool attention_gains(const at::Tensor& queries, const at::Tensor& keys) {
   if (queries.dim() < 2 || keys.dim() < 2 || !is_narrow_float(queries)) return false;
   if (takes_every_product(queries)) return true;
-  if (queries.is_cuda())
-    return queries.size(-2) == 1 && (queries.scalar_type() == at::kFloat || keys.size(-2) <= 128);
+  if (queries.is_cuda()) {
+    return queries.size(-2) == 1 && (queries.scalar_type() == at::kFloat || keys.size(-2) <= 128 ||
+                                     (lies_along(queries, -1) && lies_along(keys, -1)));
+  }
   return !has_tiles(queries) || queries.size(-2) <= 4;
 }
 

@@ -8,7 +8,8 @@ namespace gemcut::torch_adapter::reduce_family {
 
 struct RowShape {
   std::int64_t size = 1;
-  bool is_contiguous = false;  ///< Whether a reduced dimension has a stride of one.
+  bool is_contiguous = false;           ///< Whether a reduced dimension has a stride of one.
+  std::int64_t neighbours = INT64_MAX;  ///< The least stride of a reduced dimension.
 };
 
 /// Bad dimensions are left for the plan to find.
@@ -19,6 +20,7 @@ inline RowShape shape_of_rows(const at::Tensor& input, at::OptionalIntArrayRef d
     if (!has_dim(input, dim) || shape.size > input.numel()) break;
     shape.size *= input.size(dim);
     shape.is_contiguous |= input.stride(dim) == 1 && input.size(dim) > 1;
+    if (input.size(dim) > 1) shape.neighbours = std::min(shape.neighbours, input.stride(dim));
   }
   return shape;
 }
@@ -41,21 +43,35 @@ inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic stati
          (rows.is_contiguous || input.numel() >= 64 * rows.size);
 }
 
-inline bool gains_on_gpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
+/// `streams` says that a kernel is compiled for this fold; the general one gains less.
+inline bool gains_on_gpu(const at::Tensor& input, RowShape rows, Statistic statistic,
+                         bool streams) {
+  const std::int64_t count = input.numel();
+  const bool is_variance = statistic == Statistic::variance;
   // These take us one launch, with less set-up than stock's.
-  if (input.numel() <= 1 << 18) return rows.size <= (rows.is_contiguous ? 4096 : 128);
-  if (!rows.is_contiguous || !input.is_contiguous()) return false;
-  if (statistic == Statistic::variance) return rows.size >= 4 && rows.size <= 128;
-  if (suits_exact_tier(input, rows, statistic)) return false;
-  return rows.size >= 8 && rows.size <= 64;
+  if (count <= 1 << 18) return rows.size <= (rows.is_contiguous ? 4096 : 128);
+  if (!input.is_contiguous()) return false;
+  if (!streams || input.scalar_type() == at::kDouble)
+    return rows.is_contiguous && rows.size >= (is_variance ? 4 : 8) &&
+           rows.size <= (is_variance ? 128 : 64);
+  // Long rows take a second launch, which only a variance or a large input repays.
+  if (rows.is_contiguous) return is_variance || rows.size <= 16384 || count >= 1 << 23;
+  if (rows.neighbours < 64) return false;
+  return is_variance ? rows.size >= 64 : rows.size >= 2048 && count >= 1 << 23;
 }
 
-inline bool gains(const at::Tensor& input, at::OptionalIntArrayRef dims, Statistic statistic) {
+inline bool gains(const at::Tensor& input, at::OptionalIntArrayRef dims, Statistic statistic,
+                  bool streams = true) {
   if (!is_real(input.scalar_type())) return false;
   if (takes_every_call()) return true;
   const RowShape rows = shape_of_rows(input, dims);
-  return rows.size > 1 && (input.is_cpu() ? gains_on_cpu : gains_on_gpu)(input, rows, statistic);
+  if (rows.size <= 1) return false;
+  return input.is_cpu()
+             ? gains_on_cpu(input, rows, statistic)
+             : gains_on_gpu(input, rows, statistic, streams && statistic != Statistic::product);
 }
+
+inline bool is_euclidean(const at::Scalar& order) { return order.equal(2); }
 
 inline bool sum_gains(const at::Tensor& input, at::OptionalIntArrayRef dims, bool /*keepdim*/,
                       std::optional<at::ScalarType> /*dtype*/) {
@@ -81,15 +97,15 @@ inline bool spread_gains(const at::Tensor& input, at::OptionalIntArrayRef dims,
   return gains(input, dims, Statistic::variance);
 }
 
-inline bool vector_norm_gains(const at::Tensor& input, const at::Scalar& /*order*/,
+inline bool vector_norm_gains(const at::Tensor& input, const at::Scalar& order,
                               at::OptionalIntArrayRef dims, bool /*keepdim*/,
                               std::optional<at::ScalarType> /*dtype*/) {
-  return gains(input, dims, Statistic::norm);
+  return gains(input, dims, Statistic::norm, is_euclidean(order));
 }
 
-inline bool norm_gains(const at::Tensor& input, const std::optional<at::Scalar>& /*order*/,
+inline bool norm_gains(const at::Tensor& input, const std::optional<at::Scalar>& order,
                        at::IntArrayRef dims, bool /*keepdim*/) {
-  return gains(input, dims, Statistic::norm);
+  return gains(input, dims, Statistic::norm, !order || is_euclidean(*order));
 }
 
 }  // namespace gemcut::torch_adapter::reduce_family
