@@ -1,6 +1,5 @@
 #include "cuda/graph.h"
 
-#include "cuda/knob.h"
 #include "cuda/queue.cuh"
 
 namespace gemcut::cuda {
@@ -27,7 +26,7 @@ void Graph::add(const void* kernel, const Grid& grid, void** arguments) {
   node.kernel.sharedMemBytes = static_cast<unsigned>(grid.shared_bytes);
   node.kernel.kernelParams = arguments;
   cudaGraphEdgeData edge{};
-  if (Gpu::at(device_).overlaps_launches && knob("K_EDGE", 1)) {
+  if (Gpu::at(device_).overlaps_launches) {
     edge.from_port = cudaGraphKernelNodePortProgrammatic;
     edge.type = cudaGraphDependencyTypeProgrammatic;
   }

@@ -42,7 +42,7 @@ def replays(monkeypatch):
 @pytest.fixture
 def as_prompts(monkeypatch, replays):
     """The CPU can run that code too."""
-    monkeypatch.setattr(layers, "_is_prompt", lambda *_: True)
+    monkeypatch.setattr(layers, "is_prompt", lambda *_: True)
     yield
     assert not replays
 
@@ -95,17 +95,18 @@ def test_only_small_layers_take_many_tokens_on_our_products():
         feed_forward = parts.FeedForwardBlock(None, *[weights] * 3, 1, None, False)
         return sizes.most_on_gpu(attention, feed_forward, torch.bfloat16)
 
-    assert (most_tokens(1024), most_tokens(8192)) == (336, 16)
+    assert (most_tokens(1024), most_tokens(8192)) == (992, 16)
 
 
 def test_a_growing_sequence_and_a_new_call_need_no_new_graph(on_gpu, replays):
     model, batch = build("qwen3", num_hidden_layers=10), prompts(tokens=70)
     options = GREEDY | {"max_new_tokens": 80, "min_new_tokens": 80}
     with fused():
-        model.generate(**batch, **GREEDY)
+        for _ in range(2):
+            model.generate(**batch, **GREEDY)
         replays.clear()
         ours = model.generate(**batch, **options)
-    assert replays[10:] == [True] * 2 * 79
+    assert replays[10:] == [True] * (2 * 2 + 77)  # The steps before the stretches have two parts.
     assert_same_bits(ours, model.generate(**batch, **options))
 
 

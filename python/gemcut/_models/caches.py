@@ -59,6 +59,10 @@ def layer_of(cache: Any, index: int, classes: tuple[type, ...]) -> Any:
     return layer
 
 
+def least_spare(batch: int) -> int:
+    return max(_LEAST_SPARE, _LEAST_SPARE_IN_ALL // max(batch, 1))
+
+
 def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, int]:
     """For the tokens of [batch, tokens, width]. Also returns the room that is left after them."""
     batch, tokens, _ = like.shape
@@ -72,7 +76,7 @@ def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, i
         return room, spare - tokens
     length = keys.shape[-2] if layer.is_initialized and keys.numel() else 0
     end = length + tokens
-    spare = max(_LEAST_SPARE, _LEAST_SPARE_IN_ALL // max(batch, 1), end // _GROWTH)
+    spare = max(least_spare(batch), end // _GROWTH)
     # Saving a view saves all its memory, so none of that is left unwritten.
     added = like.new_zeros(batch, groups, tokens + spare, size)
     if not length:

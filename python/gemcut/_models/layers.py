@@ -1,8 +1,10 @@
 """One call of a layer: fused if it is recognised and nothing needs to see inside it."""
 
+import contextlib
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -17,13 +19,28 @@ from gemcut._report import observer
 from gemcut._switch import state
 
 
+Handler = Callable[[nn.Module, Any, dict[str, Any], FrameType], Any]
+
+_handler: ContextVar[Handler | None] = ContextVar("handler", default=None)
+
+
+@contextlib.contextmanager
+def handed_to(handler: Handler) -> Iterator[None]:
+    """This thread's calls of layers go to it. If it declines one, the layer's own code runs."""
+    before = _handler.set(handler)
+    try:
+        yield
+    finally:
+        _handler.reset(before)
+
+
 def in_front_of(own_call: Callable[..., Any] | None) -> Callable[..., Any]:
     """The `__call__` for a base class of layers, in place of its own if it has one."""
 
     def call(layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling():
             try:
-                result = _run(layer, args, kwargs, sys._getframe(1))
+                result = (_handler.get() or _run_and_finish)(layer, args, kwargs, sys._getframe(1))
             except Declined as declined:
                 _tell_of(layer, declined)
             else:
@@ -45,7 +62,11 @@ def _tell_of(layer: nn.Module, declined: Declined) -> None:
         switch.warn_once(f"{name} may depend on its batch: it isn't fused, since {declined.why}")
 
 
-def _run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
+def _run_and_finish(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
+    return steps.finish(run(layer, args, kwargs, caller))
+
+
+def run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType) -> steps.Step:
     start, difference = time.perf_counter_ns(), None
     record = plans.record_of(layer)
     call = chains.Call(id(caller), tuple(kwargs), (*args, *kwargs.values()))
@@ -59,7 +80,7 @@ def _run(layer: nn.Module, args: Any, kwargs: dict[str, Any], caller: FrameType)
         shapes = f"{str(step.input.dtype).removeprefix('torch.')}{list(step.input.shape)}"
         taken = time.perf_counter_ns() - start
         observer.note(switch.OPERATOR, "calls", type(layer).__name__, shapes, taken, difference)
-    return steps.finish(step)
+    return step
 
 
 def _run_afresh(
@@ -90,7 +111,7 @@ def _run_afresh(
         raise Declined("size", "stock's products are quicker for so many tokens")
     try:
         step = steps.prepare(record, plan, given, stream.contiguous())
-        if _is_prompt(plan, stream):
+        if is_prompt(plan, stream):
             prompts.run(layer, step, given)
         elif (
             tokens <= chains.MOST_TOKENS
@@ -111,7 +132,7 @@ def _run_afresh(
     return step, check.difference(layer, given, args, kwargs, plan, step.output)
 
 
-def _is_prompt(plan: plans.Plan, stream: Tensor) -> bool:
+def is_prompt(plan: plans.Plan, stream: Tensor) -> bool:
     return stream.is_cuda and stream.shape[:2].numel() > plan.most_gpu_tokens
 
 

@@ -17,7 +17,7 @@ from gemcut._switch import adapter
 
 # A trace takes milliseconds, so a layer that keeps changing gets one for so many calls.
 _FIRST_TRACES, _CALLS_PER_TRACE = 32, 256
-_MOST_PLANS, _MOST_RUNNERS = 16, 4
+_MOST_PLANS, _MOST_RUNNERS = 16, 8
 _MOST_GPU_HEAD_SIZE = 256
 
 

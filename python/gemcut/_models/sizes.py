@@ -8,11 +8,11 @@ from gemcut._arrays import native
 from gemcut._fused import parts
 
 # Our kernels read so many bytes in the time that Python takes to go through a layer with stock's.
-_BYTES_OF_A_LAYER, _BYTES_OF_EXPERTS = 300e6, 600e6
+_BYTES_OF_A_LAYER, _BYTES_OF_EXPERTS = 900e6, 1800e6
 # Stock's products would need a floating copy of int8 weights, which costs so many readings.
 _READINGS_TO_UNPACK = 6
 # Our GPU kernels read transposed weights at about a tenth of the memory's speed.
-_MOST_TRANSPOSED_BYTES = _BYTES_OF_A_LAYER / 8
+_MOST_TRANSPOSED_BYTES = _BYTES_OF_A_LAYER / 10
 
 
 @functools.cache

@@ -56,5 +56,8 @@ def finish(step: Step) -> Any:
     """Returns what the layer would."""
     if step.room is not None:
         caches.keep(step.cache_layer, step.room, step.spare)
-    padding = step.plan.padding
-    return step.output if padding is None else (step.output, *[None] * padding)
+    return result_of(step.plan, step.output)
+
+
+def result_of(plan: Plan, output: Tensor) -> Any:
+    return output if plan.padding is None else (output, *[None] * plan.padding)

@@ -1,7 +1,7 @@
 """Puts our call in front of transformers' layers, and takes it away again.
 
 All its encoder and decoder layers have one base class, so that class's `__call__` is changed.
-stopping.py changes the loop of `generate`. Nothing is put on a model, so copying and pickling one
+loop.py changes the loop of `generate`. Nothing is put on a model, so copying and pickling one
 never meet gemcut.
 """
 
@@ -58,9 +58,9 @@ def _install() -> None:
 
 def _install_in_loop() -> None:
     if _is_on and not any(name == "_sample" for _, name in _replaced):
-        from gemcut._models import stopping
+        from gemcut._models import loop
 
-        for owner, name, ours in stopping.replacements():
+        for owner, name, ours in loop.replacements():
             _replace(owner, name, ours)
 
 

@@ -81,6 +81,17 @@ struct Line {
     return number;
   }
 
+  /// An element in two steps, so that nothing waits for it before the second.
+  [[nodiscard]] __device__ std::uint32_t bits_at(std::int64_t index) const {
+    if (index >= length) return 0;
+    return dtype == DType::float32 ? *at<std::uint32_t>(index) : *at<std::uint16_t>(index);
+  }
+
+  __device__ static float number_in(std::uint32_t bits, DType dtype) {
+    if (dtype == DType::float16) return __ushort_as_half(static_cast<std::uint16_t>(bits));
+    return __uint_as_float(dtype == DType::bfloat16 ? bits << 16U : bits);
+  }
+
   __device__ void set(std::int64_t index, float number) const {
     with_float_element(dtype, [&]<class T>(T) { *at<T>(index) = static_cast<T>(number); });
   }

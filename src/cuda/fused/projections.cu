@@ -23,11 +23,10 @@ struct Tiles {
   Picks picks;
   ProjectionPart parts[kMostParts];
   unsigned counts[kMostParts];  ///< Of each part's tiles.
-  unsigned count;
   unsigned row_groups;
-  unsigned prefetched_bytes;  ///< Of each row of weights.
-  unsigned ahead;
   int early;
+  int most_rows;              ///< Of a block.
+  unsigned prefetched_bytes;  ///< Of each row of weights.
 };
 
 GEMCUT_PORTABLE bool is_gated(const ProjectionPart& part) {
@@ -54,34 +53,40 @@ struct Tile {
     return Line::of((has_values ? part.values : part.weights).matrix, column, tiles.depth)
         .moved(expert * (has_values ? tiles.picks.values : tiles.picks.weights).matrix);
   }
+};
 
-  __device__ void prefetch(const Tiles& tiles, std::int64_t expert) const {
-    const Line row = weights(tiles, lane_index(), expert);
-    prefetch_packs(row.data + row.start * (row.dtype == DType::int8 ? 1 : 2),
-                   tiles.prefetched_bytes);
+/// What a result needs beside its sum.
+struct Trimmings {
+  std::uint32_t scale = 0;
+  std::uint32_t bias = 0;
+
+  __device__ static Trimmings of(const LinearMap& map, const ExpertSteps& steps,
+                                 std::int64_t expert, std::int64_t column) {
+    return {Line::of(map.scales, 0, column + 1).moved(expert * steps.scales).bits_at(column),
+            Line::of(map.bias, 0, column + 1).moved(expert * steps.bias).bits_at(column)};
+  }
+
+  [[nodiscard]] __device__ float result_of(const LinearMap& map, float sum) const {
+    if (map.scales.data != nullptr) sum *= Line::number_in(scale, map.scales.dtype);
+    return sum + Line::number_in(bias, map.bias.dtype);
   }
 };
 
-template <class Sums, int Blocks>
-__global__ __launch_bounds__(kThreads,
-                             Blocks) void project_tiles(const __grid_constant__ Tiles tiles) {
-  __shared__ TileSums sums[kTileWarps];
+template <class Sums>
+__global__ __launch_bounds__(kThreads, Sums::kLeastBlocks) void project_tiles(
+    const __grid_constant__ Tiles tiles) {
   if (tiles.early) admit_next_kernel();
-  const unsigned number = blockIdx.x / tiles.row_groups;
   const unsigned row_group = blockIdx.x % tiles.row_groups;
-  const Tile tile = Tile::at(tiles, number);
+  const Tile tile = Tile::at(tiles, blockIdx.x / tiles.row_groups);
   const ProjectionPart& part = tile.part;
   const Picks& picks = tiles.picks;
-  if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 && lane_index() < kTileWidth &&
-      tiles.prefetched_bytes > 0) {
-    if (warp_index() == 0 && (number < tiles.ahead || tiles.ahead == 0)) tile.prefetch(tiles, 0);
+  if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 &&
+      thread_index() < kTileWidth && tiles.prefetched_bytes > 0) {
+    const Line row = tile.weights(tiles, thread_index(), 0);
+    prefetch_packs(row.data + row.start * (row.dtype == DType::int8 ? 1 : 2),
+                   tiles.prefetched_bytes);
   }
   await_previous_kernel();
-  if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 && lane_index() < kTileWidth &&
-      tiles.prefetched_bytes > 0) {
-    if (warp_index() == 1 && tiles.ahead > 0 && number + tiles.ahead < tiles.count)
-      Tile::at(tiles, number + tiles.ahead).prefetch(tiles, 0);
-  }
 
   TileRows output_rows{std::int64_t{row_group} * Sums::kRows};
   TileRows input_rows = output_rows;
@@ -95,41 +100,58 @@ __global__ __launch_bounds__(kThreads,
     output_rows.list = party.choices;
     input_rows.list = picks.reads_tokens ? party.tokens : party.choices;
   }
+  const int row = thread_index() / kTileWidth;
+  const int in_tile = thread_index() % kTileWidth;
+  const std::int64_t column = tile.first_column + in_tile;
+  const bool has_result = row < rows && in_tile < columns_of_tile(part) && column < part.columns;
+  Trimmings trimmings[2];
+  std::uint32_t addend = 0;
+  const auto fetch_the_rest = [&] {
+    if (!has_result) return;
+    trimmings[0] = Trimmings::of(part.weights, picks.weights, expert, column);
+    trimmings[1] = Trimmings::of(part.values, picks.values, expert, column);
+    addend = Line::of(part.addend, output_rows[row], part.columns).bits_at(column);
+  };
+  const auto sums_of = [bytes = Sums::warp_bytes(tiles.most_rows)](int warp) -> TileSums& {
+    return *reinterpret_cast<TileSums*>(dynamic_shared_memory() + warp * bytes);
+  };
   const int quad = lane_index() / kQuad;
   Sums::find({{tile.weights(tiles, quad, expert), tile.weights(tiles, kHalfTile + quad, expert)},
               Line::of(tiles.input, 0, tiles.depth),
               tiles.input.row_step,
               input_rows,
               rows,
+              tiles.most_rows,
               tiles.norm},
-             sums[warp_index()]);
+             fetch_the_rest, sums_of(warp_index()));
   __syncthreads();
+  if (!has_result) return;
 
-  const int row = thread_index() / kTileWidth;
-  const int in_tile = thread_index() % kTileWidth;
-  const std::int64_t column = tile.first_column + in_tile;
-  if (row >= rows || in_tile >= columns_of_tile(part) || column >= part.columns) return;
-  float norm_scale = 1;
-  if (tiles.norm.weight != nullptr) {
-    float squares = 0;
-#pragma unroll
-    for (const TileSums& of_warp : sums) squares += of_warp.squares[row];
-    norm_scale = rsqrtf(squares / static_cast<float>(tiles.depth) + tiles.norm.epsilon);
-  }
-  const auto result_of = [&](const LinearMap& map, const ExpertSteps& steps, int weights_row) {
+  const auto total_of = [&](const auto& share_in) {
     float total = 0;
 #pragma unroll
-    for (const TileSums& of_warp : sums) total += of_warp.products[row][weights_row];
-    if (map.scales.data != nullptr)
-      total *= Line::of(map.scales, 0, part.columns).moved(expert * steps.scales)[column];
-    return total * norm_scale +
-           Line::of(map.bias, 0, part.columns).moved(expert * steps.bias)[column];
+    for (int warp = 0; warp < kTileWarps; ++warp) total += share_in(sums_of(warp));
+    return total;
   };
-  float result = activated(part.activation, result_of(part.weights, picks.weights, in_tile));
-  if (is_gated(part)) result *= result_of(part.values, picks.values, kHalfTile + in_tile);
-  const float added = Line::of(part.addend, output_rows[row], part.columns)[column];
+  float norm_scale = 1;
+  if (tiles.norm.weight != nullptr) {
+    const float squares = total_of([&](const TileSums& own) { return own.squares[row]; });
+    norm_scale = rsqrtf(squares / static_cast<float>(tiles.depth) + tiles.norm.epsilon);
+  }
+  const auto result_of = [&](const LinearMap& map, int half) {
+    const int at = half * kHalfTile + in_tile;
+    const float sum = total_of([&](const TileSums& own) { return own.products[row][at]; });
+    return trimmings[half].result_of(map, sum * norm_scale);
+  };
+  float result = activated(part.activation, result_of(part.weights, 0));
+  if (is_gated(part)) result *= result_of(part.values, 1);
   Line::of(part.output, output_rows[row], part.columns)
-      .set(column, fmaf(result, part.scale, added));
+      .set(column, fmaf(result, part.scale, Line::number_in(addend, part.addend.dtype)));
+}
+
+/// Of the rows that share their weights.
+std::int64_t most_rows_in(const ProjectionProblem& problem, const Picks& picks) {
+  return picks.parties != nullptr ? picks.most_size : problem.rows;
 }
 
 bool has_packs(const Matrix& matrix, std::int64_t depth, std::int64_t expert_step = 0) {
@@ -145,6 +167,14 @@ bool suits_tensor_cores(const ProjectionProblem& problem, const Picks& picks) {
            return has_packs(part.weights.matrix, problem.depth, picks.weights.matrix) &&
                   has_packs(part.values.matrix, problem.depth, picks.values.matrix);
          });
+}
+
+/// Blocks that start while another kernel runs crowd onto whichever multiprocessors have room. With
+/// this much shared memory, none can take more than its share.
+std::size_t shared_bytes_to_spread(std::int64_t blocks, const Gpu& gpu) {
+  const std::int64_t share =
+      std::max<std::int64_t>(ceil_div(blocks, gpu.multiprocessors), knob("K_CAP", 2));
+  return gpu.shared_bytes / (share + 1) + kStaticSharedBytes;
 }
 
 template <class Sums>
@@ -165,24 +195,17 @@ void launch_by(const ProjectionProblem& problem, const Picks& picks, Queue& queu
       tiles.counts[i] = static_cast<unsigned>(own);
       count += own;
     }
-    // The launch refuses what these can't hold.
-    tiles.count = static_cast<unsigned>(count);
-    tiles.row_groups = static_cast<unsigned>(row_groups);
+    tiles.row_groups = static_cast<unsigned>(row_groups);  // The launch refuses more.
+    tiles.most_rows =
+        static_cast<int>(std::min<std::int64_t>(most_rows_in(problem, picks), Sums::kRows));
     tiles.prefetched_bytes =
-        static_cast<unsigned>(std::min<std::int64_t>(row_bytes, knob("K_PREFETCH", 4096)));
-    tiles.ahead = knob("K_AHEAD", 0);
+        static_cast<unsigned>(std::min<std::int64_t>(row_bytes, knob("K_PREFETCH", 1024)));
     tiles.early = knob("K_EARLY", 1);
-    if constexpr (Sums::kRows == 8) {
-      if (knob("K_BLOCKS", 2) == 3) {
-        queue.launch<project_tiles<Sums, 3>>({count * row_groups, kThreads}, tiles);
-        continue;
-      }
-      if (knob("K_BLOCKS", 2) == 4) {
-        queue.launch<project_tiles<Sums, 4>>({count * row_groups, kThreads}, tiles);
-        continue;
-      }
-    }
-    queue.launch<project_tiles<Sums, 2>>({count * row_groups, kThreads}, tiles);
+    const std::int64_t blocks = count * row_groups;
+    const std::size_t bytes =
+        std::max<std::size_t>(kTileWarps * Sums::warp_bytes(tiles.most_rows),
+                              knob("K_CAP", 2) ? shared_bytes_to_spread(blocks, queue.gpu()) : 0);
+    queue.launch<project_tiles<Sums>>({blocks, kThreads, bytes}, tiles);
   }
 }
 
@@ -195,9 +218,20 @@ int most_tile_rows(const ProjectionProblem& problem, const Picks& picks) {
 void launch_projections(const ProjectionProblem& problem, const Picks& picks, Queue& queue) {
   if (!suits_tensor_cores(problem, picks)) return launch_by<SumsByLanes>(problem, picks, queue);
   const auto launch = [&]<class T, class Weight>(T, Weight) {
-    (picks.parties != nullptr ? picks.most_size : problem.rows) <= kHalfTile
-        ? launch_by<SumsByTensorCores<T, Weight, kHalfTile>>(problem, picks, queue)
-        : launch_by<SumsByTensorCores<T, Weight, kMostTileRows>>(problem, picks, queue);
+    using Few = SumsByTensorCores<T, Weight, kHalfTile, 2, 3>;
+    using Many = SumsByTensorCores<T, Weight, kMostTileRows, 1, sizeof(Weight) == 1 ? 3 : 4>;
+    const std::int64_t rows = most_rows_in(problem, picks);
+    if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+      const int s = knob("K_SHAPE", 0);
+      if (rows <= 8 && s == 1)
+        return launch_by<SumsByTensorCores<T, Weight, 8, 2, 4>>(problem, picks, queue);
+      if (rows <= 8 && s == 2)
+        return launch_by<SumsByTensorCores<T, Weight, 8, 2, 2>>(problem, picks, queue);
+    }
+    rows <= Few::kRows &&
+            kTileWarps * Few::warp_bytes(static_cast<int>(rows)) <= queue.gpu().shared_bytes
+        ? launch_by<Few>(problem, picks, queue)
+        : launch_by<Many>(problem, picks, queue);
   };
   const auto launch_for = [&](auto element) {
     problem.parts[0].weights.matrix.dtype == DType::int8 ? launch(element, std::int8_t{})

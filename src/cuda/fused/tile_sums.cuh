@@ -4,6 +4,7 @@
 
 #include "cuda/fused/lines.cuh"
 #include "cuda/fused/projections.cuh"
+#include "cuda/fused/ring.cuh"
 #include "cuda/pack.cuh"
 #include "cuda/tensor_cores.cuh"
 
@@ -13,7 +14,7 @@ inline constexpr int kTileWarps = 8;
 inline constexpr int kHalfTile = kQuads;
 inline constexpr int kTileWidth = 2 * kHalfTile;
 
-/// A warp's share.
+/// A warp's share. It takes the place of the warp's ring.
 struct TileSums {
   float products[kMostTileRows][kTileWidth];  ///< By input row and by row of weights.
   float squares[kMostTileRows];               ///< Of the inputs, for a norm that is folded in.
@@ -43,6 +44,7 @@ struct TileOperands {
   std::int64_t input_step;
   TileRows input_rows;
   int rows;
+  int most_rows;  ///< Of any block.
   FoldedNorm norm;
 
   [[nodiscard]] __device__ Line input(int row) const {
@@ -54,8 +56,14 @@ struct TileOperands {
 struct SumsByLanes {
   static constexpr int kRows = 4;
   static constexpr bool kHasPacks = false;
+  static constexpr int kLeastBlocks = 2;
 
-  __device__ static void find(const TileOperands& tile, TileSums& results) {
+  GEMCUT_PORTABLE static unsigned warp_bytes(int /*most_rows*/) { return sizeof(TileSums); }
+
+  template <class Meanwhile>
+  __device__ static void find(const TileOperands& tile, const Meanwhile& meanwhile,
+                              TileSums& results) {
+    meanwhile();
     float sums[kRows][2] = {};
     for (std::int64_t at = (warp_index() * kQuad + lane_index() % kQuad) * kChunk;
          at < tile.first_input.length; at += kTileWarps * kQuad * kChunk) {
@@ -87,32 +95,50 @@ struct SumsByLanes {
 /// power of two, which is then taken away, since conversions are slower than memory.
 template <class T>
 __device__ __forceinline__ void widen_bytes(std::uint32_t bytes, std::uint32_t* pairs) {
-  const std::uint32_t from_zero = bytes ^ 0x80808080U;
 #pragma unroll
   for (int pair = 0; pair < 2; ++pair) {
     if constexpr (std::is_same_v<T, __half>) {
+      const std::uint32_t from_zero = bytes ^ 0x80808080U;
       const auto raised = bit_cast<__half2>(__byte_perm(from_zero, 0x64, 0x4140 + 0x202 * pair));
       pairs[pair] = bit_cast<std::uint32_t>(raised - __float2half2_rn(0x1p10F + 128));
     } else {
-      const auto bits_of = [=](int byte) {
-        const auto raised = bit_cast<float>(__byte_perm(from_zero, 0x4B000000, 0x7440 + byte));
-        return bit_cast<std::uint32_t>(raised - (0x1p23F + 128));
-      };
-      pairs[pair] = __byte_perm(bits_of(2 * pair), bits_of(2 * pair + 1), 0x7632);
+      // It has room for seven bits, so the sign bit doubles what is taken away.
+      const std::uint32_t raised = __byte_perm(bytes, 0x43, 0x4140 + 0x202 * pair);
+      pairs[pair] = bit_cast<std::uint32_t>(bit_cast<__nv_bfloat162>(raised & 0xFF7FFF7FU) -
+                                            bit_cast<__nv_bfloat162>(raised & 0xFF80FF80U));
     }
   }
 }
 
 /// For 16-bit inputs, where all rows are whole, aligned packs. The order along the depth is free as
 /// long as both sides agree, so a lane hands the tensor cores its packs just as they lie in memory.
-template <class T, class Weight, int Rows>
+/// In each turn, a lane takes `Steps` packs of each of its two rows of weights.
+template <class T, class Weight, int Rows, int Steps, int Stages>
 struct SumsByTensorCores {
   static constexpr int kRows = Rows;
   static constexpr bool kHasPacks = true;
   static constexpr int kOwn = kPackSize<Weight>;
   static constexpr int kPairs = kOwn / 2;
-  static constexpr int kInFlight = 4;
-  static constexpr int kWarpDepth = kInFlight * kQuad * kOwn;
+  static constexpr int kGroups = kRows / kHalfTile;
+  static constexpr int kLeastBlocks = kGroups == 1 ? 3 : 2;
+  static constexpr int kInputPacks = kOwn / kPackSize<T>;
+  static constexpr int kStepDepth = kQuad * kOwn;
+  static constexpr int kTurnDepth = kTileWarps * Steps * kStepDepth;
+  static constexpr unsigned kLanesBytes = kWarpSize * kPackBytes;
+  static constexpr unsigned kQuadBytes = kQuad * kPackBytes;
+
+  /// A stage has the weights, the input rows, and the norm as one more row. Two rows' packs
+  /// alternate, so that neighbouring quads meet different banks.
+  GEMCUT_PORTABLE static unsigned place_of_row(int row) {
+    return Steps * (2 * kLanesBytes + (row & -2) * kInputPacks * kQuadBytes) +
+           (row & 1) * kQuadBytes;
+  }
+  GEMCUT_PORTABLE static unsigned stage_bytes(int most_rows) {
+    return place_of_row((most_rows | 1) + 1);
+  }
+  GEMCUT_PORTABLE static unsigned warp_bytes(int most_rows) {
+    return Stages * stage_bytes(most_rows);
+  }
 
   struct alignas(kPackBytes) Pairs {
     std::uint32_t of[kPairs];
@@ -130,84 +156,115 @@ struct SumsByTensorCores {
     }
   }
 
-  __device__ static void weigh(Pairs& own, const Pairs& weights, float offset, float& squares) {
+  /// The sums of squares are the diagonal of the inputs times themselves.
+  __device__ static void weigh(Pairs& own, const Pairs& weights, float offset,
+                               float (&squares)[4]) {
     const __nv_bfloat162 offsets = __float2bfloat162_rn(offset);
+#pragma unroll
+    for (int i = 0; i < kPairs; i += 2)
+      add_product<T>(squares, {own.of[i], 0, own.of[i + 1], 0}, {own.of[i], own.of[i + 1]});
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       const auto pair = bit_cast<__nv_bfloat162>(own.of[i]);
-      const float2 numbers = __bfloat1622float2(pair);
-      squares = fmaf(numbers.x, numbers.x, fmaf(numbers.y, numbers.y, squares));
       own.of[i] = bit_cast<std::uint32_t>(
           __hfma2(pair, bit_cast<__nv_bfloat162>(weights.of[i]), __hmul2(pair, offsets)));
     }
   }
 
-  __device__ static void find(const TileOperands& tile, TileSums& results) {
-    if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-      if (tile.norm.weight != nullptr) return find<true>(tile, results);
-    }
-    find<false>(tile, results);
-  }
-
-  template <bool HasNorm>
-  __device__ __forceinline__ static void find(const TileOperands& tile, TileSums& results) {
-    constexpr int kGroups = kRows / kHalfTile;
+  template <class Meanwhile>
+  __device__ __forceinline__ static void find(const TileOperands& tile, const Meanwhile& meanwhile,
+                                              TileSums& results) {
     const int quad = lane_index() / kQuad;
     const int in_quad = lane_index() % kQuad;
     const auto depth = static_cast<int>(tile.first_input.length);
-    const Weight* const weights[2]{tile.weights[0].at<Weight>(0), tile.weights[1].at<Weight>(0)};
+    const bool has_norm = std::is_same_v<T, __nv_bfloat16> && tile.norm.weight != nullptr;
+    const int first = warp_index() * Steps * kStepDepth;
+    const int own_first = first + in_quad * kOwn;
+    const Weight* weights[2]{pinned(tile.weights[0].at<Weight>(0) + own_first),
+                             pinned(tile.weights[1].at<Weight>(0) + own_first)};
+    // Spare quads read the last row, and their results are never used.
     const T* inputs[kGroups];
+    unsigned input_places[kGroups];
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group)
-      inputs[group] = tile.input(min(group * kHalfTile + quad, tile.rows - 1)).template at<T>(0);
+    for (int group = 0; group < kGroups; ++group) {
+      const int row = min(group * kHalfTile + quad, tile.rows - 1);
+      inputs[group] = pinned(tile.input(row).template at<T>(0) + own_first);
+      input_places[group] = place_of_row(row) + in_quad * kPackBytes;
+    }
+    const auto* factors = reinterpret_cast<const T*>(tile.norm.weight) + own_first;
+    const unsigned norm_place = place_of_row(tile.most_rows) + in_quad * kPackBytes;
+    const auto weights_place = [](int step, int half) {
+      return lane_index() * kPackBytes + (2 * step + half) * kLanesBytes;
+    };
 
-    float sums[kGroups][4] = {};
-    float squares[kGroups] = {};
-#pragma unroll 1
-    for (int start = warp_index() * kWarpDepth; start < depth; start += kTileWarps * kWarpDepth) {
-      const auto place_of = [&](int step) { return start + (step * kQuad + in_quad) * kOwn; };
-      uint4 packs[kInFlight][2] = {};
+    int left = depth - own_first;
+    const auto fill_row = [&](unsigned place, const T*& row, bool is_own) {
 #pragma unroll
-      for (int i = 0; i < 2 * kInFlight; ++i) {
-        if (const int at = place_of(i / 2); at < depth)
-          packs[i / 2][i % 2] = load_once(weights[i % 2] + at);
+      for (int i = 0; i < Steps * kInputPacks && is_own; ++i) {
+        const int at = i / kInputPacks * kStepDepth;
+        start_copy<false>(place + i * 2 * kQuadBytes, row + at + i % kInputPacks * kPackSize<T>,
+                          at < left);
+      }
+      row += kTurnDepth;
+    };
+    const auto fill = [&](unsigned stage) {
+#pragma unroll
+      for (int i = 0; i < 2 * Steps; ++i) {
+        const int at = i % Steps * kStepDepth;
+        start_copy<true>(stage + weights_place(i % Steps, i / Steps), weights[i / Steps] + at,
+                         at < left);
       }
 #pragma unroll
-      for (int step = 0; step < kInFlight; ++step) {
-        const auto read = [&, at = place_of(step)](const auto* row) {
-          return at < depth ? *reinterpret_cast<const Pairs*>(row + at) : Pairs{};
+      for (int group = 0; group < kGroups; ++group)
+        fill_row(stage + input_places[group], inputs[group], group * kHalfTile + quad < tile.rows);
+      fill_row(stage + norm_place, factors, has_norm && quad == 0);
+      for (const Weight*& row : weights) row += kTurnDepth;
+      left -= kTurnDepth;
+    };
+
+    float sums[kGroups][4] = {};
+    float squares[kGroups][4] = {};
+    const auto use = [&](unsigned stage) {
+      const auto pack_at = [&](unsigned place) { return *shared_pointer<uint4>(stage + place); };
+#pragma unroll
+      for (int step = 0; step < Steps; ++step) {
+        const auto pairs_at = [&](unsigned place) {
+          uint4 packs[kInputPacks];
+#pragma unroll
+          for (int i = 0; i < kInputPacks; ++i)
+            packs[i] = pack_at(place + (step * kInputPacks + i) * 2 * kQuadBytes);
+          Pairs pairs;
+          memcpy(&pairs, packs, sizeof(pairs));
+          return pairs;
         };
-        Pairs own[kGroups];
+        const Pairs upper = pairs_in(pack_at(weights_place(step, 0)));
+        const Pairs lower = pairs_in(pack_at(weights_place(step, 1)));
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group) own[group] = read(inputs[group]);
-        if constexpr (HasNorm) {
-          const Pairs factors = read(tile.norm.weight);
+        for (int group = 0; group < kGroups; ++group) {
+          Pairs own = pairs_at(input_places[group]);
+          if (has_norm) weigh(own, pairs_at(norm_place), tile.norm.weight_offset, squares[group]);
 #pragma unroll
-          for (int group = 0; group < kGroups; ++group)
-            weigh(own[group], factors, tile.norm.weight_offset, squares[group]);
-        }
-        const Pairs upper = pairs_in(packs[step][0]);
-        const Pairs lower = pairs_in(packs[step][1]);
-#pragma unroll
-        for (int i = 0; i < kPairs; i += 2) {
-#pragma unroll
-          for (int group = 0; group < kGroups; ++group) {
+          for (int i = 0; i < kPairs; i += 2) {
             add_product<T>(sums[group],
                            {upper.of[i], lower.of[i], upper.of[i + 1], lower.of[i + 1]},
-                           {own[group].of[i], own[group].of[i + 1]});
+                           {own.of[i], own.of[i + 1]});
           }
         }
       }
-    }
+    };
+    run_ring<Stages>(shared_address(&results), stage_bytes(tile.most_rows),
+                     (depth - first + kTurnDepth - 1) / kTurnDepth, fill, meanwhile, use);
+
 #pragma unroll
     for (int i = 0; i < 4 * kGroups; ++i) {
       results.products[i / 4 * kHalfTile + 2 * in_quad + i % 2][i / 2 % 2 * kHalfTile + quad] =
           sums[i / 4][i % 4];
     }
 #pragma unroll
-    for (int group = 0; group < kGroups && HasNorm; ++group) {
-      const float sum = merge_lanes(Adding(), squares[group], kQuad);
-      if (in_quad == 0) results.squares[group * kHalfTile + quad] = sum;
+    for (int group = 0; group < kGroups; ++group) {
+      if (in_quad == quad / 2)
+        results.squares[group * kHalfTile + quad] =
+            quad % 2 == 0 ? squares[group][0] : squares[group][1];
     }
   }
 };

@@ -2,7 +2,6 @@
 // running softmax for eight queries, one to each quad of lanes. Packs go from memory straight to
 // the tensor cores, since the order along a head is free as long as both sides agree.
 
-#include "cuda/knob.h"
 #include "cuda/pack.cuh"
 #include "cuda/product/attention.cuh"
 #include "cuda/product/variants.h"
@@ -204,10 +203,7 @@ SplitLauncher launcher_for(std::int64_t size) {
 void attend_by_tensor_cores(const AttentionProblem& problem, bool cuts, const Context& context) {
   const std::int64_t size = std::max(problem.key_size, problem.value_size);
   attend_in_splits(problem,
-                   {.rows = kRows,
-                    .blocks_per_multiprocessor = knob("K_ATT_BLOCKS", 1),
-                    .least_keys = knob("K_ATT_KEYS", 2) * kBlockKeys},
-                   cuts,
+                   {.rows = kRows, .blocks_per_multiprocessor = 1, .least_keys = kBlockKeys}, cuts,
                    problem.queries.dtype == DType::float16 ? launcher_for<__half>(size)
                                                            : launcher_for<__nv_bfloat16>(size),
                    context);
