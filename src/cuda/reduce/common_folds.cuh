@@ -6,8 +6,8 @@
 namespace gemcut::cuda {
 
 /// Where stock's float32 sum happens to be exact, only a wider one is sure to be as good.
-template <class T, Fold Kind>
-using LanesFor = std::conditional_t<kIsHalf<T> || Kind == Fold::exponentials, float, double>;
+template <class T>
+using LanesFor = std::conditional_t<kIsHalf<T>, float, double>;
 
 template <class Real, class T>
 __device__ __forceinline__ Tally<Real> tally_of_one(Fold fold, T element) {

@@ -43,7 +43,7 @@ __global__ __launch_bounds__(kThreads) void fold_each(const __grid_constant__ Sh
   for (int own = 0; own < kOwnRows; ++own) {
     if (first + own * kThreads >= all.rows.size) return;
     const auto outcome = outcome_for<Kind>(
-        all.recipe, tally_of<LanesFor<T, Kind>>(kRecipe, units[own], counts).folded, all.length);
+        all.recipe, tally_of<LanesFor<T>>(kRecipe, units[own], counts).folded, all.length);
     const std::int64_t place = (first + own * kThreads) * all.rows.step[kResult];
     static_cast<T*>(all.results)[place] = static_cast<T>(outcome.result);
     if (has_center(Kind) && all.others != nullptr)

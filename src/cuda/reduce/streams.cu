@@ -92,7 +92,7 @@ template <class T, Fold Kind, bool LiesAcross>
 __global__ __launch_bounds__(
     LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
     LiesAcross ? 4 : 1) void stream_pieces(const __grid_constant__ Stream stream, const Pass pass) {
-  using Real = LanesFor<T, Kind>;
+  using Real = LanesFor<T>;
   constexpr int kSize = LiesAcross ? 1 : kPackSize<T>;
   constexpr int kUnits = LiesAcross ? kUnitsAcross : kUnitsAlong;
   constexpr Recipe kRecipe{.fold = Kind};
@@ -257,7 +257,7 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
 
   void* tallies = nullptr;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
-    tallies = cutter.take<Tally<LanesFor<T, Kind>>>(stream.row_count * pieces);
+    tallies = cutter.take<Tally<LanesFor<T>>>(stream.row_count * pieces);
   });
   run(lies_across, team, pieces, {.piece_units = piece_units, .tallies = tallies});
   if (problem.output == nullptr)

@@ -93,9 +93,13 @@ __device__ __forceinline__ Tally<Real> tally_of(const Recipe& recipe,
       break;
     }
     case Fold::exponentials: {
-      Real greatest = -HUGE_VALF;
-      for_each([&](Real x, bool) { greatest = fmax(greatest, x); });
-      for_each([&](Real x, bool) { total += exp_for<T>(x == greatest ? 0 : x - greatest); });
+      using Term = SumOf<T>;  // Only their sum may be wider.
+      Term greatest = -HUGE_VALF;
+      for_each([&](Real x, bool) { greatest = fmax(greatest, static_cast<Term>(x)); });
+      for_each([&](Real x, bool) {
+        const auto own = static_cast<Term>(x);
+        total += exp_for<T>(own == greatest ? 0 : own - greatest);
+      });
       center = greatest;
       break;
     }
