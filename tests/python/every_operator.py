@@ -70,6 +70,11 @@ CALLS = {
     "isin": lambda x: torch.isin(x.detach(), edges_for(x)),
 }
 RANDOM = {"randperm", "multinomial"}
+# On a GPU. Strict and deterministic calls are left to stock.
+SCATTERS_IN_ANY_ORDER = {
+    *("scatter", "scatter_add", "scatter_reduce"),
+    *("index_add", "index_copy", "index_reduce"),
+}
 SIZED_BY_DATA = {"unique", "unique_consecutive", "index_by_mask", "nonzero", "masked_select"}
 
 each_operator = pytest.mark.parametrize("operator", CALLS)

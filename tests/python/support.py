@@ -67,9 +67,9 @@ def falling_back(operator, reason):
 
 
 @contextlib.contextmanager
-def taking_small_calls():
+def taking_small_calls(**settings):
     """Switches gemcut on, also for the calls that stock does as quickly only for their size."""
-    with gemcut.enabled():
+    with gemcut.enabled(**settings):
         adapter.take_small_calls(True)
         try:
             yield

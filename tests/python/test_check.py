@@ -24,6 +24,7 @@ from support import (
     make,
     run_python,
     strided_tensors,
+    taking_small_calls,
     tied,
 )
 
@@ -71,6 +72,13 @@ def test_layouts_dtypes_and_out_forms_are_no_difference(device, data):
             call(out=tuple(call()))
     count = 14 if x.dim() else 13  # Stock's cummin fills a 0-dim out= by itself.
     assert [(call.verdict, call.difference) for call in calls] == [("calls", "")] * count
+
+
+def test_an_input_that_the_call_overwrites_is_no_difference(device):
+    x = torch.randn(200_000, 3, device=device)
+    with checking() as calls, taking_small_calls(check=True):
+        torch.mul(x, x[0].clone(), out=x)
+    assert [call.difference for call in calls if call.operator == "mul"] == [""]
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, *WIDE_UNSIGNED, torch.complex128], ids=str)

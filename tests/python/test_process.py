@@ -193,6 +193,7 @@ def test_a_cuda_graph(gpu, operator, check):
     x, graph = distinct((20, 2000), gpu), torch.cuda.CUDAGraph()
     with gemcut.enabled(check=check), counting() as counted, torch.cuda.graph(graph):
         actual = results_of(operator, x)
+    counted.pop(("any", "calls") if operator in RANDOM else None, None)  # Stock's own check.
     assert counted == {(operator, "capture" if operator in RANDOM else "calls"): 1}
     x.copy_(distinct(x.shape, gpu))
     torch.manual_seed(1)

@@ -72,7 +72,7 @@ def test_a_gpus_work_counts_for_the_operator_that_queued_it(gpu, tmp_path):
     x.mm(x), start.record(), x.mm(x), end.record(), end.synchronize()
     with gemcut.profile(json=tmp_path / "p.json"):
         x.mm(x)
-    seconds = operators_in(tmp_path / "p.json")["mm", "uncovered"]["seconds"]
+    seconds = operators_in(tmp_path / "p.json")["mm", "fast tier"]["seconds"]
     assert seconds > start.elapsed_time(end) / 1e3 / 4
 
 

@@ -8,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemcut
-from every_operator import distinct, each_operator, seeded_results_of
+from every_operator import SCATTERS_IN_ANY_ORDER, distinct, each_operator, seeded_results_of
 from support import FLOATS, INTEGERS, assert_same_bits, counting, make, tied
 
 # With these operands. The others are sorts, which a GPU runs stably, or have no open ties.
 OPEN_ON_A_GPU = {
     *("topk", "kthvalue", "median", "mode", "nanmedian", "quantile", "nanquantile"),
     *("min", "amax", "amin", "aminmax", "unique", "unique_consecutive"),
+    *SCATTERS_IN_ANY_ORDER,
 }
 
 

@@ -13,6 +13,7 @@ import gemcut
 from every_operator import (
     CALLS,
     RANDOM,
+    SCATTERS_IN_ANY_ORDER,
     SIZED_BY_DATA,
     assert_equal,
     distinct,
@@ -165,7 +166,10 @@ def test_modes(device, x, operator, mode):
             results = results_of(operator, x + 0)
         return results, [result.is_inference() for result in results]
 
-    assert_ours_as_stock(program)
+    if device == "cuda" and mode is deterministic and operator in SCATTERS_IN_ANY_ORDER:
+        assert assert_as_stock(program)[operator, "deterministic"] == 1
+    else:
+        assert_ours_as_stock(program)
 
 
 def forms_or_error(operator, x):

@@ -113,8 +113,19 @@ class Check {
     return "";
   }
 
+  /// Such as `x` in `mul(x, y, out=x)`.
+  [[nodiscard]] bool shares_written_memory(const at::Tensor& input) const {
+    for (std::size_t place = 0; place < call_.arguments.size(); ++place) {
+      const c10::IValue& other = call_.arguments[place];
+      if (call_.writes_to(place) && other.isTensor() && other.toTensor().is_alias_of(input))
+        return true;
+    }
+    return false;
+  }
+
   at::Tensor stand_in(const at::Tensor& tensor, std::size_t place) {
     if (!call_.writes_to(place)) {
+      if (shares_written_memory(tensor)) return tensor.clone();
       // Stock's median reads out of bounds along a dimension of stride 0.
       const bool is_median = call_.owner.name.ends_with("median");
       return is_median && std::ranges::count(tensor.strides(), 0) > 0 ? tensor.clone() : tensor;

@@ -13,6 +13,8 @@ FUNCTIONS = {name: getattr(functional, name) for name in ("linear", "conv1d", _A
 
 
 def complete(case: Case, drawer: Drawer) -> None:
+    if drawer.device == "cuda" and case.operator in ("_grouped_mm", "_int_mm"):
+        case.operator, case.dtype = "mm", "bfloat16"  # We have those two only on the CPU.
     rank = 3 if case.operator in _BATCHED else 2
     case.shape = [1, 1, *case.shape][-rank:]
     case.dim, case.data = rank - 1, "normal"
