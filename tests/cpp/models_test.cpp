@@ -163,9 +163,8 @@ class Models : public OnEachDevice {
     const std::int64_t all = design.prompt + kSteps;
     const std::vector<double> expected =
         Model(design, DType::float32, Device::cpu()).run(0, all, false);
-    const double unit = design.dtype == DType::bfloat16  ? 0x1p-8
-                        : design.dtype == DType::float16 ? 0x1p-11
-                                                         : 0x1p-20;
+    const double half_unit = design.dtype == DType::bfloat16 ? 0x1p-8 : 0x1p-11;
+    const double unit = design.dtype == DType::float32 ? 0x1p-20 : half_unit;
     Model model(design, design.dtype, device());
     Model launched(design, design.dtype, device());
     launched.keeper.refuses = true;

@@ -341,11 +341,14 @@ TEST_P(Scatter, SmallCasesReachEveryVariant) {
   for (const DType dtype : {DType::uint8, DType::bfloat16, DType::float32, DType::int64}) {
     for (const Combine combine : {Combine::assign, Combine::sum, Combine::max}) {
       test_ = {.dtype = dtype, .options = {.combine = combine}};
-      check_put({71}, {0}, {1500});
-      check_put({9, 264}, {0}, {20});
-      check_put({5, 3, 6}, {0, 2}, {40});
-      check_put({3, 5, 70}, {1}, {7});
-      test_.spread = Spread::sorted;  // Two assignments to one place race, as they may.
+      // Two assignments to one place would race, as they may, and racecheck would report it.
+      const bool assigns = combine == Combine::assign;
+      if (assigns) test_.spread = Spread::sorted;
+      check_put({assigns ? 1571 : 71}, {0}, {1500});
+      check_put({assigns ? 29 : 9, 264}, {0}, {20});
+      check_put({assigns ? 45 : 5, 3, 6}, {0, 2}, {40});
+      check_put({3, assigns ? 9 : 5, 70}, {1}, {7});
+      test_.spread = Spread::sorted;
       check_scatter({4, 400}, 1, {{4, 90}});
     }
   }

@@ -69,7 +69,8 @@ def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, i
     keys: Any = layer.keys
     values: Any = layer.values
     last_keys, last_values, spare = _spare.pop(layer, _NO_SPARE)
-    if spare >= tokens > 0 and keys is not None and last_keys() is keys and last_values() is values:
+    is_ours = spare > 0 and keys is not None and last_keys() is keys and last_values() is values
+    if is_ours and spare >= tokens > 0:
         batch, groups, length, size = keys.shape
         shape, strides = (batch, groups, length + tokens, size), keys.stride()
         room = keys.as_strided(shape, strides), values.as_strided(shape, strides), length

@@ -18,7 +18,6 @@ from gemcut._models.declined import Declined
 from gemcut._report import observer
 from gemcut._switch import state
 
-
 Handler = Callable[[nn.Module, Any, dict[str, Any], FrameType], Any]
 
 _handler: ContextVar[Handler | None] = ContextVar("handler", default=None)

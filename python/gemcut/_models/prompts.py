@@ -102,8 +102,10 @@ def _attention(
     native._place_heads(rows[0], rows[1], rows[2], block, cache, given.tables, None, False)
     heads = [each.view(batch, tokens, -1, block.head_size).transpose(1, 2) for each in rows]
     if room is not None and is_ours:
-        options = given.mask, block.is_causal, block.scale, block.cap
-        attended = kernels.cached_attention(heads[0], heads[1], heads[2], *room, *options)
+        given_heads = heads[0], heads[1], heads[2], room[0], room[1], room[2]
+        attended = kernels.cached_attention(
+            *given_heads, given.mask, block.is_causal, block.scale, block.cap
+        )
     else:
         keys, values = room[:2] if room else heads[1:]
         attended = _attend(heads[0], keys, values, given.mask, block)

@@ -17,7 +17,7 @@ class _Verdict(NamedTuple):
 
     unfinished: Tensor
     tokens: Tensor | None
-    arrival: torch.cuda.Event
+    arrival: Any  # An event.
     drawn: int  # The random generator's offset after its step.
 
 

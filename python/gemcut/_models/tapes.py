@@ -1,4 +1,4 @@
-"""Records the PyTorch calls that some code makes, so that they can be repeated without its Python."""
+"""Records the PyTorch calls that some code makes, to repeat them without its Python."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence

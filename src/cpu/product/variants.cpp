@@ -32,8 +32,10 @@ bool repays_outer(const ProductProblem& problem) {
 
 bool suits_dots(const ProductProblem& problem) {
   if (repays_outer(problem)) return false;
-  const bool is_narrow =
-      problem.columns < 8 && problem.depth >= kLeastDotDepth && problem.first.column_step == 1;
+  // Stock's float32 sums of such rows are short chains, so ours must be too.
+  const bool is_precise = problem.dtype() == DType::float32 && problem.second.row_step == 1;
+  const bool is_narrow = problem.columns < 8 && problem.first.column_step == 1 &&
+                         problem.depth >= kLeastDotDepth / (is_precise ? 4 : 1);
   // Few rows don't repay the transposing of the second matrix.
   const bool is_flat = problem.rows <= 4 && problem.second.row_step == 1 && problem.depth % 32 == 0;
   return favours_dots(problem) || is_narrow || is_flat;

@@ -6,13 +6,13 @@
 
 #include "cuda/fused/kernels.h"
 #include "cuda/fused/tile_sums.cuh"
-#include "cuda/knob.h"
 
 namespace gemcut::cuda {
 namespace {
 
 constexpr int kThreads = kTileWarps * kWarpSize;
 constexpr int kMostParts = 4;
+constexpr std::int64_t kPrefetchedBytes = 1024;
 constexpr std::int64_t kMostPackedDepth = 1 << 30;
 
 struct Tiles {
@@ -24,7 +24,6 @@ struct Tiles {
   ProjectionPart parts[kMostParts];
   unsigned counts[kMostParts];  ///< Of each part's tiles.
   unsigned row_groups;
-  int early;
   int most_rows;              ///< Of a block.
   unsigned prefetched_bytes;  ///< Of each row of weights.
 };
@@ -75,13 +74,13 @@ struct Trimmings {
 template <class Sums>
 __global__ __launch_bounds__(kThreads, Sums::kLeastBlocks) void project_tiles(
     const __grid_constant__ Tiles tiles) {
-  if (tiles.early) admit_next_kernel();
+  admit_next_kernel();
   const unsigned row_group = blockIdx.x % tiles.row_groups;
   const Tile tile = Tile::at(tiles, blockIdx.x / tiles.row_groups);
   const ProjectionPart& part = tile.part;
   const Picks& picks = tiles.picks;
   if (Sums::kHasPacks && picks.parties == nullptr && row_group == 0 &&
-      thread_index() < kTileWidth && tiles.prefetched_bytes > 0) {
+      thread_index() < kTileWidth) {
     const Line row = tile.weights(tiles, thread_index(), 0);
     prefetch_packs(row.data + row.start * (row.dtype == DType::int8 ? 1 : 2),
                    tiles.prefetched_bytes);
@@ -172,8 +171,7 @@ bool suits_tensor_cores(const ProjectionProblem& problem, const Picks& picks) {
 /// Blocks that start while another kernel runs crowd onto whichever multiprocessors have room. With
 /// this much shared memory, none can take more than its share.
 std::size_t shared_bytes_to_spread(std::int64_t blocks, const Gpu& gpu) {
-  const std::int64_t share =
-      std::max<std::int64_t>(ceil_div(blocks, gpu.multiprocessors), knob("K_CAP", 2));
+  const std::int64_t share = ceil_div(blocks, gpu.multiprocessors);
   return gpu.shared_bytes / (share + 1) + kStaticSharedBytes;
 }
 
@@ -199,12 +197,10 @@ void launch_by(const ProjectionProblem& problem, const Picks& picks, Queue& queu
     tiles.most_rows =
         static_cast<int>(std::min<std::int64_t>(most_rows_in(problem, picks), Sums::kRows));
     tiles.prefetched_bytes =
-        static_cast<unsigned>(std::min<std::int64_t>(row_bytes, knob("K_PREFETCH", 1024)));
-    tiles.early = knob("K_EARLY", 1);
+        static_cast<unsigned>(std::min<std::int64_t>(row_bytes, kPrefetchedBytes));
     const std::int64_t blocks = count * row_groups;
-    const std::size_t bytes =
-        std::max<std::size_t>(kTileWarps * Sums::warp_bytes(tiles.most_rows),
-                              knob("K_CAP", 2) ? shared_bytes_to_spread(blocks, queue.gpu()) : 0);
+    const std::size_t bytes = std::max<std::size_t>(kTileWarps * Sums::warp_bytes(tiles.most_rows),
+                                                    shared_bytes_to_spread(blocks, queue.gpu()));
     queue.launch<project_tiles<Sums>>({blocks, kThreads, bytes}, tiles);
   }
 }
@@ -218,20 +214,12 @@ int most_tile_rows(const ProjectionProblem& problem, const Picks& picks) {
 void launch_projections(const ProjectionProblem& problem, const Picks& picks, Queue& queue) {
   if (!suits_tensor_cores(problem, picks)) return launch_by<SumsByLanes>(problem, picks, queue);
   const auto launch = [&]<class T, class Weight>(T, Weight) {
-    using Few = SumsByTensorCores<T, Weight, kHalfTile, 2, 3>;
-    using Many = SumsByTensorCores<T, Weight, kMostTileRows, 1, sizeof(Weight) == 1 ? 3 : 4>;
-    const std::int64_t rows = most_rows_in(problem, picks);
-    if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-      const int s = knob("K_SHAPE", 0);
-      if (rows <= 8 && s == 1)
-        return launch_by<SumsByTensorCores<T, Weight, 8, 2, 4>>(problem, picks, queue);
-      if (rows <= 8 && s == 2)
-        return launch_by<SumsByTensorCores<T, Weight, 8, 2, 2>>(problem, picks, queue);
-    }
-    rows <= Few::kRows &&
-            kTileWarps * Few::warp_bytes(static_cast<int>(rows)) <= queue.gpu().shared_bytes
-        ? launch_by<Few>(problem, picks, queue)
-        : launch_by<Many>(problem, picks, queue);
+    // All of these fit the 99 KiB of shared memory that some GPUs have.
+    constexpr int kStages = sizeof(Weight) == 1 ? 2 : 3;
+    most_rows_in(problem, picks) <= kHalfTile
+        ? launch_by<SumsByTensorCores<T, Weight, kHalfTile, 2, kStages>>(problem, picks, queue)
+        : launch_by<SumsByTensorCores<T, Weight, kMostTileRows, 1, kStages + 1>>(problem, picks,
+                                                                                 queue);
   };
   const auto launch_for = [&](auto element) {
     problem.parts[0].weights.matrix.dtype == DType::int8 ? launch(element, std::int8_t{})
@@ -242,9 +230,8 @@ void launch_projections(const ProjectionProblem& problem, const Picks& picks, Qu
 
 bool can_fold(const Norm& norm, const ProjectionProblem& problem) {
   const View* const weight = pointer_to(norm.weight);
-  return knob("K_FOLD", 1) && !norm.centers && !norm.bias &&
-         (norm.weight_offset == 0 || norm.weight_offset == 1) && weight != nullptr &&
-         weight->dtype() == DType::bfloat16 && weight->strides()[0] == 1 &&
+  return !norm.centers && !norm.bias && (norm.weight_offset == 0 || norm.weight_offset == 1) &&
+         weight != nullptr && weight->dtype() == DType::bfloat16 && weight->strides()[0] == 1 &&
          bytes_past_pack(weight->data()) == 0 && problem.input.dtype == DType::bfloat16 &&
          suits_tensor_cores(problem, {});
 }
