@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gemcut VERSION 0.1.0 LANGUAGES CXX)
+project(gemcut VERSION 0.2.0 LANGUAGES CXX)
 
 option(GEMCUT_PYTHON "Build the Python module for arrays; needs nanobind" OFF)
 option(GEMCUT_TESTS "Build the C++ tests" OFF)

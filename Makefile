@@ -13,6 +13,10 @@ SANITIZES_NATIVE_ISA ?= ON
 # GoogleTest filters, for the tests that take minutes under sanitizers or emulation.
 SANITIZED_TESTS ?= -*Million*:*.ManyRows*:*SeveralLevels*
 ARM_TESTS ?= -*.Seeded*:*Large*:*.Long*:*Million*:*.ManyRows*:*EachPowerOfTwo*:*SeveralLevels*:*.EveryForm*
+# The wheel gets a ready adapter for the PyTorch of each of these Pythons.
+WHEEL_PYTHONS ?=
+# Code for sm_80 also runs on sm_86 and sm_89. The last one includes PTX, for later chips.
+WHEEL_ARCHITECTURES ?= 80-real;90-real;100-real;120
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 python := $(VENV)/bin/python
@@ -24,7 +28,7 @@ package = MAKEFLAGS= CMAKE_ARGS="-DCMAKE_INSTALL_MESSAGE=NEVER $(1) $(CMAKE_ARGS
   $(python) -m pip install --verbose --no-build-isolation -Cbuild-dir=$(BUILD)/package
 
 .PHONY: demo demo-torch demo-package test test-core test-family test-sanitized test-python test-arm \
-  test-gpu coverage bench-cpp install install-tests lint
+  test-gpu coverage bench-cpp install install-tests lint wheel
 
 demo: $(VENV)/.gemcut-tools
 	$(MAKE) --no-print-directory --jobs=2 demo-torch demo-package
@@ -52,6 +56,11 @@ $(VENV)/.gemcut-tools: Makefile | $(python)
 
 install: $(VENV)/.gemcut-tools
 	$(call package,-DGEMCUT_CUDA=AUTO -DGEMCUT_NATIVE_ISA=OFF -DGEMCUT_TESTS=OFF) '.[torch]'
+
+wheel: $(VENV)/.gemcut-tools
+	$(python) -m pip install --quiet 'auditwheel>=6.4' patchelf wheel
+	MAKEFLAGS= CUDAARCHS='$(WHEEL_ARCHITECTURES)' CMAKE_ARGS="-DGEMCUT_CUDA=ON $(CMAKE_ARGS)" \
+	  packaging/build-wheel $(BUILD)/wheel $(WHEEL_PYTHONS)
 
 # The C++ tests are built beside the package, so that the kernels are compiled once.
 install-tests: $(VENV)/.gemcut-tools

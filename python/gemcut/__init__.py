@@ -73,7 +73,7 @@ __all__ = [
     "unique_inverse",
     "unique_values",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _session.join_as_worker()
 

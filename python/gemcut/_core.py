@@ -8,6 +8,7 @@ from pathlib import Path
 PREFIX = Path(__file__).resolve().parent
 LIBRARY = PREFIX / "lib" / "libgemcut.so"
 HEADERS = PREFIX / "include"
+READY_ADAPTERS = PREFIX / "adapters"
 ADAPTER_SOURCES = PREFIX / "share" / "gemcut" / "torch"
 
 

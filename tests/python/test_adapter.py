@@ -39,6 +39,16 @@ def test_a_cached_adapter_loads_silently_and_with_no_compiler():
     assert (done.stdout, done.stderr) == ("False\n", "")
 
 
+def test_a_wheels_ready_adapter_needs_no_compiler_and_no_cache(tmp_path, adapter):
+    (tmp_path / adapter.name).write_bytes(adapter.read_bytes().removesuffix(build._SEAL))
+    code = f"import gemcut._core as core; core.READY_ADAPTERS = core.Path({str(tmp_path)!r})\n"
+    code += "import torch, gemcut; gemcut.enable(); torch.ones(9).sort()\n"
+    code += "print(gemcut.stats()['sort']['calls'])"
+    done = run_python("-c", code, CXX="no-such-compiler", GEMCUT_CACHE_DIR=tmp_path / "cache")
+    assert (done.stdout, done.stderr) == ("1\n", "")
+    assert not (tmp_path / "cache").exists()
+
+
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_failed_build_leaves_torch_stock_and_no_adapter(tmp_path, compiler):
     done = run_python("-c", TRY_TO_ENABLE, CXX=compiler, GEMCUT_CACHE_DIR=tmp_path)

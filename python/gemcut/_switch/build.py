@@ -1,6 +1,7 @@
 """Compiles the PyTorch adapter, once for each PyTorch build.
 
-PyTorch's C++ interface changes between versions, so the adapter ships as source.
+PyTorch's C++ interface changes between versions, so the adapter ships as source. A wheel may also
+have ready ones.
 """
 
 import contextlib
@@ -54,10 +55,13 @@ def adapter_path() -> Path:
     headers = [*_core.ADAPTER_SOURCES.rglob("*.h"), *_core.HEADERS.rglob("*.h")]
     for source in sorted([*_units(), *headers]):
         digest.update(source.read_bytes())
-    return _core.cache_folder() / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}.so"
+    ready = _core.READY_ADAPTERS / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}.so"
+    return ready if ready.exists() else _core.cache_folder() / ready.name
 
 
 def is_whole(adapter: Path) -> bool:
+    if adapter.parent == _core.READY_ADAPTERS:
+        return True
     try:
         with adapter.open("rb") as file:
             file.seek(-len(_SEAL), os.SEEK_END)
