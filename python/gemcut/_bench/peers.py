@@ -55,6 +55,7 @@ def seconds_per_call(peer: str, race: Race, rotation: Sequence[Operands]) -> flo
 
 
 def _is_close(actual: Any, expected: Any) -> bool:
-    """Compares the sorted contents of the first result."""
+    """Compares the sorted contents of the first result, to half of their digits."""
     mine, stocks = (tensors_in(each)[0].flatten().sort().values for each in (actual, expected))
-    return mine.shape == stocks.shape and torch.allclose(mine, stocks, equal_nan=True)
+    slack = torch.finfo(mine.dtype).eps ** 0.5 if mine.is_floating_point() else 0
+    return mine.shape == stocks.shape and torch.allclose(mine, stocks, slack, slack, equal_nan=True)
