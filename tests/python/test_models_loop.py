@@ -1,7 +1,9 @@
 """`generate` runs most steps without the model's Python, and nothing shows it."""
 
 import contextlib
+import functools
 import itertools
+import weakref
 
 import pytest
 import torch
@@ -112,7 +114,7 @@ def test_a_logits_processor_may_change_the_model(part, moment, quick_steps):
     assert quick_steps or moment < 15
 
 
-def test_the_programs_code_misses_no_step_and_sees_no_cache_that_lags(quick_steps):
+def test_the_programs_code_misses_no_step_and_sees_no_cache_that_lags(quick_steps, monkeypatch):
     model, batch, cache, seen = build("llama"), prompts(), hf.DynamicCache(), []
 
     def note_length(ids, _):
@@ -121,10 +123,47 @@ def test_the_programs_code_misses_no_step_and_sees_no_cache_that_lags(quick_step
 
     with layers_counted():
         model.generate(**batch, **LONG, past_key_values=cache, stopping_criteria=[note_length])
+        own = type(model.model).forward
+        wrapper = functools.wraps(own)(lambda *a, **k: seen.append("model") or own(*a, **k))
+        with monkeypatch.context() as patch:
+            patch.setattr(type(model.model), "forward", wrapper)
+            model.generate(**batch, **LONG)
         model.model.norm.register_forward_hook(lambda *_: seen.append("norm"))
         model.generate(**batch, **LONG)
-    assert seen == [*range(7, 37), *["norm"] * 30]
+    assert seen == [*range(7, 37), *["model"] * 30, *["norm"] * 30]
     assert not quick_steps
+
+
+@pytest.mark.parametrize("moment", [8, 9, 12, 18])
+def test_gemcut_may_be_switched_off_during_a_text(moment, monkeypatch):
+    model, batch, draw = build("llama"), prompts(), torch.multinomial
+    torch.manual_seed(1)
+    expected, lengths = model.generate(**batch, **LONG), itertools.count(7)
+
+    def switch_off_and_draw(*args, **kwargs):
+        if next(lengths) == moment:
+            gemcut.disable()
+        return draw(*args, **kwargs)
+
+    monkeypatch.setattr(torch, "multinomial", switch_off_and_draw)
+    gemcut.enable(fast=True)
+    torch.manual_seed(1)
+    assert model.generate(**batch, **LONG).equal(expected)
+
+
+def test_watching_a_step_keeps_no_old_cache_of_a_model_that_is_not_fused(monkeypatch):
+    model, update, old_keys = build("olmo", clip_qkv=1.0), hf.DynamicCache.update, []
+
+    def note_keys(cache, keys, values, index, *args, **kwargs):
+        assert not any(each() is not None for each in old_keys)
+        if (held := cache.layers[index].keys) is not None:
+            old_keys.append(weakref.ref(held))
+        return update(cache, keys, values, index, *args, **kwargs)
+
+    monkeypatch.setattr(hf.DynamicCache, "update", note_keys)
+    with layers_counted():
+        model.generate(**prompts(), **LONG)
+    assert len(old_keys) == 29 * LAYERS
 
 
 def test_a_cache_has_all_its_tokens_after_an_interruption(monkeypatch, quick_steps):

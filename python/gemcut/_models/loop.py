@@ -8,7 +8,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from gemcut._arrays import native
 from gemcut._fused import modes
-from gemcut._models import caches, guards, scripts, switch
+from gemcut._models import caches, guards, purity, scripts, switch
 from gemcut._models.declined import Declined
 from gemcut._models.stopping import LateCheck
 from gemcut._models.stretches import Stretch
@@ -26,6 +26,7 @@ from gemcut._switch import state
 # Fewer wouldn't repay the making of a stretch.
 _LEAST_STEPS = 4
 _STEP_METHODS = "prepare_inputs_for_generation", "_update_model_kwargs_for_generation"
+_PARAMETERS_OF_CHECK = ["unfinished_sequences", "tokens", "length"]
 _NAMES_IN_LOOP = frozenset(
     ["StopCheck", "finish", "_undo_generation_steps", "_is_user_defined", *_STEP_METHODS]
 )
@@ -94,7 +95,7 @@ class _StandIn:
         count = count if count < usual + _LEAST_STEPS else usual
         try:
             if count >= _LEAST_STEPS:
-                self._stretch = Stretch(self._model, inputs, self._scripts[-1], int(count))
+                self._stretch = Stretch(self._model, inputs, cache, self._scripts[-1], int(count))
                 return
         except (Declined, torch.OutOfMemoryError):
             pass
@@ -116,6 +117,14 @@ class _StandIn:
 
 def _is_from_library(thing: object) -> bool:
     return type(thing).__module__.partition(".")[0] in ("torch", "transformers")
+
+
+def _has_its_own_forward(kind: type[nn.Module]) -> bool:
+    """A program may have replaced or wrapped that of a library's class."""
+    spaces = (
+        getattr(each, "__globals__", {}) for each in (kind.forward, inspect.unwrap(kind.forward))
+    )
+    return all(guards.package_of(each) in purity.TRUSTED_PACKAGES for each in spaces)
 
 
 def _calls_the_program(given: dict[str, Any]) -> bool:
@@ -150,68 +159,63 @@ def _may_stand_in_for(model: Any, input_ids: Tensor, given: dict[str, Any]) -> b
             getattr(getattr(model, name), "__func__", None) is getattr(mixin, name)
             for name in _STEP_METHODS
         )
-        and all(map(is_plain, model.modules()))
+        and all(map(is_plain, modules := [*model.modules()]))
+        and all(map(_has_its_own_forward, set(map(type, modules))))
     )
 
 
-_current: ContextVar[_StandIn | None] = ContextVar("stand_in", default=None)
+class _StopCheck:
+    """Takes the place of transformers' own, in one call of its loop."""
+
+    def __init__(self, stand_in: _StandIn, stocks: Any) -> None:
+        self._stand_in, self._stocks = stand_in, stocks
+
+    def __call__(self, unfinished: Tensor, tokens: Tensor, length: int) -> bool:
+        if (late_check := self._stand_in.late_check) is None:
+            return bool(self._stocks(unfinished, tokens, length))
+        return late_check.has_ended(unfinished, tokens, self._stand_in.has_step_in_stretch())
+
+    def finish(self) -> int:
+        """Returns the number of steps to undo."""
+        self._stand_in.end_stretch()  # Before a streamer tells anyone that the text is done.
+        return self._stand_in.steps_too_many()
 
 
-def _around_loop(own: Callable[..., Any]) -> Callable[..., Any]:
+def _with_globals(function: Any, **changed: Any) -> Callable[..., Any]:
+    """A copy, so that other threads' calls stay as they are."""
+    names = function.__globals__ | changed
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def _around_loop(own: Any) -> Callable[..., Any]:
     @functools.wraps(own)
-    def loop(model: Any, input_ids: Tensor, *args: Any, **given: Any) -> Any:
-        if torch.compiler.is_compiling():
+    def loop(model: Any, /, input_ids: Tensor, *args: Any, **given: Any) -> Any:
+        if torch.compiler.is_compiling() or args or not _may_stand_in_for(model, input_ids, given):
             return own(model, input_ids, *args, **given)
-        may_stand_in = not args and _may_stand_in_for(model, input_ids, given)
-        stand_in = _StandIn(model, input_ids, given) if may_stand_in else None
-        before = _current.set(stand_in)
+        stand_in, stock_check = _StandIn(model, input_ids, given), own.__globals__["StopCheck"]
+        run = _with_globals(
+            own, StopCheck=lambda streamer: _StopCheck(stand_in, stock_check(streamer))
+        )
         try:
-            return own(model if stand_in is None else stand_in, input_ids, *args, **given)
+            return run(stand_in, input_ids, **given)
         finally:
-            _current.reset(before)
-            if stand_in is not None:
-                stand_in.end_stretch()
+            stand_in.end_stretch()
 
     return loop
 
 
-def _around_check(own: Callable[..., bool]) -> Callable[..., bool]:
-    def has_ended(check: Any, unfinished_sequences: Tensor, tokens: Tensor, length: int) -> bool:
-        stand_in = None if torch.compiler.is_compiling() else _current.get()
-        if stand_in is None or stand_in.late_check is None:
-            return own(check, unfinished_sequences, tokens, length)
-        can_undo = stand_in.has_step_in_stretch()
-        return stand_in.late_check.has_ended(unfinished_sequences, tokens, can_undo)
-
-    return has_ended
-
-
-def _around_finish(own: Callable[..., int]) -> Callable[..., int]:
-    def steps_to_undo(check: Any) -> int:
-        stand_in = None if torch.compiler.is_compiling() else _current.get()
-        if stand_in is None:
-            return own(check)
-        stand_in.end_stretch()  # Before a streamer tells anyone that the text is done.
-        return stand_in.steps_too_many()
-
-    return steps_to_undo
-
-
-def replacements() -> list[tuple[Any, str, Any]]:
-    """Owners, names and new values. There are none unless the loop is one that we know."""
+def replacement() -> Callable[..., Any] | None:
+    """For GenerationMixin._sample, if that is a loop that we know."""
     try:
         module = sys.modules[switch.LOOP_MODULE]
-        check, mixin = module.StopCheck, module.GenerationMixin
-        code = mixin._sample.__code__
+        own, check = module.GenerationMixin._sample, module.StopCheck
+        is_known = (
+            _NAMES_IN_LOOP.issubset(own.__code__.co_names + own.__code__.co_consts)
+            and [*inspect.signature(check).parameters] == ["streamer"]
+            and [*inspect.signature(check(None)).parameters] == _PARAMETERS_OF_CHECK
+        )
     except AttributeError:
-        return []
-    parameters = [*inspect.signature(check.__call__).parameters][1:]
-    if parameters != ["unfinished_sequences", "tokens", "length"] or not _NAMES_IN_LOOP.issubset(
-        code.co_names + code.co_consts
-    ):
-        return []
-    return [
-        (mixin, "_sample", _around_loop(mixin._sample)),
-        (check, "__call__", _around_check(check.__call__)),
-        (check, "finish", _around_finish(check.finish)),
-    ]
+        return None
+    return _around_loop(own) if is_known else None

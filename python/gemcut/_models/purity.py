@@ -16,7 +16,7 @@ from gemcut._models.declined import unrecognised
 from gemcut._models.guards import package_of
 
 # transformers wraps some of its functions with `kernels`, if that is installed.
-_TRUSTED_PACKAGES = "transformers", "kernels", "torch", "math", "gemcut"
+TRUSTED_PACKAGES = "transformers", "kernels", "torch", "math", "gemcut"
 _STORES = frozenset(["STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "IMPORT_NAME"])
 _PURE_BUILTINS = frozenset(["super", "len", "int", "float", "isinstance", "tuple"])
 _LIBRARIES = torch, torch.Tensor, nn, nn.functional, math
@@ -26,7 +26,7 @@ _CONSTANTS = type(None), bool, int, float, str, torch.dtype, torch.Size
 def require_pure(layer: nn.Module, ran: dict[CodeType, dict[str, Any]]) -> None:
     """`ran` has the functions that were on the stack of any operator, with their globals."""
     for code, names in ran.items():
-        if package_of(names) in _TRUSTED_PACKAGES:
+        if package_of(names) in TRUSTED_PACKAGES:
             continue
         if (
             set(code.co_freevars) - {"__class__"}
@@ -49,9 +49,9 @@ def _is_harmless_name(name: str, names: dict[str, Any], layer: nn.Module, ran: A
 
 def _is_harmless(value: object, ran: Any) -> bool:
     if isinstance(value, FunctionType):
-        return value.__code__ in ran or package_of(value.__globals__) in _TRUSTED_PACKAGES
+        return value.__code__ in ran or package_of(value.__globals__) in TRUSTED_PACKAGES
     if isinstance(value, ModuleType):
-        return package_of(vars(value)) in _TRUSTED_PACKAGES
+        return package_of(vars(value)) in TRUSTED_PACKAGES
     if isinstance(value, tuple):
         return all(_is_harmless(each, ran) for each in value)
     return isinstance(value, _CONSTANTS) or hasattr(type(value), "model_type")

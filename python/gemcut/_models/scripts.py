@@ -1,6 +1,7 @@
 """Watches an ordinary step of decoding, to learn what a model does around its layers."""
 
 import contextlib
+import copy
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -40,21 +41,23 @@ class _Watcher:
         self.roles: list[Role] = []
         self.streams: list[Tensor] = []  # The first layer's input, and each one's output.
         self.cache_layers: set[int] = set()
-        self.is_chain = True
 
     def __call__(self, layer: nn.Module, args: Any, kwargs: Any, caller: FrameType) -> Any:
         with torch._C.DisableTorchFunction():
-            was_chain, self.is_chain = self.is_chain, False
-            step = layers.run(layer, args, kwargs, caller)
+            try:
+                step = layers.run(layer, args, kwargs, caller)
+            except Declined:
+                self.recorder.give_up()
+                raise
             given = arguments.sort_out(args, kwargs)
             self.streams += [step.output] if self.streams else [given.stream, step.output]
-            self.is_chain = (
-                was_chain
-                and given.stream is self.streams[-2]
-                and step.room is not None
-                and id(step.cache_layer) not in self.cache_layers
-                and not layers.is_prompt(step.plan, given.stream)
-            )
+            if (
+                given.stream is not self.streams[-2]
+                or step.room is None
+                or id(step.cache_layer) in self.cache_layers
+                or layers.is_prompt(step.plan, given.stream)
+            ):
+                self.recorder.give_up()
             self.cache_layers.add(id(step.cache_layer))
             self.roles.append(Role(layer, step.record, step.plan, given.mask is not None))
             self.recorder.add_input(step.output)
@@ -69,8 +72,7 @@ def watch_step(model: nn.Module, inputs: dict[str, Any]) -> tuple[Any, Script | 
             watcher.recorder.add_input(each)
     with layers.handed_to(watcher), watcher.recorder:
         output = model(**inputs)
-    others = [value for name, value in output.items() if name != "logits"]
-    if not (watcher.roles and watcher.is_chain and len(others) == 1):
+    if not watcher.roles or len(output) != 2:  # The logits and the cache.
         return output, None
     before = watcher.recorder.tape(own, watcher.streams[0])
     after = watcher.recorder.tape(watcher.streams[-1:], output.logits)
@@ -92,7 +94,7 @@ class _Stop(Exception):
 
 
 def foresee(
-    model: nn.Module, inputs: dict[str, Any], script: Script, count: int
+    model: nn.Module, inputs: dict[str, Any], cache: Any, script: Script, count: int
 ) -> list[arguments.Arguments]:
     """What each layer would be given for so many tokens at once. No layer runs.
 
@@ -104,12 +106,16 @@ def foresee(
         role = script.roles[len(found)]
         with contextlib.suppress(Declined):
             if layer is role.layer:
-                found.append(arguments.sort_out(args, kwargs))
+                found.append(arguments.sort_out(args, kwargs)._replace(cache=cache))
                 if len(found) < len(script.roles):
                     return steps.result_of(role.plan, found[-1].stream)
         raise _Stop
 
-    longer = {TOKENS: inputs[TOKENS].expand(-1, count)}
+    # If gemcut has just been switched off, the layers do run, and must not change the real cache.
+    spare = copy.copy(cache)
+    spare.layers = list(map(copy.copy, cache.layers))
+    longer = {name: spare for name, each in inputs.items() if each is cache}
+    longer[TOKENS] = inputs[TOKENS].expand(-1, count)
     if (positions := inputs.get(POSITIONS)) is not None:
         longer[POSITIONS] = positions + torch.arange(count, device=positions.device)
     if (padding := inputs.get(PADDING)) is not None:

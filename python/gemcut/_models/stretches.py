@@ -52,10 +52,15 @@ class _Run:
 
 class Stretch:
     def __init__(
-        self, model: nn.Module, inputs: dict[str, Any], script: scripts.Script, count: int
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        cache: Any,
+        script: scripts.Script,
+        count: int,
     ) -> None:
         self.count, self.done, self._script = count, 0, script
-        foreseen = scripts.foresee(model, inputs, script, count)
+        foreseen = scripts.foresee(model, inputs, cache, script, count)
         self._hides_nothing: dict[int, bool] = {}
         self._parts = list(map(self._part_for, script.roles, foreseen))
         self._runs = [

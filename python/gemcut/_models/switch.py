@@ -60,8 +60,8 @@ def _install_in_loop() -> None:
     if _is_on and not any(name == "_sample" for _, name in _replaced):
         from gemcut._models import loop
 
-        for owner, name, ours in loop.replacements():
-            _replace(owner, name, ours)
+        if ours := loop.replacement():
+            _replace(sys.modules[LOOP_MODULE].GenerationMixin, "_sample", ours)
 
 
 def _replace(owner: Any, name: str, ours: Any) -> None:

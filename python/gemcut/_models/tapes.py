@@ -11,6 +11,8 @@ from torch.overrides import TorchFunctionMode
 _QUESTIONS = frozenset(
     ["__get__", "__len__", "dim", "is_floating_point", "numel", "size", "stride"]
 )
+# A recorder keeps every tensor that it sees, so it must not follow a whole model's step.
+_MOST_TENSORS = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +63,7 @@ def _tensors_in(value: object) -> Iterator[Tensor]:
 class Recorder(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self._is_repeatable = True
+        self._is_repeatable, self._tensors_seen = True, 0
         # By a tensor's id. They keep their tensors, or an id could be used again.
         self._makers: dict[int, tuple[Tensor, _Call | None]] = {}
         self._varying: set[int] = set()
@@ -70,11 +72,17 @@ class Recorder(TorchFunctionMode):
         self._makers[id(tensor)] = tensor, None
         self._varying.add(id(tensor))
 
+    def give_up(self) -> None:
+        self._is_repeatable = False
+        self._makers.clear()
+
     def __torch_function__(
         self, func: Any, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        call, name = _Call(func, args, kwargs or {}), func.__name__
+        call, name = _Call(func, args, kwargs or {}), getattr(func, "__name__", "")
         result = func(*args, **call.kwargs)
+        if not self._is_repeatable:
+            return result
         given = set(map(id, _tensors_in((*args, *call.kwargs.values()))))
         varies, made = not given.isdisjoint(self._varying), [*_tensors_in(result)]
         writes = (
@@ -85,8 +93,11 @@ class Recorder(TorchFunctionMode):
             )
         )
         # Python that has seen a value may take another branch next time.
-        if writes or (varies and not made and name not in _QUESTIONS):
-            self._is_repeatable = False
+        is_seen = varies and not made and name not in _QUESTIONS
+        self._tensors_seen += len(made)
+        if writes or is_seen or self._tensors_seen > _MOST_TENSORS:
+            self.give_up()
+            return result
         for each in made:
             if id(each) not in given:
                 self._makers[id(each)] = each, call if each is result else None
