@@ -1,8 +1,9 @@
 """Makes the table of docs/flaggems.md: what becomes of each operator that FlagGems replaces.
 
 python benchmarks/flaggems_table.py --measure cpu > cpu.json
-python benchmarks/flaggems_table.py --measure cuda > cuda.json
-python benchmarks/flaggems_table.py cpu.json cuda.json
+python benchmarks/flaggems_table.py cpu.json
+
+With the measurements of several devices, stock must be at the limit on all of them.
 """
 
 import argparse
@@ -49,7 +50,7 @@ def overloads_of(name: str) -> Iterator[torch._ops.OpOverload]:
 @functools.cache
 def has_own_kernel(name: str) -> bool:
     kernels = (torch._C._dispatch_dump(each.name()) for each in overloads_of(name))
-    return not is_view(name) and any("CPU:" in each for each in kernels)
+    return not is_view(name) and any("\nCPU:" in each or "sparse" in name for each in kernels)
 
 
 def is_view(name: str) -> bool:
@@ -113,8 +114,7 @@ def share_of_copy(name: str, device: str, bandwidth: float) -> float | None:
             results = tree_leaves(call())
             read = [] if place or name in PREPARING else filter(torch.is_tensor, arguments)
             moved = sum(each.nbytes for each in (*read, *results))
-            is_no_work = results[0] is arguments[0] and not overload._schema.is_mutable
-            if moved >= size and not is_no_work:
+            if moved >= size and name != "conj_physical":  # Real numbers give it no work.
                 contender = measure.Contender.of_calls([call])
                 seconds = measure.seconds_per_call([contender], device, measure.Timing(7, 0.002))
                 return moved / seconds[0] / bandwidth
