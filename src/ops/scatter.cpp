@@ -183,7 +183,13 @@ class Scatter {
     }
     problem_.has_one_value = broadcast == count;
     const auto can_meet = [&](int dim) { return steps_[dim][kOutput] == 0; };
+    // On the host, an index for each element is the most to read, and the output mostly lies like
+    // it.
+    const bool follows_indices = problem_.device.kind == Device::Kind::cpu &&
+                                 std::all_of(dims.begin(), dims.begin() + count,
+                                             [&](int dim) { return steps_[dim][kIndices] != 0; });
     const auto stride = [&](int dim) {
+      if (follows_indices) return std::abs(steps_[dim][kIndices]);
       if (broadcast == 0) return std::abs(steps_[dim][kSource]);
       return std::abs(can_meet(dim) ? problem_.lookups[0].stride : steps_[dim][kOutput]);
     };

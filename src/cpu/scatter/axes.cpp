@@ -73,8 +73,15 @@ void scatter_by_slabs(const ScatterProblem& problem, const Context& context) {
       Workers(context).at_most(std::min(slabs, useful_workers(problem) + starters));
   const std::int64_t slab_bytes =
       begins_late || problem.rounds_once ? step : problem.loop.count / slabs * problem.item_bytes();
-  const std::int64_t group = std::clamp<std::int64_t>(
-      kCachedBytes / slab_bytes, 1, ceil_div<std::int64_t>(slabs, 4 * workers.size()));
+  // A group reads whole cache lines of the source, and has lines that can take turns.
+  const std::int64_t source_step = std::abs(problem.loop.axes[axis].step[kSource]);
+  const std::int64_t least =
+      std::min(std::max<std::int64_t>(plan.is_direct() ? kLinesInTurn : 1,
+                                      source_step > 0 ? 2 * kLeastColumnBytes / source_step : 1),
+               slabs / workers.size());
+  const std::int64_t group = std::max(
+      least,
+      std::min(kCachedBytes / slab_bytes, ceil_div<std::int64_t>(slabs, 4 * workers.size())));
   Dealer dealer(ceil_div(slabs, group), workers);
   workers.run([&](int worker) {
     Owner owner(plan, workers);

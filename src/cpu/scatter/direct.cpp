@@ -1,120 +1,204 @@
-// Adds or assigns narrow items to a table that the cache holds, such as a graph's degrees or a
-// histogram. Reading the indices and values is then all the cost, and every owner of a range would
-// pay all of it. So one thread does each table, in one pass.
+#include "cpu/scatter/direct.h"
 
-#include "cpu/scatter/owner.h"
-#include "cpu/scatter/variants.h"
+#include <array>
+
 #include "cpu/skeletons/groups.h"
 #include "cpu/skeletons/lookups.h"
 #include "cpu/skeletons/prefetch.h"
-#include "cpu/workers.h"
 
 namespace gemcut::cpu {
 namespace {
 
 using enum ScatterProblem::Operand;
 
-constexpr std::int64_t kLongestItem = 4;
+constexpr int kGroup = kLinesInTurn;
 
-using AddLine = void (*)(const ScatterProblem& problem, Offsets<3> start, std::int64_t count);
-
-template <class T, class Index, int Length, bool Assigns = false>
-void add_line(const ScatterProblem& problem, Offsets<3> start, std::int64_t count) {
-  using Item = std::array<T, Length>;
-  constexpr int kAhead = 512;
-  const Lookup lookup = problem.lookups[0];
-  const Index* const indices = static_cast<const Index*>(lookup.indices) + start[kIndices];
-  auto* const output = reinterpret_cast<Item*>(problem.output + start[kOutput]);
-  const std::byte* source = problem.source + start[kSource];
-  Item one;
-  if (problem.has_one_value) {
-    for (T& each : one)
-      std::memcpy(&each,
-                  problem.source != nullptr ? source : static_cast<const void*>(&problem.constant),
-                  sizeof(T));
-    source = reinterpret_cast<const std::byte*>(&one);
-  }
-  const std::int64_t source_step = problem.loop.axes[0].step[kSource];
-  const std::int64_t index_step = problem.loop.axes[0].step[kIndices];
-  const auto find = [&](std::int64_t i) {
-    const std::int64_t index = load_once(indices + i * index_step);
-    return lookup.holds(index) ? index : position_of(index, lookup);
-  };
-  in_groups<8>(count, find, [&, i = std::int64_t{0}](int in_group, std::int64_t position) mutable {
-    if (in_group == 0) {
-      prefetch_unchecked(reinterpret_cast<const std::byte*>(indices),
-                         (i + kAhead) * index_step * std::int64_t{sizeof(Index)});
-      prefetch_unchecked(source, (i + kAhead) * source_step);
+template <Combine How, class T>
+T combined(T own, T update) {
+  if constexpr (How == Combine::assign) return update;
+  if constexpr (How == Combine::sum) return own + update;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(update)) [[unlikely]] {
+      return update;
     }
-    const Item update = *reinterpret_cast<const Item*>(source + i++ * source_step);
-    for (int k = 0; k < Length; ++k)
-      output[position][k] = Assigns ? update[k] : output[position][k] + update[k];
+  }
+  return How == Combine::max ? std::max(own, update) : std::min(own, update);
+}
+
+/// Out of line, so that the loops keep their registers.
+[[gnu::noinline, gnu::cold]] std::int64_t position_of_unusual(std::int64_t index,
+                                                              const Lookup& lookup) {
+  return position_of(index, lookup);
+}
+
+/// Where a line has got to in each operand, and how to make its next update.
+template <Combine How, class T, class Index, int Length>
+struct Cursor {
+  static constexpr std::int64_t kItemBytes = Length * sizeof(T);
+
+  std::byte* to;
+  const std::byte* from;
+  const Index* index;
+
+  [[nodiscard]] Cursor moved(const Offsets<3>& step, std::int64_t times) const {
+    return {to + times * step[kOutput], from + times * step[kSource],
+            index + times * step[kIndices]};
+  }
+
+  void update(std::int64_t offset) const {
+    using Item = std::array<T, Length>;
+    const Item item = *reinterpret_cast<const Item*>(from);
+    Item& own = *reinterpret_cast<Item*>(to + offset);
+    for (int i = 0; i < Length; ++i) own[i] = combined<How>(own[i], item[i]);
+  }
+};
+
+/// Makes `count` groups of `Size` updates. A group's indices are all read first, for the reason in
+/// groups.h.
+template <int Size, bool SharesIndex, class Place>
+[[gnu::noinline]] void update_groups(const Lookup& lookup, Place place, const Offsets<3> within,
+                                     const Offsets<3> between, std::int64_t count) {
+  constexpr std::int64_t kGroupsAhead = 128;
+  const auto bound = static_cast<std::uint64_t>(lookup.bound);
+  const std::int64_t stride = lookup.stride;
+  for (; count > 0; --count, place = place.moved(between, 1)) {
+    std::array<std::int64_t, Size> offsets;
+#pragma GCC unroll 4
+    for (int i = 0; i < (SharesIndex ? 1 : Size); ++i) {
+      const std::int64_t index = load_once(place.moved(within, i).index);
+      offsets[i] =
+          stride *
+          (static_cast<std::uint64_t>(index) < bound ? index : position_of_unusual(index, lookup));
+    }
+    if constexpr (Size > 1 && !SharesIndex) {
+      prefetch_unchecked(place.from, kGroupsAhead * between[kSource]);
+      prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
+                         kGroupsAhead * between[kIndices] * sizeof(*place.index));
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < Size; ++i) place.moved(within, i).update(offsets[SharesIndex ? 0 : i]);
+  }
+}
+
+/// The commonest line, whose table, source and indices are all contiguous. It has constant steps,
+/// so there are registers for longer groups.
+template <class Place>
+[[gnu::noinline]] void update_dense_line(const Lookup& lookup, Place place, std::int64_t length) {
+  constexpr std::int64_t kAhead = 512;
+  const auto bound = static_cast<std::uint64_t>(lookup.bound);
+  const auto find = [&, indices = place.index](std::int64_t i) {
+    const std::int64_t index = load_once(indices + i);
+    return static_cast<std::uint64_t>(index) < bound ? index : position_of_unusual(index, lookup);
+  };
+  in_groups<8>(length, find, [place](int in_group, std::int64_t position) mutable {
+    if (in_group == 0) {
+      prefetch_unchecked(place.from, kAhead * Place::kItemBytes);
+      prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
+                         kAhead * sizeof(*place.index));
+    }
+    place.update(position * Place::kItemBytes);
+    place = place.moved({0, Place::kItemBytes, 1}, 1);
   });
 }
 
+/// Whether neighbours among contiguous indices are often equal.
 template <class Index>
-AddLine kernel_for(const ScatterProblem& problem) {
-  constexpr std::array<AddLine, kLongestItem> kOfFloats{
-      add_line<float, Index, 1>, add_line<float, Index, 2>, add_line<float, Index, 3>,
-      add_line<float, Index, 4>};
-  if (problem.combine == Combine::assign) {
-    constexpr std::array<AddLine, 3> kOfWidths{add_line<std::uint16_t, Index, 1, true>,
-                                               add_line<std::uint32_t, Index, 1, true>,
-                                               add_line<std::uint64_t, Index, 1, true>};
-    return kOfWidths.at(size_of(problem.dtype) / 4);
-  }
-  if (problem.dtype == DType::float32) return kOfFloats.at(problem.item_length - 1);
-  if (problem.dtype == DType::float64) return add_line<double, Index, 1>;
-  return size_of(problem.dtype) == 4 ? add_line<std::uint32_t, Index, 1>
-                                     : add_line<std::uint64_t, Index, 1>;
+bool seems_to_repeat(const Index* indices, std::int64_t length) {
+  int repeats = 0;
+  for (std::int64_t i = 1; i < std::min<std::int64_t>(length, 17); ++i)
+    repeats += indices[i] == indices[i - 1] ? 1 : 0;
+  return length <= 16 || repeats >= 3;
 }
 
-}  // namespace
-
-bool fits_direct(const ScatterProblem& problem) {
-  // Updates meet along the first axis alone, so the others count tables.
-  for (int axis = 0; axis < problem.loop.rank; ++axis) {
-    if ((problem.loop.axes[axis].step[kOutput] == 0) != (axis == 0)) return false;
+template <Combine How, class T, class Index, int Length = 1>
+void update_tile(const ScatterProblem& problem, const std::byte* source, const Tile<3>& tile) {
+  using Place = Cursor<How, T, Index, Length>;
+  const Lookup& lookup = problem.lookups[0];
+  const auto update = [&](Place start, const Offsets<3>& within, const Offsets<3>& between,
+                          std::int64_t count) {
+    (within[kIndices] == 0
+         ? update_groups<kGroup, true, Place>
+         : update_groups<kGroup, false, Place>)(lookup, start, within, between, count);
+  };
+  Place line =
+      Place{problem.output, source, static_cast<const Index*>(lookup.indices)}.moved(tile.start, 1);
+  std::int64_t left = tile.lines;
+  const bool is_dense =
+      tile.along == Offsets<3>{0, Place::kItemBytes, 1} && lookup.stride == Place::kItemBytes;
+  // An update must wait for the one before it if they have the same place. Those of different lines
+  // never have, so a group may take one from each line.
+  const bool may_wait =
+      How != Combine::assign && (!is_dense || seems_to_repeat(line.index, tile.length));
+  if (tile.along[kOutput] == 0 && tile.across[kOutput] != 0 &&
+      (may_wait || tile.across[kIndices] == 0)) {
+    for (; left >= kGroup; left -= kGroup, line = line.moved(tile.across, kGroup))
+      update(line, tile.across, tile.along, tile.length);
   }
-  const bool adds = problem.combine == Combine::sum && size_of(problem.dtype) >= 4 &&
-                    problem.item_length <= (problem.dtype == DType::float32 ? kLongestItem : 1);
-  const bool assigns =
-      problem.combine == Combine::assign && size_of(problem.dtype) >= 2 && problem.item_length == 1;
-  return (adds || assigns) && problem.lookup_count == 1 &&
-         problem.lookups[0].stride == problem.item_bytes() && problem.scale == 1 && !problem.skips;
+  const std::int64_t whole = tile.length / kGroup * kGroup;
+  for (; left > 0; --left, line = line.moved(tile.across, 1)) {
+    if (is_dense) {
+      update_dense_line(lookup, line, tile.length);
+      continue;
+    }
+    update(line, tile.along, Offsets<3>{}.moved(tile.along, kGroup), whole / kGroup);
+    if (whole < tile.length)
+      update_groups<1, true>(lookup, line.moved(tile.along, whole), {}, tile.along,
+                             tile.length - whole);
+  }
 }
 
-bool seems_one_place(const ScatterProblem& problem) {
-  const std::int64_t count = problem.loop.axes[0].size;
+template <Combine How, class Index>
+UpdateTile extreme_kernel_for(DType dtype) {
+  if (dtype == DType::float32) return update_tile<How, float, Index>;
+  if (dtype == DType::float64) return update_tile<How, double, Index>;
+  if (dtype == DType::int32) return update_tile<How, std::int32_t, Index>;
+  return dtype == DType::int64 ? update_tile<How, std::int64_t, Index> : nullptr;
+}
+
+template <class Index>
+UpdateTile kernel_for(Combine combine, DType dtype, std::int64_t item_length) {
+  using enum Combine;
+  constexpr std::array<UpdateTile, 4> kFloatSums{
+      update_tile<sum, float, Index, 1>, update_tile<sum, float, Index, 2>,
+      update_tile<sum, float, Index, 3>, update_tile<sum, float, Index, 4>};
+  if (combine == sum && dtype == DType::float32 && item_length <= std::ssize(kFloatSums))
+    return kFloatSums.at(item_length - 1);
+  if (item_length > 1 || combine == product || dtype == DType::boolean) return nullptr;
+  if (combine == max) return extreme_kernel_for<max, Index>(dtype);
+  if (combine == min) return extreme_kernel_for<min, Index>(dtype);
+  if (combine == sum && is_float(dtype))
+    return dtype == DType::float64 ? update_tile<sum, double, Index> : nullptr;
+  return with_width(size_of(dtype), [&]<class Bits>(Bits) -> UpdateTile {
+    return combine == sum ? update_tile<sum, Bits, Index> : update_tile<assign, Bits, Index>;
+  });
+}
+
+/// A batch keeps the sum of such updates in a register.
+bool seem_to_have_one_place(const ScatterProblem& problem) {
+  const std::int64_t count = problem.loop.count;
   const std::int64_t step = problem.loop.axes[0].step[kIndices];
+  if (count <= 1024 || problem.loop.rank > 1 || problem.loop.axes[0].step[kOutput] != 0)
+    return false;
   bool is_one = false;
   with_indices(problem.lookups[0], [&](const auto* indices) {
-    is_one = count > 1024 && indices[0] == indices[count / 2 * step] &&
-             indices[0] == indices[(count - 1) * step];
+    is_one = indices[0] == indices[count / 2 * step] && indices[0] == indices[(count - 1) * step];
   });
   return is_one;
 }
 
-void add_directly(const ScatterProblem& problem, const Context& context) {
-  const AddLine add = problem.lookups[0].is_narrow ? kernel_for<std::int32_t>(problem)
-                                                   : kernel_for<std::int64_t>(problem);
-  const std::int64_t length = problem.loop.axes[0].size;
-  const Loop<3> tables = problem.loop.without(0).narrowed<3>();
-  // A table that gets its first contents just before its updates is in the cache for them.
-  const std::int64_t bytes = problem.table_bytes();
-  const bool begins_late = problem.start && tables.count >= problem.threads &&
-                           tables.count * bytes == problem.dense_bytes;
-  if (problem.start && !begins_late) begin_in_shares(*problem.start, context);
-  const Workers workers =
-      Workers(context).at_most(std::min<std::int64_t>(useful_workers(problem), tables.count));
-  workers.run([&](int worker) {
-    const Range own = workers.share(worker, tables.count);
-    for (std::int64_t table = own.begin; table < own.end; ++table) {
-      const Offsets<3> start = tables.place_of(table);
-      if (begins_late) begin(*problem.start, {start[kOutput], start[kOutput] + bytes});
-      add(problem, start, length);
-    }
-  });
+}  // namespace
+
+UpdateTile direct_kernel_for(const ScatterProblem& problem) {
+  constexpr std::int64_t kCachedBytes = 1 << 20;
+  const auto& line = problem.loop.axes[0];
+  const bool moves_whole_lines = line.step[kIndices] == 0 && line.size >= 12;
+  if (problem.lookup_count != 1 || problem.scale != 1 || problem.skips ||
+      (problem.table_bytes() > kCachedBytes && !moves_whole_lines) ||
+      seem_to_have_one_place(problem))
+    return nullptr;
+  return (problem.lookups[0].is_narrow
+              ? kernel_for<std::int32_t>
+              : kernel_for<std::int64_t>)(problem.combine, problem.dtype, problem.item_length);
 }
 
 }  // namespace gemcut::cpu

@@ -60,7 +60,9 @@ void begin(const StartProblem& start, Range bytes) {
 }
 
 ScatterPlan::ScatterPlan(const ScatterProblem& problem, const Context& context)
-    : problem_(problem), kernels_(ScatterKernels::of(isa_for(context))) {
+    : problem_(problem),
+      kernels_(ScatterKernels::of(isa_for(context))),
+      direct_(direct_kernel_for(problem)) {
   constexpr std::int64_t kCachedBytes = 384 << 10;
   const std::int64_t item_bytes = problem.item_bytes();
   const std::span lookups(problem.lookups, problem.lookup_count);
@@ -225,6 +227,13 @@ void Owner::for_each_batch(const Part& part, Range window, bool has_others,
 void Owner::update(const Part& part, Range window, bool has_others) {
   const ScatterProblem& problem = plan_.problem();
   if (window.size() == 0) return;
+  if (plan_.is_direct() && !has_others) {
+    const Loop<3> loop = part.loop.narrowed<3>();
+    return for_each_tile(loop, shape_in_order(loop), workers_.at_most(1), [&](Tile<3> tile) {
+      for (int i = 0; i < 3; ++i) tile.start[i] += part.origin[i];
+      plan_.apply(tile);
+    });
+  }
   if (!problem.rounds_once) {
     return for_each_batch(part, window, has_others, [&](Batch& batch) {
       plan_.apply(batch, problem.output + window.begin, problem.source, part.item_length,

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/scratch.h"
+#include "cpu/scatter/direct.h"
 #include "cpu/scatter/vector_kernels.h"
 #include "cpu/workers.h"
 
@@ -30,6 +31,12 @@ class ScatterPlan {
   void apply(Batch& batch, std::byte* output, const std::byte* source, std::int64_t item_length,
              bool is_sparse) const;
 
+  /// Makes a tile's updates with no batch. Only for a plan that `is_direct`.
+  void apply(const Tile<3>& tile) const {
+    direct_(problem_, problem_.has_one_value ? repeated_.data() : problem_.source, tile);
+  }
+
+  [[nodiscard]] bool is_direct() const { return direct_ != nullptr; }
   /// Whether any multiple of an item's size cuts a dense output between items.
   [[nodiscard]] bool is_tiled() const { return is_tiled_; }
   [[nodiscard]] const ScatterProblem& problem() const { return problem_; }
@@ -42,6 +49,7 @@ class ScatterPlan {
 
   const ScatterProblem& problem_;
   const ScatterKernels& kernels_;
+  UpdateTile direct_;
   Apply combine_ = nullptr;  ///< Null if items are only copied.
   bool is_tiled_;
   bool prefetches_;

@@ -5,10 +5,11 @@
 #include "cpu/scatter/variants.h"
 
 namespace gemcut::cpu {
+namespace {
 
-void scatter_by_ranges(const ScatterProblem& problem, const Context& context) {
+void scatter_in_ranges(const ScatterProblem& problem, int most_owners, const Context& context) {
   const ScatterPlan plan(problem, context);
-  const Ranges ranges(plan, useful_workers(problem));
+  const Ranges ranges(plan, most_owners);
   // The ranges are even in updates and not in bytes.
   const bool begins_late = problem.start && plan.is_tiled() && ranges.size() > 1 &&
                            problem.loop.count * problem.item_bytes() >= problem.dense_bytes;
@@ -19,6 +20,16 @@ void scatter_by_ranges(const ScatterProblem& problem, const Context& context) {
     if (begins_late) begin(*problem.start, ranges[worker]);
     Owner(plan, workers).update(all, ranges[worker], ranges.size() > 1);
   });
+}
+
+}  // namespace
+
+void scatter_alone(const ScatterProblem& problem, const Context& context) {
+  scatter_in_ranges(problem, 1, context);
+}
+
+void scatter_by_ranges(const ScatterProblem& problem, const Context& context) {
+  scatter_in_ranges(problem, useful_workers(problem), context);
 }
 
 }  // namespace gemcut::cpu

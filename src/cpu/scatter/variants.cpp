@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/scatter/direct.h"
+
 namespace gemcut::cpu {
 namespace {
 
@@ -34,19 +36,18 @@ bool suits_lists(const ScatterProblem& problem) {
   return workers >= 8 && problem.item_bytes() <= 16;
 }
 
-bool suits_direct(const ScatterProblem& problem) {
-  constexpr std::int64_t kCachedBytes = 1 << 20;
-  const std::int64_t length = problem.loop.axes[0].size;
-  const std::int64_t tables = problem.loop.count / length;
-  return problem.table_bytes() <= kCachedBytes && useful_workers(problem) <= 12 * tables &&
-         (tables == 1 || (length >= 16 && length * 32 >= problem.table_bytes())) &&
-         !seems_one_place(problem);
+bool has_direct_kernel(const ScatterProblem& problem) {
+  return direct_kernel_for(problem) != nullptr;
 }
 
+/// Reading the indices and values is then all the cost, and each owner of a range would pay all of
+/// it.
+bool suits_direct(const ScatterProblem& problem) { return useful_workers(problem) <= 12; }
+
 constexpr auto kVariants = std::to_array<Variant<ScatterProblem>>({
-    {.name = "direct", .supports = fits_direct, .suits = suits_direct, .run = add_directly},
     {.name = "slabs", .supports = has_slabs, .suits = suits_slabs, .run = scatter_by_slabs},
     {.name = "columns", .supports = has_columns, .suits = suits_columns, .run = scatter_by_columns},
+    {.name = "direct", .supports = has_direct_kernel, .suits = suits_direct, .run = scatter_alone},
     {.name = "lists", .supports = fits_lists, .suits = suits_lists, .run = scatter_by_lists},
     {.name = "ranges", .run = scatter_by_ranges},
 });

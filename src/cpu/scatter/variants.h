@@ -18,12 +18,8 @@ void scatter_by_slabs(const ScatterProblem& problem, const Context& context);
 std::int64_t column_shares(const ScatterProblem& problem);
 void scatter_by_columns(const ScatterProblem& problem, const Context& context);
 
-/// Sums of elements of 4 or 8 bytes, or of a few floats, into contiguous tables.
-bool fits_direct(const ScatterProblem& problem);
-/// The other variants keep such a sum in a register.
-bool seems_one_place(const ScatterProblem& problem);
-void add_directly(const ScatterProblem& problem, const Context& context);
-
+/// Any problem, by one worker.
+void scatter_alone(const ScatterProblem& problem, const Context& context);
 /// Any problem.
 void scatter_by_ranges(const ScatterProblem& problem, const Context& context);
 /// Narrow items along one axis, within 4 GiB, and no sums in float32.
