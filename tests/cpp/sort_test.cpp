@@ -22,7 +22,7 @@ class Sort : public OnEachDevice {
 };
 
 TEST_P(Sort, SmallCasesReachEveryVariant) {
-  for (const std::int64_t length : {3, 7, 16, 30, 50, 100, 200, 500, 1100, 9000}) {
+  for (const std::int64_t length : {1, 3, 7, 16, 30, 50, 100, 200, 500, 1100, 9000}) {
     check({.sizes = {3, length}, .data = Data::clusters});
     check({.dtype = DType::float64,
            .sizes = {length, 2},

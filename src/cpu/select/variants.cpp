@@ -46,9 +46,10 @@ bool suits_tournament(const SelectProblem& problem) {
   return k <= 512 || (k <= 2048 && problem.keys.length >= 200 * k);
 }
 
+/// Making the network for a longer row costs as much as sorting some ten of them.
 bool suits_network(const SelectProblem& problem) {
   const Rows& keys = problem.keys;
-  return keys.count >= 8 && (keys.length <= 128 || keys.is_interleaved());
+  return keys.length <= 128 ? keys.count >= 8 : keys.count >= 16 && keys.is_interleaved();
 }
 
 /// Each answer but a top-k's costs a pass and a small sort, and the longer the row, the smaller.

@@ -22,6 +22,21 @@ struct Loops {
   using Key = KeyOf<Bits>;
   static constexpr auto kTag = Keys::kTag;
 
+  static int trend(std::span<const Bits> elements, const KeyCodec& codec) {
+    const Keys keys(codec);
+    bool rises = false;
+    bool falls = false;
+    for (std::size_t i = 0; i + 1 < elements.size(); i += Keys::lanes()) {
+      const Bits* const first = &elements[std::min(i, elements.size() - 1 - Keys::lanes())];
+      const auto own = keys.load(first);
+      const auto next = keys.load(first + 1);
+      rises |= !hn::AllFalse(kTag, hn::Lt(own, next));
+      falls |= !hn::AllFalse(kTag, hn::Lt(next, own));
+      if (rises && falls) return 0;
+    }
+    return falls ? -1 : 1;
+  }
+
   static void heat_winners(std::span<const Bits> elements, const KeyCodec& codec, int heat,
                            Key* winners) {
     const Keys keys(codec);
@@ -134,7 +149,8 @@ struct Loops {
 };
 
 template <class Bits, bool IsFloat>
-constexpr SelectKernels<Bits> kKernels{.heat_winners = Loops<Bits, IsFloat>::heat_winners,
+constexpr SelectKernels<Bits> kKernels{.trend = Loops<Bits, IsFloat>::trend,
+                                       .heat_winners = Loops<Bits, IsFloat>::heat_winners,
                                        .collect_heats = Loops<Bits, IsFloat>::collect_heats,
                                        .collect = Loops<Bits, IsFloat>::collect};
 

@@ -7,6 +7,8 @@ namespace {
 
 using enum TileSize;
 
+bool has_lone_elements(const SortProblem& problem) { return problem.keys.length == 1; }
+
 bool suits_network(const SortProblem& problem) {
   return problem.keys.length <= 128 && problem.keys.count >= 8;
 }
@@ -23,6 +25,7 @@ bool outnumbers_counts(const SortProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
+    {.name = "lone", .supports = has_lone_elements, .run = copy_lone_elements},
     {.name = "key-network",
      .supports = fits_key_network,
      .suits = suits_key_network,

@@ -18,6 +18,9 @@ void sort_keys_by_counting(const SortProblem& problem, const Context& context);
 bool has_keys_alone(const SortProblem& problem);
 void sort_keys_by_quicksort(const SortProblem& problem, const Context& context);
 
+/// Rows of one element.
+void copy_lone_elements(const SortProblem& problem, const Context& context);
+
 /// Many short rows.
 bool fits_network(const SortProblem& problem);
 void sort_by_network(const SortProblem& problem, const Context& context);
