@@ -150,12 +150,13 @@ bool flip_gains(const at::Tensor& input, at::IntArrayRef dims) {
       (dims[0] == 3 || dims[0] == -1) && input.sizes()[1] > 1 &&
       input.sizes()[1] * input.element_size() <= 16)
     return false;
-  if (!input.is_contiguous()) return true;
-  int last = 0;
-  for (const std::int64_t dim : dims)
-    last = std::max(last, has_dim(input, dim) ? axis_of(input, dim) : 0);
-  const std::int64_t run =
-      input.strides()[last] > 1 ? input.strides()[last] : 2 * input.sizes()[last];
+  if (!input.is_non_overlapping_and_dense()) return true;
+  // The shortest run that moves whole, or that is reversed.
+  std::int64_t run = input.numel();
+  for (const std::int64_t dim : dims) {
+    if (!has_dim(input, dim) || input.size(dim) == 1) continue;
+    run = std::min(run, input.stride(dim) > 1 ? input.stride(dim) : 2 * input.size(dim));
+  }
   return run * static_cast<std::int64_t>(input.element_size()) < kLongRunBytes;
 }
 
@@ -199,7 +200,14 @@ Verdict take_pad(Job& job, const at::Tensor& input, at::IntArrayRef start, at::I
 }
 
 bool roll_gains(const at::Tensor& input, at::SymIntArrayRef /*shifts*/, at::IntArrayRef dims) {
-  return input.numel() > 0 && !dims.empty() && (input.is_cuda() || input.is_contiguous());
+  if (input.numel() == 0 || dims.empty()) return false;
+  if (input.is_cuda()) return true;
+  // Along one dimension, stock joins two slices, and is at the limit if those are long runs.
+  const bool joins_long_runs = dims.size() == 1 && input.numel() >= 1 << 18 && input.dim() > 0 &&
+                               has_dim(input, dims[0]) &&
+                               input.stride(dims[0]) * input.element_size() >= kLongRunBytes / 2;
+  return input.is_contiguous() &&
+         (!joins_long_runs || settings.takes_small_calls.load(std::memory_order_relaxed));
 }
 
 Verdict plan_roll(Job& job, const at::Tensor& input, at::SymIntArrayRef given,

@@ -224,8 +224,9 @@ Verdict plan_max_pool(Job& job, const at::Tensor& input, at::IntArrayRef size,
       return Verdict::arguments;
   }
   if (input.size(-2) * input.size(-1) >= 1 << 28) return Verdict::dimensions;
-  // Our vectors run along a row of results.
-  if (input.is_cpu() && sizes.back() == 1 &&
+  // Our vectors run along a row of results, and each image has some set-up.
+  const std::int64_t reads = sizes.back() * sizes[sizes.size() - 2] * size.front() * size.back();
+  if (input.is_cpu() && (sizes.back() == 1 || reads <= 64) &&
       !settings.takes_small_calls.load(std::memory_order_relaxed))
     return Verdict::layout;
   // Stock's kernels for channels last have vectors, and on a GPU other indices for -inf.

@@ -57,9 +57,18 @@ bool is_integer_division(Binary operation) {
          operation == Binary::truncate_divide;
 }
 
+/// We must first copy an operand that has gaps between its runs, and only very short runs repay
+/// that.
+std::int64_t long_run_for(const at::Tensor& operand) {
+  const bool has_gaps =
+      !operand.is_non_overlapping_and_dense() && std::ranges::count(operand.strides(), 0) == 0;
+  return has_gaps && operand.element_size() >= 4 ? kLongRunBytes / 4 : kLongRunBytes;
+}
+
 GEMCUT_HOT bool gains_alone(const at::Tensor& input) {
   return !input.is_non_overlapping_and_dense() &&
-         input.numel() >= least_elements_for(input.is_cpu()) && !has_long_runs(input, input);
+         input.numel() >= least_elements_for(input.is_cpu()) &&
+         !has_long_runs(input, input, long_run_for(input));
 }
 
 /// On the CPU, stock's comparisons and integer divisions go an element at a time, and it makes a
@@ -99,7 +108,7 @@ GEMCUT_HOT bool gains_with(Binary operation, const at::Tensor& first, const at::
   if (most < 1 << 20 && first.numel() * second.numel() < least_elements_for(is_cpu)) return false;
   if (first.is_contiguous() && second.is_contiguous() && first.sizes() == second.sizes())
     return false;
-  return !has_long_runs(first, second);
+  return !has_long_runs(first, second, long_run_for(first.numel() == most ? first : second));
 }
 
 std::vector<at::Tensor> try_operators(at::TensorOptions options, const at::Generator& generator) {

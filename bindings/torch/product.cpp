@@ -81,16 +81,19 @@ Verdict plan_vector_product(Job& job, const at::Tensor& matrix, const at::Tensor
 /// Stock adds the bias in a step of its own for some layouts, which would round twice.
 Verdict plan_linear(Job& job, const at::Tensor& input, const at::Tensor& weight,
                     const OptionalTensor& bias) {
-  if (!is_bare(input) || !is_bare(weight) || !is_bare(bias) || input.dim() == 0 ||
-      weight.dim() != 2 || input.size(-1) != weight.size(1) ||
-      judge_factors(input, weight) != Verdict::ours ||
-      (is_given(bias) &&
-       (bias->sizes() != weight.sizes().slice(0, 1) || judge_like(input, *bias) != Verdict::ours)))
+  if (!is_plain(input) || !is_plain(weight) || input.dim() == 0 || weight.dim() != 2 ||
+      input.numel() == 0 || input.size(-1) != weight.size(1))
     return Verdict::layout;
   const std::int64_t depth = weight.size(1);
   const std::int64_t rows = input.numel() / depth;
   const std::int64_t columns = weight.size(0);
+  // This comes first, since the tiniest calls pay for all that is before it.
   if (!gains(input, {1, rows, columns, depth, lies_along(input, -1), lies_along(weight, 1)}))
+    return Verdict::layout;
+  if (needs_gradient(input) || needs_gradient(weight) || !is_bare(bias) ||
+      judge_factors(input, weight) != Verdict::ours ||
+      (is_given(bias) &&
+       (bias->sizes() != weight.sizes().slice(0, 1) || judge_like(input, *bias) != Verdict::ours)))
     return Verdict::layout;
   const at::DimVector sizes = sizes_of_product(input, columns);
   return take_rounded(

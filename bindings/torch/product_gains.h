@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/Context.h>
+#include <ATen/Version.h>
 
 #include "gemcut/detail/product.h"
 #include "hooks/fast.h"
@@ -67,13 +68,15 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   // Our set-up shows in a product of a microsecond.
   if (batch * shorter * std::max(rows, columns) * depth <= 4096 && shorter <= 8) return false;
   const bool has_dots = depth >= 64 && (rows <= columns ? has_deep_columns : has_deep_rows);
+  if (shorter == 1 && has_deep_rows && has_deep_columns && batch * rows * columns * depth <= 16384)
+    return false;
   if (like.scalar_type() == at::kFloat) {
     // Our tiles have several results, and threads don't share a depth.
     if (rows * columns < (shorter == 1 ? 256 : 32) || depth == 1) return false;
     // MKL doesn't use AVX-512 on AMD's processors.
     if (units.is_amd && at::hasMKL())
       return shorter > 1 || has_dots || rows * columns * depth >= 1 << 19;
-    return has_dots && shorter <= 16;
+    return has_dots && shorter <= (has_deep_rows && has_deep_columns ? 16 : 4);
   }
   if (has_tiles(like)) return has_dots && shorter <= 8;
   // Every processor with AMX has float16 vectors too, and oneDNN uses them.
@@ -138,7 +141,12 @@ inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
   if (!is_depthwise || !is_narrow_float(input)) return false;
   if (takes_every_product(input)) return true;
   if (groups == 1 || strides[0] != 1) return false;
-  if (input.is_cpu()) return input.size(2) >= 16 || is_half(input.scalar_type());
+  if (input.is_cpu()) {
+    // Where oneDNN lacks the dtype, stock makes a call for each channel.
+    static const bool has_bfloat16 = at::get_cpu_capability() == "AVX512" && at::hasMKLDNN();
+    return input.size(2) >= 16 || input.scalar_type() == at::kHalf ||
+           (input.scalar_type() == at::kBFloat16 && !has_bfloat16);
+  }
   return weight.size(2) <= 8 && (input.stride(2) == 1 || input.numel() <= 1 << 19);
 }
 

@@ -34,6 +34,8 @@ inline bool suits_exact_tier(const at::Tensor& input, RowShape rows, Statistic s
 inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
   const bool has_halves = is_half(input.scalar_type());
   if (statistic == Statistic::product && has_halves) return input.numel() >= 4096;
+  if (statistic == Statistic::norm && !has_halves && rows.is_contiguous)
+    return input.numel() >= (rows.size > 16 ? 4096 : 256);
   if (statistic > Statistic::product) return true;
   if (suits_exact_tier(input, rows, statistic)) return false;
   if (rows.is_contiguous && rows.size <= (has_halves ? 24 : 8)) return input.numel() >= 1024;

@@ -174,6 +174,14 @@ TEST_P(Layout, SmallCasesReachEveryVariant) {
   EXPECT_TRUE(coverage_.is_complete());
 }
 
+TEST_P(Layout, ResizesOfManyShortLines) {
+  for (const bool has_any_strides : {false, true, true, true}) {
+    has_any_strides_ = has_any_strides;
+    check_resize(DType::float32, {3, 2000, 6, 2}, {3, 2000, 9, 3});
+    check_resize(DType::uint8, {40, 3, 2, 2}, {40, 7, 3, 5});
+  }
+}
+
 TEST_P(Layout, EveryConversion) {
   for (const DType from : kConvertible) {
     for (const DType to : kConvertible) {

@@ -166,7 +166,7 @@ def test_results_are_numpys(device):
         pairs = [
             (x.permute(0, 2, 3, 1).contiguous(), a.transpose(0, 2, 3, 1)),
             (torch.stack([x, -x], -1), [a.T, -a.T]),
-            (x.mT.flip(0, 2), a.swapaxes(2, 3)[::-1, :, ::-1]),
+            (x.mT[:, :, ::2].flip(0, 2), a.swapaxes(2, 3)[::-1, :, -2::-2]),
             (x.roll(1, 1), a[:, [2, 0, 1]]),
             (F.max_pool2d(x, 2), a.reshape(4, 3, 65, 2, 70, 2).max((3, 5))),
         ]

@@ -6,7 +6,7 @@
 
 namespace gemcut::torch_adapter {
 
-bool has_long_runs(const at::Tensor& first, const at::Tensor& second) {
+bool has_long_runs(const at::Tensor& first, const at::Tensor& second, std::int64_t least_bytes) {
   struct Dim {
     std::int64_t size;
     std::array<std::int64_t, 2> strides;
@@ -38,12 +38,14 @@ bool has_long_runs(const at::Tensor& first, const at::Tensor& second) {
   const bool is_on_gpu = first.is_cuda() || second.is_cuda();
   if (elements < least_elements_for(!is_on_gpu)) return true;
   const std::array<std::int64_t, 2> steps = dims[0].strides;
-  if (std::ranges::max(steps) > 1) return false;
+  // Gathering elements of 8 bytes into vectors costs as much as stock's scalar loop.
+  const bool may_have_gaps = !is_on_gpu && first.element_size() == 8 && second.element_size() == 8;
+  if (std::ranges::max(steps) > (may_have_gaps ? 3 : 1)) return false;
   std::int64_t run = 1;
   for (int i = 0; i < count && dims[i].strides == std::array{steps[0] * run, steps[1] * run}; ++i)
     run *= dims[i].size;
   return run == elements ||
-         (!is_on_gpu && run * static_cast<std::int64_t>(first.element_size()) >= kLongRunBytes);
+         (!is_on_gpu && run * static_cast<std::int64_t>(first.element_size()) >= least_bytes);
 }
 
 }  // namespace gemcut::torch_adapter

@@ -29,6 +29,7 @@ inline std::int64_t least_elements_for(bool is_cpu) {
 
 /// Whether the innermost run of the result is long, and dense or constant in every operand. On a
 /// GPU it must be all there is. `first` decides the order of dimensions where it can.
-bool has_long_runs(const at::Tensor& first, const at::Tensor& second);
+bool has_long_runs(const at::Tensor& first, const at::Tensor& second,
+                   std::int64_t least_bytes = kLongRunBytes);
 
 }  // namespace gemcut::torch_adapter

@@ -39,12 +39,15 @@ void count_directly(const BinProblem& problem, const Context& context) {
     const Range share = workers.share(worker, problem.bins);
     std::fill_n(problem.counts + share.begin, share.size(), 0);
   });
-  const std::uint64_t most = for_each_block(problem, {0, problem.count}, context,
-                                            [&](std::span<const std::uint32_t> bins, auto) {
-                                              for (const std::uint32_t bin : bins) {
-                                                if (bin < problem.bins) ++problem.counts[bin];
-                                              }
-                                            });
+  const auto count_block = [counts = problem.counts, end = problem.bins](
+                               std::span<const std::uint32_t> bins, auto) {
+    in_groups<8>(
+        std::ssize(bins), [&](std::int64_t i) { return bins[i]; },
+        [=](int, std::uint32_t bin) {
+          if (bin < end) ++counts[bin];
+        });
+  };
+  const std::uint64_t most = for_each_block(problem, {0, problem.count}, context, count_block);
   if (problem.most != nullptr) *problem.most = most;
 }
 
@@ -63,7 +66,7 @@ void count_directly(const BinProblem& problem, const Context& context) {
 void count_in_tables(const BinProblem& problem, const Context& context) {
   constexpr std::int64_t kGrain = 8192;
   constexpr std::int64_t kMostCounters = 4 << 20;
-  const std::int64_t pitch = round_up(problem.bins + 1, 16) + 16;
+  const std::int64_t pitch = round_up(problem.bins + kSpareBins, 16) + 16;
   const std::int64_t way_pitch = problem.bins <= 2560 && problem.count >= 64 * pitch ? pitch : 0;
   const std::int64_t own_size = pitch + (kWays - 1) * way_pitch;
   const Workers workers = Workers(context).at_most(
@@ -76,7 +79,8 @@ void count_in_tables(const BinProblem& problem, const Context& context) {
     std::fill_n(own, own_size, 0);
     mosts[worker] = for_each_block(problem, workers.share(worker, problem.count), context,
                                    [&](std::span<const std::uint32_t> bins, const std::byte* next) {
-                                     tally(bins, own, way_pitch, next, width);
+                                     // With no bins, the pass only looks for the greatest element.
+                                     if (problem.bins > 0) tally(bins, own, way_pitch, next, width);
                                    });
   });
   const Workers adders = workers.at_most(problem.bins / kGrain);

@@ -71,7 +71,8 @@ HWY_NOINLINE std::uint64_t find_bins_of(const Binner<T> binner, const T* element
   Bits most = 0;
   for (int i = 0; i < count; ++i) {
     const T element = elements[i];
-    bins[i] = binner(element);
+    const std::uint32_t bin = binner(element);
+    bins[i] = bin + (bin == binner.bins ? i % kSpareBins : 0);
     if constexpr (std::is_integral_v<T>) most = std::max(most, static_cast<Bits>(element));
   }
   return static_cast<std::int64_t>(static_cast<T>(most));

@@ -8,6 +8,10 @@
 
 namespace gemcut::cpu {
 
+/// Elements that have no bin get one of this many past the last, so that their counts don't wait
+/// for each other.
+inline constexpr int kSpareBins = 8;
+
 struct CountKernels {
   /// For elements of this width.
   static const CountKernels& of(int width, Isa isa);

@@ -24,6 +24,26 @@ constexpr std::int64_t kMaxSharingLines = 16;
 
 using Block = std::array<std::int64_t, kBlock + kItemsAhead>;
 
+/// Adds the offsets of positions that are counted through a loop of under 2^32 elements. Each whole
+/// turn of an axis adds the gap that follows it. For such numbers, a product with a reciprocal that
+/// is rounded up gives the turns exactly, and sooner than a division.
+void add_unraveled(const Loop<1>& loop, std::span<const std::uint32_t> positions, Block& offsets) {
+  const std::int64_t step = loop.axes[0].step[0];
+  std::uint64_t turn = 1;
+  for (int axis = 1; axis < loop.rank; ++axis) {
+    const auto& inner = loop.axes[axis - 1];
+    turn *= inner.size;
+    const std::uint64_t reciprocal = UINT64_MAX / turn + 1;
+    const std::int64_t gap = loop.axes[axis].step[0] - inner.size * inner.step[0];
+    const std::int64_t own_step = axis == 1 ? step : 0;
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      const auto turns = static_cast<std::int64_t>(
+          static_cast<unsigned __int128>(positions[i]) * reciprocal >> 64);
+      offsets[i] += positions[i] * own_step + turns * gap;
+    }
+  }
+}
+
 void find_offsets(const GatherProblem& problem, const Place& start, const Place& step,
                   std::int64_t length, Block& offsets) {
   const std::int64_t input_step = step[kInput];
@@ -37,11 +57,16 @@ void find_offsets(const GatherProblem& problem, const Place& start, const Place&
         const std::int64_t index = load_once(indices + i * index_step);
         return lookup.holds(index) ? index : position_of(index, lookup);
       };
-      if (const Loop<1>* const unraveling = problem.unraveling) {
+      const Loop<1>* const unraveling = problem.unraveling;
+      if (unraveling == nullptr) {
+        for (std::int64_t i = 0; i < length; ++i) offsets[i] += position(i) * lookup.stride;
+      } else if (unraveling->count > UINT32_MAX) {
         for (std::int64_t i = 0; i < length; ++i)
           offsets[i] += unraveling->place_of(position(i))[0];
       } else {
-        for (std::int64_t i = 0; i < length; ++i) offsets[i] += position(i) * lookup.stride;
+        std::array<std::uint32_t, kBlock> positions;
+        for (std::int64_t i = 0; i < length; ++i) positions[i] = position(i);
+        add_unraveled(*unraveling, std::span(positions).first(length), offsets);
       }
     });
   }

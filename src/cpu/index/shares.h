@@ -10,7 +10,9 @@
 namespace gemcut::cpu {
 
 /// An item costs its bytes, and as much as some more for its lookup.
-inline std::int64_t cost_of_item(const GatherProblem& problem) { return problem.item_bytes + 16; }
+inline std::int64_t cost_of_item(const GatherProblem& problem) {
+  return problem.item_bytes + (problem.unraveling != nullptr ? 64 : 16);
+}
 
 /// Some 3 us of copying.
 inline constexpr std::int64_t kGatherGrain = 64 << 10;

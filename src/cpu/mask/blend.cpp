@@ -48,10 +48,8 @@ void blend_tile(const BlendProblem& problem, const MaskKernels& kernels, const T
                 step[kOutput], length);
     } else {
       for (std::int64_t i = 0; i < length; ++i) {
-        const auto truth = static_cast<Bits>(-static_cast<Bits>(mask[i * step[kMask]] != 0));
-        const Bits other = if_false[i * step[kIfFalse]];
-        const auto chosen =
-            static_cast<Bits>(other ^ ((other ^ if_true[i * step[kIfTrue]]) & truth));
+        const std::array choices{if_false + i * step[kIfFalse], if_true + i * step[kIfTrue]};
+        const Bits chosen = *choices[mask[i * step[kMask]] != 0 ? 1 : 0];
         output[i * step[kOutput]] = sizeof(Bits) == 1 ? std::min(chosen, most) : chosen;
       }
     }
@@ -66,7 +64,14 @@ void blend_lines(const BlendProblem& problem, const Context& context) {
   const MaskKernels& kernels = MaskKernels::of(problem.width, isa_for(context));
   const std::int64_t grain = kGrainBytes / problem.width;
   const Workers workers = Workers(context).at_most(loop.count / grain);
-  const TileShape shape = TileShape::of(loop, workers.size() > 1 ? grain / 2 : loop.count);
+  TileShape shape = TileShape::of(loop, workers.size() > 1 ? grain / 2 : loop.count);
+  // A transposed input is read in small tiles, so that each of its cache lines is fetched once.
+  for (int axis = 1; axis < loop.rank && shape.along == 0; ++axis) {
+    for (const int operand : {kMask, kIfTrue, kIfFalse}) {
+      if (loop.axes[axis].step[operand] == 1 && loop.axes[0].step[operand] * problem.width >= 64)
+        shape = {.along = 0, .across = axis, .most_length = 256, .most_lines = 32};
+    }
+  }
   for_each_tile(loop, shape, workers, [&](const Tile<4>& tile) {
     with_width(problem.width, [&]<class Bits>(Bits) { blend_tile<Bits>(problem, kernels, tile); });
   });

@@ -38,13 +38,12 @@ template <class Copy>
   }
 }
 
-/// All the inner items of one mark.
+/// The items of one mark, at some places of a loop.
 template <class Copy>
-[[gnu::noinline]] void move_inner(const PackProblem& problem, std::byte* full, std::byte* packed,
-                                  Copy copy) {
-  const Offsets<2> step = problem.inner.axes[0].step;
-  const bool unpacks = problem.unpacks;
-  problem.inner.for_each_line(0, problem.inner.count, [=](auto, Offsets<2> at, auto length) {
+[[gnu::noinline]] void move_along(const Loop<2>& loop, Range part, bool unpacks, std::byte* full,
+                                  std::byte* packed, Copy copy) {
+  const Offsets<2> step = loop.axes[0].step;
+  loop.for_each_line(part.begin, part.size(), [=](auto, Offsets<2> at, auto length) {
     for (; length > 0; --length, at = at.moved(step, 1)) {
       unpacks ? copy(full + at[kFull], packed + at[kPacked])
               : copy(packed + at[kPacked], full + at[kFull]);
@@ -59,11 +58,25 @@ void move_marks(const PackProblem& problem, std::byte* packed, const std::int64_
   const bool goes_inward =
       inner.axes[0].size >= std::min<std::int64_t>(count, 12) && inner.count > 1;
   with_copy_of(problem.item_bytes, problem.is_boolean, [&](auto copy) {
+    // So few items would not repay setting up each line, so the loop runs across the lines.
+    if (count * inner.count <= 4 && problem.item_bytes <= 32) {
+      constexpr std::int64_t kCachedLines = 256;
+      for (std::int64_t first = lines.begin; first < lines.end; first += kCachedLines) {
+        for (std::int64_t i = 0; i < count * inner.count; ++i) {
+          const Offsets<2> at = inner.place_of(i / count);
+          move_along(problem.outer, {first, std::min(first + kCachedLines, lines.end)},
+                     problem.unpacks, problem.full + at[kFull] + places[i % count],
+                     packed + at[kPacked] + i % count * problem.packed_step, copy);
+        }
+      }
+      return;
+    }
     problem.outer.for_each_line(lines.begin, lines.size(), [&](auto, Offsets<2> at, auto length) {
       for (; length > 0; --length, at = at.moved(problem.outer.axes[0].step, 1)) {
         for (std::int64_t i = 0; i < (goes_inward ? count : inner.count); ++i) {
           if (goes_inward) {
-            move_inner(problem, problem.full + at[kFull] + places[i],
+            move_along(inner, {0, inner.count}, problem.unpacks,
+                       problem.full + at[kFull] + places[i],
                        packed + at[kPacked] + i * problem.packed_step, copy);
           } else {
             const Offsets<2> own = at.moved(inner.place_of(i), 1);

@@ -165,8 +165,13 @@ void attend_in_strips(const AttentionProblem& problem, Method method, const Cont
       Workers(context).at_most(static_cast<std::int64_t>(std::min(cost / kProductGrain, 1e6)));
   const auto most_rows = std::clamp<std::int64_t>(kStripScores / problem.key_count, 6, 96);
   // A causal strip also scores some keys that its first queries don't see.
+  // Other strips are cut further if the heads are too few for the workers.
+  const std::int64_t even_queries = std::max<std::int64_t>(
+      ceil_div(problem.query_count,
+               ceil_div<std::int64_t>(workers.size(), groups * problem.group_size)),
+      6);
   const std::int64_t most_queries = std::clamp<std::int64_t>(most_rows / problem.group_size, 1,
-                                                             problem.is_causal ? 48 : most_rows);
+                                                             problem.is_causal ? 48 : even_queries);
   const std::int64_t query_parts = ceil_div(problem.query_count, most_queries);
   const std::int64_t queries = std::min(most_queries, problem.query_count);
   const std::int64_t heads = std::min(

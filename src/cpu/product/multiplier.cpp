@@ -68,8 +68,10 @@ std::int64_t Multiplier::pad(const Matrix& matrix, std::int64_t rows, std::int64
 
 void Multiplier::by_dots(const Matrix& first, const Matrix& second, BlockSizes sizes,
                          Sums sums) const {
-  for (std::int64_t done = 0; done < sizes.depth; done += depth_) {
-    const std::int64_t depth = std::min(depth_, sizes.depth - done);
+  for (std::int64_t done = 0, depth = 0; done < sizes.depth; done += depth) {
+    depth = std::min(depth_, sizes.depth - done);
+    // Rows with a ragged end are copied, so that end goes alone.
+    if (depth % dots_.step != 0 && depth > kDotDepth) depth -= depth % kDotDepth;
     DotBlock block{.packed = first_,
                    .sums_pitch = sums.pitch,
                    .rows = static_cast<int>(sizes.rows),

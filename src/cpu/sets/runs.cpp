@@ -3,6 +3,8 @@
 
 #include "cpu/sets/runs.h"
 
+#include <array>
+#include <bit>
 #include <numeric>
 
 #include "core/scratch.h"
@@ -15,6 +17,15 @@ namespace gemcut::cpu {
 namespace {
 
 constexpr int kCellBits = RankedBits::kCellBits;
+
+/// For four bits, how many are set up to each.
+constexpr auto kStepsInNibble = [] {
+  std::array<std::array<std::int64_t, 4>, 16> steps{};
+  for (unsigned bits = 0; bits < 16; ++bits) {
+    for (int i = 0; i < 4; ++i) steps[bits][i] = std::popcount(bits & ((2U << i) - 1));
+  }
+  return steps;
+}();
 
 template <class Bits>
 class Runs {
@@ -88,7 +99,9 @@ class Runs {
         }
       }
       const std::int64_t last = cell * kCellBits + place;
-      counts[run] = starts.next_after(last) - last;
+      const std::uint64_t next = cell + 1 < cells.end ? starts.cells[cell + 1].bits : 0;
+      counts[run] =
+          next != 0 ? kCellBits - place + lowest_bit(next) : starts.next_after(last) - last;
     }
   }
 
@@ -100,6 +113,12 @@ class Runs {
         std::fill(inverse + begin, inverse + end, next_run - 1);
       } else if (order_ == nullptr && left == UINT64_MAX) {
         std::iota(inverse + begin, inverse + end, next_run);
+      } else if (order_ == nullptr && end - begin == kCellBits) {
+        for (std::int64_t place = begin, run = next_run - 1; place < end; place += 4, left >>= 4) {
+          const std::array steps = kStepsInNibble[left & 15];
+          for (int i = 0; i < 4; ++i) inverse[place + i] = run + steps[i];
+          run += steps[3];
+        }
       } else {
         for (std::int64_t place = begin; place < end; ++place, left >>= 1) {
           next_run += static_cast<std::int64_t>(left & 1);

@@ -14,8 +14,9 @@ bool fits_transposing(const TriangleProblem& problem) { return problem.input != 
 /// they lie a large power of two apart, and so fall in the same sets.
 bool suits_transposing(const TriangleProblem& problem) {
   const int closest = problem.closest_input_axis();
-  const bool shares_sets = problem.line.step[kInput] * problem.width % 128 == 0;
-  return closest >= 0 && problem.line.size > (shares_sets ? 32 : 1024) &&
+  const std::int64_t step_bytes = std::abs(problem.line.step[kInput]) * problem.width;
+  const std::int64_t cache_lines = problem.line.size * std::min<std::int64_t>(step_bytes, 64) / 64;
+  return closest >= 0 && cache_lines > (step_bytes % 128 == 0 ? 32 : 1024) &&
          problem.lines.axes[closest].size >= 8;
 }
 
