@@ -216,6 +216,19 @@ TEST_P(Pointwise, DivisionsByANumberAreExactAtEveryMagnitude) {
   }
 }
 
+TEST_P(Pointwise, DivisionsOfIntegersAreExactAtEveryMagnitude) {
+  for (const Binary operation :
+       {Binary::floor_divide, Binary::truncate_divide, Binary::remainder}) {
+    for (const DType dtype : {DType::uint8, DType::int32, DType::int64}) {
+      for (const Data data : {Data::random_bits, Data::extremes, Data::bell}) {
+        check_binary(operation, {dtype, dtype, dtype}, {9000}, {{9000}}, {{9000}}, data);
+        check_binary(operation, {dtype, DType::uint8, dtype}, {9000}, {{9000}}, {{9000}}, data);
+        check_binary(operation, {DType::int16, DType::int8, dtype}, {900}, {{900}}, {{900}}, data);
+      }
+    }
+  }
+}
+
 TEST_P(Pointwise, LargeInputsAreSharedOut) {
   check_sum(DType::float32, {1030, 1029}, {{1030, 1029}}, {{1030, 1029}, {1, 1030}});
   check_binary(Binary::multiply, {DType::bfloat16, DType::boolean, DType::bfloat16}, {3000, 8, 8},

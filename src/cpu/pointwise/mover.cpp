@@ -27,6 +27,9 @@ using enum Sheet::Operand;
 template <class Bits>
 inline constexpr std::int64_t kLanes = 16 / sizeof(Bits);
 
+/// A loop over fewer elements is mostly its own set-up.
+constexpr std::int64_t kShort = 12;
+
 /// For a `count` of at least `lanes`.
 template <class Visit>
 HWY_INLINE void for_each_vector(std::int64_t count, std::int64_t lanes, const Visit& visit) {
@@ -44,11 +47,16 @@ HWY_INLINE void for_each_line(const Sheet sheet, void* to, const void* from, con
 template <class Bits>
 void move_elements(const Sheet& given, void* to, const void* from) {
   const Sheet sheet = given;
-  for_each_line<Bits>(sheet, to, from, [&](Bits* own, const Bits* source) {
+  // A few lines may share their cache lines, so they go a piece at a time.
+  const std::int64_t piece = sheet.lines > 1 && sheet.lines < kShort ? 128 : sheet.length;
+  for (std::int64_t first = 0; first < sheet.length; first += piece) {
+    const std::int64_t end = std::min(first + piece, sheet.length);
+    for_each_line<Bits>(sheet, to, from, [&](Bits* own, const Bits* source) {
 #pragma GCC unroll 4
-    for (std::int64_t i = 0; i < sheet.length; ++i)
-      own[i * sheet.along[kTo]] = source[i * sheet.along[kFrom]];
-  });
+      for (std::int64_t i = first; i < end; ++i)
+        own[i * sheet.along[kTo]] = source[i * sheet.along[kFrom]];
+    });
+  }
 }
 
 template <class Bits>
@@ -126,13 +134,14 @@ void spread(const Sheet& sheet, void* to, const void* from) {
   });
 }
 
-template <class Bits>
+template <class Bits, int Bytes>
 void reverse(const Sheet& sheet, void* to, const void* from) {
-  const hn::Full128<Bits> d;
+  const hn::CappedTag<Bits, Bytes / sizeof(Bits)> d;
+  constexpr std::int64_t kSize = hn::MaxLanes(d);
   const std::int64_t length = sheet.length;
   for_each_line<Bits>(sheet, to, from, [&](Bits* own, const Bits* source) HWY_ATTR {
-    for_each_vector(length, kLanes<Bits>, [&](std::int64_t i) HWY_ATTR {
-      hn::StoreU(hn::Reverse(d, hn::LoadU(d, source - i - (kLanes<Bits> - 1))), d, own + i);
+    for_each_vector(length, kSize, [&](std::int64_t i) HWY_ATTR {
+      hn::StoreU(hn::Reverse(d, hn::LoadU(d, source - i - (kSize - 1))), d, own + i);
     });
   });
 }
@@ -245,14 +254,13 @@ MoveSheet vector_kernel_for(const Sheet& sheet) {
     return length >= kLanes<Bits> ? splat<Bits, 16> : splat<Bits, 8>;
   }
   if (length < kLanes<Bits>) return nullptr;
-  if (step == -1) return reverse<Bits>;
+  if (step == -1) return length * sizeof(Bits) >= 64 ? reverse<Bits, 64> : reverse<Bits, 16>;
   if (step >= 2 && step <= 4 && lines == step && across[kFrom] == 1) return kToPlanes.at(step - 2);
   if (has_columns) return transpose<Bits>;
   return step >= 2 && step <= 4 && length > kLanes<Bits> ? kToOnePlane.at(step - 2) : nullptr;
 }
 
 MoveSheet choose(Sheet& sheet, int width) {
-  constexpr std::int64_t kShort = 12;
   return with_width(width, [&]<class Bits>(Bits) {
     if (const MoveSheet kernel = vector_kernel_for<Bits>(sheet)) return kernel;
     if (sheet.length < kShort && sheet.lines > sheet.length)

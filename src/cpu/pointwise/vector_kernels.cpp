@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <span>
 
 #include "cpu/highway_targets.h"
 
@@ -34,7 +36,13 @@ template <class From, class To>
 HWY_NOINLINE void convert(const void* from_data, void* to_data, std::int64_t count) {
   const auto* const from = static_cast<const Stored<From>*>(from_data);
   auto* const to = static_cast<Stored<To>*>(to_data);
-  if constexpr (!kIsHalf<From> && !kIsHalf<To>) {
+  if constexpr (std::is_same_v<From, bool> && std::is_floating_point_v<To>) {
+    // The compiler would make a branch of a plain cast.
+    using Bits = hwy::MakeUnsigned<To>;
+    GEMCUT_INDEPENDENT_STEPS
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i] = std::bit_cast<To>((Bits{0} - (from[i] != 0)) & std::bit_cast<Bits>(To{1}));
+  } else if constexpr (!kIsHalf<From> && !kIsHalf<To>) {
     GEMCUT_INDEPENDENT_STEPS
     for (std::int64_t i = 0; i < count; ++i) to[i] = converted<To>(static_cast<From>(from[i]));
   } else if constexpr (std::is_same_v<From, float> || std::is_same_v<To, float>) {
@@ -71,31 +79,84 @@ Convert converting(DType from, DType to) {
 }
 
 template <Operation Op, class T>
-void compute(const void* first, const void* second, std::uint64_t third, void* result,
+void compute(const void* first, const void* second, std::uint64_t /*third*/, void* result,
              std::int64_t count) {
   using Result = std::conditional_t<is_predicate(Op), std::uint8_t, T>;
-  constexpr bool kIsUnary = Op >= Operation::negate && Op != Operation::clamp;
+  constexpr bool kIsUnary = Op >= Operation::negate;
   const auto* const a = static_cast<const T*>(first);
   const auto* const b = static_cast<const T*>(kIsUnary ? first : second);
-  const T c = number_from<T>(third);
   auto* const results = static_cast<Result*>(result);
   GEMCUT_INDEPENDENT_STEPS
-  for (std::int64_t i = 0; i < count; ++i) {
-    if constexpr (is_division(Op) && std::is_integral_v<T>) {
+  for (std::int64_t i = 0; i < count; ++i)
+    results[i] = static_cast<Result>(computed<Op>(a[i], b[i], T{}));
+}
+
+/// In two loops, since the compiler makes no vectors of both choices in one.
+template <class T>
+void clamp(const void* first, const void* second, std::uint64_t third, void* result,
+           std::int64_t count) {
+  compute<Operation::maximum, T>(first, second, 0, result, count);
+  const T greatest = number_from<T>(third);
+  for (T& each : std::span(static_cast<T*>(result), count))
+    each = computed<Operation::minimum>(each, greatest, greatest);
+}
+
+[[noreturn]] void refuse_zero() {
+  throw Error(Error::Kind::out_of_range, "pointwise: an integer is divided by zero");
+}
+
+template <Operation Op, class T>
+void divide_integers(const void* first, const void* second, std::uint64_t /*third*/, void* result,
+                     std::int64_t count) {
+  const auto* const a = static_cast<const T*>(first);
+  const auto* const b = static_cast<const T*>(second);
+  auto* const results = static_cast<T*>(result);
+  using Unsigned = std::make_unsigned_t<T>;
+  if constexpr (sizeof(T) == 8) {
+    constexpr Unsigned kNarrow = 1 << 30;
+    Unsigned bits = 0;
+    for (std::int64_t i = 0; i < count; ++i) bits |= (a[i] + kNarrow) | (b[i] + kNarrow);
+    for (std::int64_t i = 0; bits >= 2 * kNarrow && i < count; ++i) {
       const T divisor = *static_cast<const volatile T*>(b + i);
-      if (divisor == 0)
-        throw Error(Error::Kind::out_of_range, "pointwise: an integer is divided by zero");
-      results[i] = computed<Op>(a[i], divisor, c);
-    } else {
-      results[i] = static_cast<Result>(computed<Op>(a[i], b[i], c));
+      if (divisor == 0) refuse_zero();
+      results[i] = divided<Op>(a[i], divisor);
     }
+    if (bits >= 2 * kNarrow) return;
   }
+  // Vectors can divide floats, and these are wide enough for a quotient to round to the right whole
+  // number.
+  using Float = std::conditional_t<sizeof(T) == 1, float, double>;
+  std::int32_t zeros = 0;
+  GEMCUT_INDEPENDENT_STEPS
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto divisor = static_cast<std::int32_t>(b[i]);
+    const std::int32_t is_zero = divisor == 0 ? 1 : 0;
+    zeros |= is_zero;
+    const Float exact =
+        static_cast<Float>(static_cast<std::int32_t>(a[i])) / static_cast<Float>(divisor | is_zero);
+    const Float whole = Op == Operation::truncate_divide ? std::trunc(exact) : std::floor(exact);
+    // The least int32 divided by -1 wraps.
+    const auto quotient =
+        static_cast<Unsigned>(static_cast<std::int32_t>(whole < Float{0x1p31} ? whole : -whole));
+    results[i] = Op == Operation::remainder
+                     ? static_cast<Unsigned>(a[i]) - quotient * static_cast<Unsigned>(b[i])
+                     : quotient;
+  }
+  if (zeros != 0) refuse_zero();
 }
 
 Compute computing(Operation operation, DType lanes) {
   return with_lanes(lanes, [&]<class T>(T) {
     Compute chosen = nullptr;
-    with_operation<T>(operation, [&](auto op) { chosen = compute<op(), T>; });
+    with_operation<T>(operation, [&](auto op) {
+      if constexpr (op() == Operation::clamp) {
+        chosen = clamp<T>;
+      } else if constexpr (is_division(op()) && std::is_integral_v<T>) {
+        chosen = divide_integers<op(), T>;
+      } else {
+        chosen = compute<op(), T>;
+      }
+    });
     return chosen;
   });
 }
