@@ -59,7 +59,8 @@ gemcut_family(count NEEDS pointwise)
 gemcut_family(noise NEEDS pointwise random sort select extrema sets)
 gemcut_family(memory)
 gemcut_family(reduce NEEDS pointwise)
-gemcut_family(normalize NEEDS reduce pointwise)
+gemcut_family(activation NEEDS reduce pointwise)
+gemcut_family(normalize NEEDS activation reduce pointwise)
 gemcut_family(product NEEDS pointwise)
 gemcut_family(fused NEEDS product layout pointwise)
 gemcut_family(models NEEDS fused product layout pointwise)
@@ -103,7 +104,7 @@ set_source_files_properties(src/ops/describe.cpp PROPERTIES COMPILE_DEFINITIONS
 set_source_files_properties(
   src/cpu/count/vector_kernels.cpp src/cpu/noise/vector_kernels.cpp src/cpu/pointwise/vector_kernels.cpp
   src/cpu/scatter/vector_kernels.cpp src/cpu/reduce/vector_kernels.cpp src/cpu/product/blocks.cpp
-  src/cpu/fused/vector_kernels.cpp
+  src/cpu/fused/vector_kernels.cpp src/cpu/activation/vector_kernels.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math"
   SKIP_PRECOMPILE_HEADERS ON)
 # Hiding the static CUDA runtime keeps it apart from the one that PyTorch loads.

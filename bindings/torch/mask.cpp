@@ -12,6 +12,7 @@
 #include <ATen/ops/masked_scatter_ops.h>
 #include <ATen/ops/masked_select_ops.h>
 #include <ATen/ops/nonzero_ops.h>
+#include <ATen/ops/nonzero_static_ops.h>
 #include <ATen/ops/result_type_ops.h>
 #include <ATen/ops/where_ops.h>
 
@@ -93,6 +94,29 @@ Verdict plan_nonzero(Job& job, const at::Tensor& input) {
   });
 }
 
+Verdict plan_nonzero_static(Job& job, const at::Tensor& input, const c10::SymInt& size,
+                            std::int64_t filler) {
+  GEMCUT_REQUIRE(judge_writable(input));
+  const std::int64_t rows = size.maybe_as_int().value_or(-1);
+  if (rows <= 0 || input.dim() == 0) return Verdict::arguments;
+  return job.take(at::kCPU, {{{rows, input.dim()}, at::kLong}}, [&](const Context& context) {
+    auto* const result = static_cast<std::int64_t*>(job.result().mutable_data_ptr());
+    at::Tensor surplus;
+    const auto make_output = [&](std::int64_t count) {
+      if (count <= rows) return View(result, {count, input.dim()});
+      return output_view(surplus = new_contiguous({count, input.dim()}, at::kLong, at::kCPU));
+    };
+    const std::int64_t found =
+        nonzero(input_view(without_complex(input)), std::ref(make_output), context);
+    if (found > rows) {
+      std::copy_n(static_cast<const std::int64_t*>(surplus.const_data_ptr()), rows * input.dim(),
+                  result);
+    } else {
+      std::fill(result + found * input.dim(), result + rows * input.dim(), filler);
+    }
+  });
+}
+
 Verdict plan_masked_select(Job& job, const at::Tensor& input, const at::Tensor& given_mask) {
   GEMCUT_REQUIRE(judge_masked(input, given_mask));
   if (input.dim() >= kMaxRank - 1) return Verdict::dimensions;
@@ -129,10 +153,11 @@ Verdict plan_masked_scatter(Job& job, const at::Tensor& input, const at::Tensor&
         const Core core(mask, false);
         const Moves moves(input, true);
         const View full = moves.output(input, 0);
-        const at::Tensor flat = source.dim() == 1 ? source : source.reshape(-1);
+        const at::Tensor flat =
+            source.dim() == 1 || source.is_contiguous() ? source : source.reshape(-1);
         masked_assign(
             full, 0, core.view,
-            core.packed(moves.input(flat), full, flat.numel() / core.elements_per_true(mask)),
+            core.packed(moves.flat(flat), full, flat.numel() / core.elements_per_true(mask)),
             {.allows_spare_values = true}, context);
       });
 }
@@ -242,6 +267,7 @@ GEMCUT_BIND(mask, bindings) {
   bindings.for_masks<ops::index_Tensor, ops::index_Tensor_out>(plan_index);
   bindings.for_masks<ops::_index_put_impl_>(plan_index_put);
   bindings.on_devices<ops::nonzero, ops::nonzero_out>(plan_nonzero);
+  bindings.on_cpu<ops::nonzero_static>(nullptr, plan_nonzero_static);
   bindings.on_devices<ops::masked_select, ops::masked_select_out>(plan_masked_select);
   bindings.on_devices<ops::masked_scatter_>(plan_masked_scatter);
   bindings.on_devices<ops::masked_fill_Scalar, ops::masked_fill__Scalar>(plan_masked_fill);

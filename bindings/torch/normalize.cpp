@@ -3,8 +3,10 @@
 #include "gemcut/normalize.h"
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/_log_softmax_backward_data_ops.h>
 #include <ATen/ops/_log_softmax_ops.h>
 #include <ATen/ops/_safe_softmax_ops.h>
+#include <ATen/ops/_softmax_backward_data_ops.h>
 #include <ATen/ops/_softmax_ops.h>
 #include <ATen/ops/cross_entropy_loss_ops.h>
 #include <ATen/ops/instance_norm_ops.h>
@@ -47,6 +49,21 @@ Verdict plan_safe_softmax(Job& job, const at::Tensor& input, std::int64_t dim,
   if (dtype && dtype != input.scalar_type()) return Verdict::dtype;
   if (!input.is_contiguous()) return Verdict::layout;
   return take_softmax(job, input, dim, false, {.zeroes_masked_rows = true});
+}
+
+template <bool TakesLog>
+Verdict plan_softmax_gradient(Job& job, const at::Tensor& gradient, const at::Tensor& output,
+                              std::int64_t /*dim*/, at::ScalarType input_dtype) {
+  GEMCUT_REQUIRE(judge_real(gradient));
+  GEMCUT_REQUIRE(input_dtype == gradient.scalar_type() ? judge_like(gradient, output)
+                                                       : Verdict::dtype);
+  if (output.sizes() != gradient.sizes()) return Verdict::arguments;
+  return take_rounded(job, at::kCPU, {{output.sizes(), input_dtype}}, [&](const Context& context) {
+    const Dims sizes{output.numel() / output.size(-1), output.size(-1)};
+    detail::softmax_gradient(viewed_as(gradient.contiguous(), sizes),
+                             viewed_as(output.contiguous(), sizes), TakesLog,
+                             viewed_as(job.result(), sizes), context);
+  });
 }
 
 /// A norm's weight and bias, of which either may be missing.
@@ -252,6 +269,10 @@ GEMCUT_BIND(normalize, bindings) {
                                                             plan_softmax<false>);
   bindings.where_it_gains<ops::_log_softmax, ops::_log_softmax_out>(softmax_gains<true>,
                                                                     plan_softmax<true>);
+  bindings.on_cpu<ops::_softmax_backward_data>(softmax_gradient_gains,
+                                               plan_softmax_gradient<false>);
+  bindings.on_cpu<ops::_log_softmax_backward_data>(softmax_gradient_gains,
+                                                   plan_softmax_gradient<true>);
   bindings.on_devices<ops::_safe_softmax>(plan_safe_softmax);
   bindings.where_it_gains<ops::native_layer_norm>(layer_norm_gains, plan_layer_norm);
   bindings.as_composite<ops::rms_norm>(plan_rms_norm, {});

@@ -2,6 +2,7 @@
 // quickly.
 #pragma once
 
+#include "gemcut/detail/activation.h"
 #include "hooks/fast.h"
 
 namespace gemcut::torch_adapter::normalize_family {
@@ -26,10 +27,18 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
     return has_halves ? length >= 16 && count >= 1 << 23 : length >= 4096 && count >= 1 << 22;
   }
   if (!is_last) return has_halves ? length >= 1 << 14 : count >= 1 << 14 && length >= 8;
-  if (length < 32) return count >= 256;
+  if (length < 32) return count >= (length < 16 ? 256 : 8192);
   // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
   if (count == length) return count >= 1 << 17;
   return count >= 1 << 19 && (has_halves || TakesLog || (length >= 256 && length <= 4096));
+}
+
+/// Stock sets each row up apart, which is most of its time for short ones.
+inline bool softmax_gradient_gains(const at::Tensor& gradient, const at::Tensor& /*output*/,
+                                   std::int64_t dim, at::ScalarType /*input_dtype*/) {
+  return gradient.dim() > 0 && (dim == -1 || dim == gradient.dim() - 1) &&
+         gradient.size(-1) <= detail::kLongestGradientRow && gradient.scalar_type() == at::kFloat &&
+         (takes_every_call() || gradient.numel() >= 32 * gradient.size(-1));
 }
 
 inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {

@@ -13,7 +13,7 @@ FIRST_FAMILIES = ("sort", "select", "extrema", "triangle", "random", "sets")
 TUNED_FAMILIES = ("sort", "select", "extrema", "triangle", "index")
 # Stock is at the limit for many of their calls, and keeps those.
 EVERYDAY_FAMILIES = ("pointwise", "layout", "scan", "count", "noise")
-FAST_FAMILIES = ("reduce", "normalize", "product")
+FAST_FAMILIES = ("reduce", "normalize", "activation", "product")
 RECORDED_FAMILIES = (*FIRST_FAMILIES, "index")
 
 
@@ -130,7 +130,7 @@ _TABLE = (
     # These two get the calls of their overloads whose subscript holds a mask.
     Operator("index_by_mask", "mask", ("index.Tensor", "index.Tensor_out"), _ANY),
     Operator("index_put_by_mask", "mask", ("_index_put_impl_",), _WRITTEN),
-    Operator("nonzero", "mask", ("nonzero", "nonzero.out"), _WRITTEN),
+    Operator("nonzero", "mask", ("nonzero", "nonzero.out", "nonzero_static"), _WRITTEN),
     Operator("masked_select", "mask", ("masked_select", "masked_select.out"), _WRITTEN),
     Operator(
         "masked_fill",
@@ -256,8 +256,18 @@ _TABLE = (
         _FLOATS,
     ),
     Operator("logsumexp", "reduce", ("logsumexp", "logsumexp.out"), _FLOATS),
-    Operator("softmax", "normalize", ("_softmax", "_softmax.out", "_safe_softmax"), _FLOATS),
-    Operator("log_softmax", "normalize", ("_log_softmax", "_log_softmax.out"), _FLOATS),
+    Operator(
+        "softmax",
+        "normalize",
+        ("_softmax", "_softmax.out", "_safe_softmax", "_softmax_backward_data"),
+        _FLOATS,
+    ),
+    Operator(
+        "log_softmax",
+        "normalize",
+        ("_log_softmax", "_log_softmax.out", "_log_softmax_backward_data"),
+        _FLOATS,
+    ),
     *(
         Operator(name, "normalize", (f"native_{name}",), _FLOATS)
         for name in ("layer_norm", "group_norm")
@@ -265,6 +275,22 @@ _TABLE = (
     *(Operator(name, "normalize", (name,), _FLOATS) for name in ("rms_norm", "instance_norm")),
     Operator("cross_entropy", "normalize", ("cross_entropy_loss",), _FLOATS),
     Operator("nll_loss", "normalize", ("nll_loss_forward", "nll_loss2d_forward"), _FLOATS),
+    *(
+        Operator(name, "activation", (name, f"{name}_backward"), _FLOATS[:3])
+        for name in ("gelu", "mish")
+    ),
+    *(
+        Operator(name, "activation", (name,), _FLOATS[:3])
+        for name in (
+            "softplus",
+            "elu",
+            "logaddexp",
+            "binary_cross_entropy",
+            "binary_cross_entropy_with_logits",
+        )
+    ),
+    Operator("tanh", "activation", ("tanh",), _FLOATS[:2]),
+    Operator("logsigmoid", "activation", ("log_sigmoid_forward",), _FLOATS[:3]),
     *(
         Operator(name, "product", (name, f"{name}.out"), _FLOATS[:3])
         for name in ("mm", "addmm", "bmm", "baddbmm")

@@ -11,7 +11,7 @@
 
 namespace gemcut {
 
-/// `Binary`'s, in their order, then `Unary`'s, and then two more.
+/// The operations of `Binary` in their order, then those of `Unary`, and then the internal ones.
 enum class Operation : std::uint8_t {
   add,
   subtract,
@@ -44,6 +44,7 @@ enum class Operation : std::uint8_t {
   truncate,
   clamp,
   copy,
+  other,  ///< The caller brings the function. Only on the host.
 };
 
 GEMCUT_PORTABLE constexpr bool is_predicate(Operation op) {

@@ -26,6 +26,10 @@ def classes(x):
     return torch.full(x.shape[:1], 7, device=x.device)
 
 
+def odd_places(x):
+    return (torch.arange(LENGTH) % 2).to(x).repeat(len(x), 1)
+
+
 def in_heads(x):
     return x.view(len(x), 4, -1, 16)
 
@@ -55,6 +59,19 @@ CALLS = {
     "instance_norm": lambda x: F.instance_norm(x.view(-1, 4, 80), weight=other(x, 4)),
     "cross_entropy": lambda x: F.cross_entropy(x, classes(x), reduction="none"),
     "nll_loss": lambda x: F.nll_loss(x, classes(x), other(x, LENGTH), reduction="none"),
+    "gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "mish": F.mish,
+    "softplus": lambda x: F.softplus(x, 2, 5),
+    "elu": F.selu,
+    "tanh": torch.tanh,
+    "logsigmoid": F.logsigmoid,
+    "logaddexp": lambda x: x.logaddexp(other(x, LENGTH)),
+    "binary_cross_entropy": lambda x: F.binary_cross_entropy(
+        x.nan_to_num().frac().abs(), odd_places(x), reduction="none"
+    ),
+    "binary_cross_entropy_with_logits": lambda x: F.binary_cross_entropy_with_logits(
+        x, odd_places(x), other(x, LENGTH), reduction="none"
+    ),
     "mm": lambda x: x @ other(x, LENGTH, 70),
     "addmm": lambda x: torch.addmm(other(x, 70), x, other(x, 70, LENGTH).T, beta=2, alpha=0.5),
     "bmm": lambda x: x.view(-1, 80, 4)[:, :4] @ x.view(-1, 4, 80)[..., :4],
@@ -71,12 +88,15 @@ CALLS = {
     ),
 }
 PRODUCTS = _operators.named("product")
+ACTIVATIONS = _operators.named("activation")
 each_operator = pytest.mark.parametrize("operator", CALLS)
 
 
 def rows_for(operator, device, dtype=torch.float32):
     is_for_stock = (
         (operator in PRODUCTS and dtype == torch.float64)
+        or (operator in ACTIVATIONS and (dtype == torch.float64 or device != "cpu"))
+        or (operator == "tanh" and dtype == torch.float32)
         or (operator == "cdist" and dtype != torch.float32)
         or (operator == "_grouped_mm" and device != "cpu")
     )

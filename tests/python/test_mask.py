@@ -157,6 +157,13 @@ def test_small_masks_with_bytes_other_than_one_count_once(device):
     assert filled.tolist() == np.where(raw, -1, np.arange(3000)).tolist()
 
 
+@pytest.mark.parametrize("size", [1, 40, 3000])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.complex64], ids=str)
+def test_nonzero_static_cuts_or_fills_up(size, dtype):
+    x = (torch.rand(30, 7, 9) < 0.3).to(dtype).transpose(0, 2)
+    assert_gives_like_stock("nonzero", lambda: x.nonzero_static(size=size, fill_value=-7))
+
+
 OUT_FORMS = {
     "index_by_mask": lambda x, out: torch.ops.aten.index.Tensor_out(x, [x[:, 0] > 0], out=out),
     "nonzero": lambda x, out: torch.nonzero(x > 0, out=out),

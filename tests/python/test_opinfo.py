@@ -28,6 +28,8 @@ INFO_NAMES = {
             "max_pool2d",
             "upsample_nearest",
             *("layer_norm", "group_norm", "rms_norm", "instance_norm", "cross_entropy", "nll_loss"),
+            *("gelu", "mish", "softplus", "elu", "logsigmoid"),
+            *("binary_cross_entropy", "binary_cross_entropy_with_logits"),
             *("linear", "conv1d", "scaled_dot_product_attention"),
         )
     },

@@ -122,7 +122,9 @@ void Bindings::hook(const std::string& overload, Operator& owner) const {
   using enum c10::DispatchKey;
   if (!is_composite) {
     hook_at(CPU, CPU);
-    if (torch_has_cuda() && handle.hasComputedKernelForDispatchKey(CUDA)) hook_at(CUDA, CUDA);
+    if (binding.kind != Kind::on_cpu && torch_has_cuda() &&
+        handle.hasComputedKernelForDispatchKey(CUDA))
+      hook_at(CUDA, CUDA);
   } else if (handle.hasKernelForDispatchKey(CompositeImplicitAutograd) &&
              !handle.hasKernelForDispatchKey(CPU)) {
     // The composite kernel can be reached only as the CPU's. If the CPU has another, leave it be.

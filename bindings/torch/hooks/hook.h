@@ -197,6 +197,12 @@ class Bindings {
     (add<Overloads>(plan, Kind::on_devices, {}, reinterpret_cast<AnyFunction>(gains)), ...);
   }
 
+  /// Likewise, for an operator that has no kernel of ours on a GPU. Only the CPU key is hooked.
+  template <class... Overloads, class Plan>
+  void on_cpu(typename Leading<Plan>::Gains* gains, Plan* plan) {
+    (add<Overloads>(plan, Kind::on_cpu, {}, reinterpret_cast<AnyFunction>(gains)), ...);
+  }
+
   /// Likewise, for an overload that an exact operator has too, with a plan of the same signature.
   /// That one gets the calls for which `gains` is false.
   template <class... Overloads, class Plan>
@@ -222,7 +228,7 @@ class Bindings {
   void hook(const std::string& overload, Operator& owner) const;
 
  private:
-  enum class Kind : std::uint8_t { on_devices, for_masks, ahead_of_exact, composite };
+  enum class Kind : std::uint8_t { on_devices, on_cpu, for_masks, ahead_of_exact, composite };
 
   struct Binding {
     c10::KernelFunction (*make_kernel)(const Routes&);

@@ -30,6 +30,14 @@ class Moves {
   [[nodiscard]] View output(const at::Tensor& tensor, int least_rank = 1) const {
     return view(tensor.mutable_data_ptr(), dtype_, tensor, parts_, least_rank);
   }
+  /// The elements in row-major order, as one dimension. The tensor is contiguous, or has just one.
+  [[nodiscard]] View flat(const at::Tensor& tensor) const {
+    if (tensor.dim() <= 1) return input(tensor);
+    const std::int64_t count = tensor.numel();
+    const Dims sizes = has_parts() ? dims_for({count, parts_}) : dims_for(count);
+    return {tensor.const_data_ptr(), dtype_, sizes, View::row_major_strides(sizes),
+            device_for(tensor)};
+  }
   /// For indices or a mask with an entry for each element, which then serves both its parts.
   [[nodiscard]] View beside(const at::Tensor& indices) const {
     return view(indices.const_data_ptr(), dtype_for(indices.scalar_type()).value(), indices, 1, 1);

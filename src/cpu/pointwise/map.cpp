@@ -2,13 +2,14 @@
 // converted to those in the cache, unless it is so already or is still there from the last block.
 // So layouts, dtypes and operations are each compiled once, and not for each other.
 
+#include "cpu/pointwise/map.h"
+
 #include <array>
 
 #include "core/variant.h"
 #include "cpu/buffer.h"
 #include "cpu/pointwise/blocks.h"
 #include "cpu/pointwise/mover.h"
-#include "cpu/pointwise/vector_kernels.h"
 
 namespace gemcut::cpu {
 namespace {
@@ -40,9 +41,10 @@ struct Stage {
 // NOLINTNEXTLINE(*.Padding): its buffer is aligned, and there is one to a worker.
 class Mapper {
  public:
-  Mapper(const MapProblem& problem, Isa isa, const Workers& workers, std::int64_t most_count,
-         int widest)
+  Mapper(const MapProblem& problem, const MapFunction& function, Isa isa, const Workers& workers,
+         std::int64_t most_count, int widest)
       : problem_(problem),
+        function_(function),
         isa_(isa),
         pitch_(round_up(most_count * widest, 64) + 64),
         buffers_(workers, 4 * pitch_) {
@@ -55,21 +57,7 @@ class Mapper {
     stages_[kOutput].width = size_of(problem.output_dtype);
     stages_[kOutput].convert =
         converts && !is_truth ? kernels.converting(result, problem.output_dtype) : nullptr;
-    const MapProblem::Input& second = problem.inputs[1];
-    const bool divides_by_number =
-        (operation == Operation::remainder || operation == Operation::floor_divide) &&
-        second.data == nullptr &&
-        ((problem.lanes == DType::int32 && static_cast<std::int32_t>(second.bits) > 0) ||
-         (problem.lanes == DType::int64 && static_cast<std::int64_t>(second.bits) > 0));
-    if (operation != Operation::copy) {
-      compute_ = divides_by_number ? kernels.dividing(operation, problem.lanes)
-                                   : kernels.computing(operation, problem.lanes);
-    }
-    third_ = divides_by_number ? second.bits : problem.greatest;
-    input_count_ =
-        !divides_by_number && (operation < Operation::negate || operation == Operation::clamp) ? 2
-                                                                                               : 1;
-    for (int i = 0; i < input_count_; ++i) {
+    for (int i = 0; i < function_.input_count; ++i) {
       const MapProblem::Input& input = problem.inputs[i];
       Stage& stage = stages_[kFirst + i];
       stage.data = static_cast<std::byte*>(const_cast<void*>(input.data));
@@ -88,7 +76,7 @@ class Mapper {
   void prepare(const Sides& sides) {
     count_ = 1;
     for (int axis = 0; axis < problem_.loop.rank; ++axis) count_ *= sides[axis];
-    for (int operand = 0; operand <= input_count_; ++operand) {
+    for (int operand = 0; operand <= function_.input_count; ++operand) {
       if (stages_[operand].data != nullptr)
         stages_[operand].prepare(problem_.loop, sides, operand, isa_);
     }
@@ -100,12 +88,13 @@ class Mapper {
     // Whichever step comes last writes there.
     std::byte* const last = output.is_contiguous ? place : buffer(kSpare);
     const bool ends_with_input =
-        compute_ == nullptr && output.convert == nullptr && output.is_contiguous;
+        function_.compute == nullptr && output.convert == nullptr && output.is_contiguous;
     const std::byte* results = lanes_of(kFirst, start[kFirst], ends_with_input ? place : nullptr);
-    if (compute_ != nullptr) {
+    if (function_.compute != nullptr) {
       std::byte* const own = output.convert != nullptr ? buffer(kOutput) : last;
-      compute_(results, input_count_ > 1 ? lanes_of(kSecond, start[kSecond], nullptr) : nullptr,
-               third_, own, count_);
+      function_.compute(
+          results, function_.input_count > 1 ? lanes_of(kSecond, start[kSecond], nullptr) : nullptr,
+          function_.third, own, count_);
       results = own;
     }
     if (output.convert != nullptr) output.convert(std::exchange(results, last), last, count_);
@@ -134,13 +123,11 @@ class Mapper {
   }
 
   const MapProblem& problem_;
+  MapFunction function_;
   Isa isa_;
   std::int64_t pitch_;
   Buffer<std::byte> buffers_;
   std::array<Stage, 3> stages_;
-  Compute compute_ = nullptr;
-  std::uint64_t third_;
-  int input_count_;
   std::int64_t count_ = 0;
 };
 
@@ -165,20 +152,30 @@ void for_each_block(const Blocks& blocks, const Workers& workers, const Start& s
 /// Some 4 us of work.
 constexpr std::int64_t kGrainBytes = 64 << 10;
 
+Workers workers_for(const Loop<3>& loop, int width, const Context& context) {
+  // Without long runs, a narrow element costs as much as a wider one.
+  const auto& [size, step] = loop.axes[0];
+  const bool has_runs = size >= 16 && std::abs(step[kFirst]) <= 1 && std::abs(step[kSecond]) <= 1;
+  return Workers(context).at_most(loop.count * (has_runs ? width : std::max(width, 4)) /
+                                  kGrainBytes);
+}
+
+MapFunction function_for(const MapProblem& problem, const MapKernels& kernels) {
+  const Operation operation = problem.operation;
+  if (operation == Operation::copy) return {};
+  const MapProblem::Input& second = problem.inputs[1];
+  const bool divides_by_number =
+      (operation == Operation::remainder || operation == Operation::floor_divide) &&
+      second.data == nullptr &&
+      ((problem.lanes == DType::int32 && static_cast<std::int32_t>(second.bits) > 0) ||
+       (problem.lanes == DType::int64 && static_cast<std::int64_t>(second.bits) > 0));
+  if (divides_by_number) return {kernels.dividing(operation, problem.lanes), 1, second.bits};
+  const bool has_two_inputs = operation < Operation::negate || operation == Operation::clamp;
+  return {kernels.computing(operation, problem.lanes), has_two_inputs ? 2 : 1, problem.greatest};
+}
+
 void map_through_buffers(const MapProblem& problem, const Context& context) {
-  const Loop<3>& loop = problem.loop;
-  int widest = std::max(size_of(problem.output_dtype), size_of(problem.inputs[0].dtype));
-  if (!problem.only_moves())
-    widest = std::max({widest, size_of(problem.inputs[1].dtype), size_of(problem.lanes)});
-  const bool is_crosswise = crosswise_axis(loop, kFirst) + crosswise_axis(loop, kSecond) > 0;
-  // Memory rests while a block is moved within the cache, unless prefetches can bridge that time.
-  const std::int64_t budget = (is_crosswise ? 32 << 10 : 4 << 10) / widest;
-  const Blocks blocks(loop, budget, 128);
-  const Workers workers = Workers(context).at_most(loop.count * widest / kGrainBytes);
-  const Isa isa = isa_for(context);
-  for_each_block(blocks, workers, [&] {
-    return Mapper(problem, isa, workers, std::min(budget, loop.count), widest);
-  });
+  map_with(problem, function_for(problem, MapKernels::of(isa_for(context))), context);
 }
 
 /// With no buffer between the two sides.
@@ -207,7 +204,7 @@ struct DirectMover {
 
 void move_directly(const MapProblem& problem, const Context& context) {
   const int width = size_of(problem.output_dtype);
-  const Workers workers = Workers(context).at_most(problem.loop.count * width / kGrainBytes);
+  const Workers workers = workers_for(problem.loop, width, context);
   const Isa isa = isa_for(context);
   for_each_block(Blocks(problem.loop, kGrainBytes / 2 / width, 64), workers,
                  [&] { return DirectMover(problem, isa); });
@@ -229,6 +226,28 @@ constexpr auto kVariants = std::to_array<Variant<MapProblem>>({
 });
 
 }  // namespace
+
+void map_with(const MapProblem& problem, const MapFunction& function, const Context& context) {
+  const Loop<3>& loop = problem.loop;
+  int widest = std::max(size_of(problem.output_dtype), size_of(problem.inputs[0].dtype));
+  if (!problem.only_moves())
+    widest = std::max({widest, size_of(problem.inputs[1].dtype), size_of(problem.lanes)});
+  const bool is_crosswise = crosswise_axis(loop, kFirst) + crosswise_axis(loop, kSecond) > 0;
+  // Memory is idle while a block is moved within the cache. Prefetches can bridge that time only
+  // for a small block.
+  const std::int64_t budget = (is_crosswise ? 32 << 10 : 4 << 10) / widest;
+  // A transposed input that the L2 cache holds needs no runs longer than a cache line. That leaves
+  // the other operands long ones, which may then need no moving.
+  const Blocks blocks(loop, budget,
+                      loop.count * widest <= 2 << 20 ? std::max(64 / widest, 16) : 128);
+  // Other families' functions cost several times as much as ours.
+  const int cost = problem.operation == Operation::other ? 4 * widest : widest;
+  const Workers workers = workers_for(loop, cost, context);
+  const Isa isa = isa_for(context);
+  for_each_block(blocks, workers, [&] {
+    return Mapper(problem, function, isa, workers, std::min(budget, loop.count), widest);
+  });
+}
 
 template <>
 Variants<MapProblem> variants() {

@@ -1,0 +1,16 @@
+// The map skeleton, for the families that bring functions of their own.
+#pragma once
+
+#include "cpu/pointwise/vector_kernels.h"
+
+namespace gemcut::cpu {
+
+struct MapFunction {
+  Compute compute = nullptr;  ///< Null for a copy.
+  int input_count = 1;
+  std::uint64_t third = 0;  ///< Passed on to `compute`.
+};
+
+void map_with(const MapProblem& problem, const MapFunction& function, const Context& context);
+
+}  // namespace gemcut::cpu

@@ -1,0 +1,118 @@
+"""The activation family, and the gradients of softmax. test_fast.py has what the whole tier does."""
+
+import functools
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from accuracy import assert_as_accurate, fast
+from support import counting, laid_out, outcome_of
+
+aten = torch.ops.aten
+NARROW = [torch.float16, torch.bfloat16, torch.float32]
+# Each takes any two tensors of one shape.
+CURVES = [
+    ("gelu", lambda x, y: F.gelu(x, approximate="tanh")),
+    ("gelu", lambda x, y: aten.gelu_backward(y, x, approximate="tanh")),
+    ("mish", lambda x, y: F.mish(x)),
+    ("mish", lambda x, y: aten.mish_backward(y, x)),
+    ("softplus", lambda x, y: F.softplus(x)),
+    ("softplus", lambda x, y: F.softplus(x, -0.5, 1)),
+    ("elu", lambda x, y: F.elu(x, 0.25)),
+    ("elu", lambda x, y: F.selu(x)),
+    ("logsigmoid", lambda x, y: F.logsigmoid(x)),
+    ("logaddexp", torch.logaddexp),
+]
+SPECIALS = [
+    -math.inf,
+    -1e4,
+    -80,
+    -20,
+    -1e-30,
+    -0.0,
+    0.0,
+    1e-30,
+    1,
+    20,
+    100,
+    1e4,
+    math.inf,
+    math.nan,
+]
+LOSSES = [F.binary_cross_entropy, F.binary_cross_entropy_with_logits]
+
+
+@settings(max_examples=150)
+@given(data=st.data())
+def test_curves_in_any_layout(data):
+    operator, call = data.draw(st.sampled_from(CURVES))
+    shape = [*data.draw(st.lists(st.integers(1, 5), max_size=2)), data.draw(st.integers(64, 300))]
+    dtype, spread = data.draw(st.sampled_from(NARROW)), data.draw(st.sampled_from([0.01, 1, 9]))
+    x, y = (data.draw(laid_out((torch.randn(shape) * spread).to(dtype), False)) for _ in range(2))
+    assert_as_accurate(operator, call, x, y)
+
+
+@pytest.mark.parametrize(("operator", "call"), CURVES)
+def test_special_values_give_what_they_do_in_stock(operator, call):
+    x, y = (each.contiguous() for each in torch.cartesian_prod(*[torch.tensor(SPECIALS)] * 2).T)
+    expected = call(x, y)
+    with fast(operator):
+        torch.testing.assert_close(call(x, y), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", NARROW[:2], ids=str)
+def test_tanh_of_every_16_bit_number(dtype):
+    x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
+    with fast("tanh"):
+        actual = x.tanh()
+    expected = x.double().tanh().to(dtype)
+    torch.testing.assert_close(
+        actual, expected, rtol=torch.finfo(dtype).eps, atol=0, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_losses_with_and_without_weights(loss, dtype, reduction):
+    x, targets, weights = (torch.rand(shape).to(dtype) for shape in [(70, 90), (70, 90), (90,)])
+    call = functools.partial(loss, reduction=reduction)
+    assert_as_accurate(loss.__name__, call, x, targets.round())
+    assert_as_accurate(loss.__name__, call, x, targets, weights)
+    if reduction != "none":
+        assert_as_accurate(loss.__name__, call, x.T, targets.T.contiguous(), weights[:, None])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_losses_at_the_ends_of_their_range(loss):
+    ends = [0, 1e-44, 1e-30, 0.5, 1 - 2**-24, 1] if loss is F.binary_cross_entropy else SPECIALS
+    pairs = torch.cartesian_prod(torch.tensor(ends), torch.tensor([0, 0.25, 1]))
+    x, targets = (each.contiguous() for each in pairs.T)
+    expected = loss(x, targets, reduction="none")
+    with fast(loss.__name__):
+        torch.testing.assert_close(loss(x, targets, reduction="none"), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("bad", [-0.1, 1.1, math.nan])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_bad_probability_raises_stocks_error(bad, place):
+    operands = torch.rand(2, 50_000)
+    operands[place, 40_000] = bad
+    call = functools.partial(aten.binary_cross_entropy, *operands)
+    expected = outcome_of(call)
+    with fast(), counting("binary_cross_entropy") as counted:
+        assert outcome_of(call) == expected
+    assert counted["binary_cross_entropy", "arguments"] == 1
+
+
+@pytest.mark.parametrize("operator", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("length", [1, 2, 7, 24])
+def test_gradients_of_a_softmax_of_short_rows(operator, length):
+    backward = getattr(aten, f"_{operator}_backward_data")
+    output = getattr(torch, operator)(torch.randn(3, 500, length) * 3, -1)
+    for gradient in torch.randn_like(output), torch.randn(length, 500, 3).permute(2, 1, 0):
+        assert_as_accurate(operator, lambda g, y: backward(g, y, -1, y.dtype), gradient, output)
