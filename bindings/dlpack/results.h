@@ -19,7 +19,7 @@ inline nb::object tuple_of(const Dims& dims) {
   return tuple;
 }
 
-/// Of a fresh array. This takes a third of the time that DLPack would.
+/// The address of a new array's data. This takes a third of the time that DLPack would.
 inline void* start_of_buffer(nb::handle array) {
   Py_buffer buffer;
   if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_WRITABLE) != 0) throw nb::python_error();

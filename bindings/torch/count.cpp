@@ -67,7 +67,7 @@ Verdict take_short_sums(Job& job, const at::Tensor& input, std::int64_t dim, boo
       });
 }
 
-/// Stock first copies narrow integers to int64, and sets each row of floats up apart.
+/// Stock first copies narrow integers to int64, and has a set-up cost for each row of floats.
 bool sum_gains(const at::Tensor& input, at::OptionalIntArrayRef dims, bool /*keepdim*/,
                OptionalType dtype) {
   if (const at::ScalarType own = input.scalar_type(); own == at::kFloat || own == at::kDouble)
@@ -105,12 +105,12 @@ Verdict plan_bincount(Job& job, const at::Tensor& input, const std::optional<at:
 }
 
 std::vector<at::Tensor> try_histograms(at::TensorOptions options, const at::Generator& generator) {
-  // Many of them lie at an edge.
+  // Rounding puts many of the numbers exactly on a bin's edge.
   const at::Tensor x = trial_numbers({20'000}, options, generator).mul(10).round().div(10);
   return {x.histc(170, -7.7, 9.3), x.histc(70, 0, 7)};
 }
 
-/// On a GPU our extra launch shows in a small call.
+/// On a GPU we need one more launch than stock, which makes a small call slower.
 bool histc_gains(const at::Tensor& input, std::int64_t /*bins*/, const at::Scalar& /*low*/,
                  const at::Scalar& /*high*/) {
   return input.is_cpu() || input.numel() >= least_elements_for(false);
@@ -125,7 +125,7 @@ Verdict plan_histc(Job& job, const at::Tensor& input, std::int64_t bins, const a
   if (input.is_cuda() && at::globalContext().deterministicAlgorithms())
     return Verdict::deterministic;
   const bool is_narrow = input.element_size() == 4;
-  // Past that, stock's counts stop growing, at a point that depends on its threads.
+  // Past 2^24, stock's float32 counts stop growing, at a point that depends on its threads.
   if (is_narrow && input.numel() > 1 << 24 && job.is_strict()) return Verdict::strict;
   double least = low.toDouble();
   double greatest = high.toDouble();

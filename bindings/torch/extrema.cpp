@@ -83,7 +83,8 @@ Verdict plan_running(Job& job, const at::Tensor& input, std::int64_t dim) {
   return job.take(input.device(),
                   {{input.sizes(), input.scalar_type()}, {input.sizes(), at::kLong}},
                   [&](const Context& context) {
-                    // Stock may just have sized them, and not touched their pages.
+                    // Stock may have just resized the outputs, so their pages may still be
+                    // untouched.
                     for (int i = 0; i < 2 && job.has_targets(); ++i)
                       prefer_huge_pages(job.result(i));
                     Scan(input_view(input), output_view(job.result(0)), output_view(job.result(1)),

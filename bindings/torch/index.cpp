@@ -20,7 +20,8 @@ namespace {
 using OptionalDim = std::optional<std::int64_t>;
 using OptionalSize = std::optional<c10::SymInt>;
 
-/// After a bad index a new result is thrown away, so only `out=` needs them checked beforehand.
+/// A new result is thrown away after a bad index, so only a call with `out=` must check its indices
+/// first.
 IndexOptions options_for(const Job& job, IndexWrap wrap) {
   return {.wrap = wrap, .checks_first = job.has_targets()};
 }
@@ -107,7 +108,7 @@ Verdict plan_take(Job& job, const at::Tensor& input, const at::Tensor& indices) 
                   });
 }
 
-/// Spares the remainders that stock stores. With no dim it is a plain `gather`.
+/// Unlike stock, this doesn't store the wrapped indices. With no dim it is a plain `gather`.
 Verdict plan_take_along_dim(Job& job, const at::Tensor& input, const at::Tensor& indices,
                             OptionalDim dim) {
   if (!dim || !is_plain(input) || !is_plain(indices) || needs_gradient(input))
@@ -146,7 +147,7 @@ Verdict plan_repeated_numbers(Job& job, const at::Tensor& counts, const Optional
       });
 }
 
-/// Spares the indices that stock stores, unless a gradient needs them.
+/// Unlike stock, this stores no indices unless a gradient needs them.
 Verdict plan_repeat_interleave(Job& job, const at::Tensor& given, const at::Tensor& counts,
                                OptionalDim dim, const OptionalSize& output_size) {
   if (!is_plain(given) || !is_plain(counts) || needs_gradient(given)) return Verdict::layout;

@@ -43,7 +43,8 @@ GEMCUT_HOT bool copy_gains(const at::Tensor& target, const at::Tensor& source) {
   if (from == to && target.is_contiguous() && source.is_contiguous() &&
       target.numel() == source.numel())
     return false;
-  // Stock has vectors for few conversions on a GPU, and its compiler has found most on the CPU.
+  // On a GPU, stock has vector code for only a few conversions. On the CPU, its compiler vectorises
+  // most of them.
   const bool has_vectors =
       from == to ||
       (target.is_cpu() ? (!source.is_floating_point() || target.is_floating_point()) &&
@@ -142,7 +143,8 @@ Verdict plan_cat(Job& job, const at::ITensorListRef& inputs, std::int64_t dim) {
                   });
 }
 
-/// Stock's CPU kernel reverses vectors, of pixels of up to 16 bytes too, and copies runs.
+/// Stock's CPU kernel is quick where it can copy long runs or reverse whole vectors. That includes
+/// channels-last pixels of up to 16 bytes.
 bool flip_gains(const at::Tensor& input, at::IntArrayRef dims) {
   if (input.numel() < least_elements_for(input.is_cpu()) || dims.empty()) return false;
   if (!input.is_cpu()) return true;
@@ -243,7 +245,7 @@ Verdict take_amounts(Job& job, const at::Tensor& input, at::SymIntArrayRef given
   return take_pad(job, input, start, sizes, format, options);
 }
 
-/// Stock's results for a pad that crops have strides of their own.
+/// A pad that crops is left to stock, whose result then has unusual strides.
 bool pad_gains(const at::Tensor& input, at::SymIntArrayRef given) {
   const at::IntArrayRef amounts = c10::asIntArrayRefUnchecked(given);
   return input.numel() > 0 && !amounts.empty() && std::ranges::min(amounts) >= 0 &&
@@ -252,7 +254,16 @@ bool pad_gains(const at::Tensor& input, at::SymIntArrayRef given) {
 
 bool constant_pad_gains(const at::Tensor& input, at::SymIntArrayRef amounts,
                         const at::Scalar& /*value*/) {
-  return pad_gains(input, amounts);
+  if (!pad_gains(input, amounts)) return false;
+  if (input.is_cuda() || settings.takes_small_calls.load(std::memory_order_relaxed)) return true;
+  // Stock fills the whole result first, which wastes little if most of it is border.
+  const at::IntArrayRef sides = c10::asIntArrayRefUnchecked(amounts);
+  double growth = 1;
+  for (std::int64_t i = 0; i + 1 < std::min(std::ssize(sides), 2 * input.dim()); i += 2) {
+    const auto size = static_cast<double>(input.size(-1 - i / 2));
+    growth *= 1 + (static_cast<double>(sides[i]) + static_cast<double>(sides[i + 1])) / size;
+  }
+  return growth < 4 || growth * static_cast<double>(input.numel()) < 1 << 16;
 }
 
 /// On the CPU, stock copies the inside of a long line at the speed of memory.

@@ -13,7 +13,8 @@
 
 namespace gemcut::torch_adapter::layout_family {
 
-/// A tensor of three or four dimensions as one of four, or with its others cut up anew.
+/// Builds a view of a batch of images. A tensor of three dimensions gets a batch of one, and the
+/// last three dimensions can be split up.
 class Images {
  public:
   explicit Images(const View& view) : view_(view), skipped_(view.rank() - 3) {
@@ -68,7 +69,8 @@ inline std::optional<Windows> windows_for(at::IntArrayRef sizes, at::IntArrayRef
                   {sizes.back(), strides.back(), paddings.back(), dilations.back()}}};
 }
 
-/// How many windows fit, or with `rounds_up` start inside. Zero if the first doesn't fit.
+/// How many windows fit. With `rounds_up`, a last window that only starts inside counts too. Zero
+/// if the first doesn't fit.
 inline std::int64_t count_of(const Window& window, std::int64_t length, bool rounds_up = false) {
   const std::int64_t spare = length + 2 * window.padding - (window.size - 1) * window.dilation - 1;
   if (spare < 0) return 0;
@@ -229,7 +231,8 @@ Verdict plan_max_pool(Job& job, const at::Tensor& input, at::IntArrayRef size,
   if (input.is_cpu() && (sizes.back() == 1 || reads <= 64) &&
       !settings.takes_small_calls.load(std::memory_order_relaxed))
     return Verdict::layout;
-  // Stock's kernels for channels last have vectors, and on a GPU other indices for -inf.
+  // For channels last, stock's CPU kernel is vectorised already, and its GPU kernel gives other
+  // indices for -inf.
   const at::MemoryFormat format = input.suggest_memory_format();
   if (format != at::MemoryFormat::Contiguous && (input.is_cpu() || HasIndices))
     return Verdict::layout;

@@ -40,8 +40,8 @@ at::Tensor broadcast(const at::Tensor& tensor, at::IntArrayRef sizes) {
   return tensor.sizes() == sizes ? tensor : tensor.expand(sizes);
 }
 
-/// A mask that is the same along its first and last dimensions chooses whole slices. This is its
-/// view without those.
+/// A mask that is constant along its first or last dimensions chooses whole slices. This is the
+/// mask's view without those dimensions.
 struct Core {
   int first = 0;
   int end;
@@ -59,7 +59,8 @@ struct Core {
             dims_for(mask.strides().slice(first, end - first)), view.device()};
   }
 
-  /// A flat view as the packed form of `full`, with `count` places for the mask.
+  /// Reshapes a flat view to the sizes of `full`, with one dimension of size `count` in place of
+  /// the mask's.
   [[nodiscard]] View packed(const View& flat, const View& full, std::int64_t count) const {
     at::DimVector sizes;
     for (int dim = 0; dim < first; ++dim) sizes.push_back(full.sizes()[dim]);
@@ -250,7 +251,7 @@ Verdict plan_isin(Job& job, const at::Tensor& elements, const at::Tensor& member
   }
   // If they are not unique after all, stock's answer depends on its path.
   if (assumes_unique || members.device() != elements.device()) return Verdict::arguments;
-  // So does whether a 0-dim tensor has a say in the dtype.
+  // Stock's path also decides whether a 0-dim tensor affects the common dtype.
   const at::ScalarType dtype = c10::promoteTypes(elements.scalar_type(), members.scalar_type());
   if (elements.scalar_type() != members.scalar_type() &&
       ops::result_type_Tensor::call(elements, members) != dtype)

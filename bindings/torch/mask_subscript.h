@@ -16,7 +16,7 @@ class MaskSubscript {
   MaskSubscript(const at::Tensor& input, const IndexList& list)
       : input_(input), verdict_(read(list)) {}
 
-  /// The rest may be asked only if this is `ours`.
+  /// The other functions may be called only if this is `ours`.
   [[nodiscard]] Verdict verdict() const { return verdict_; }
   [[nodiscard]] const at::Tensor& mask() const { return mask_; }
   [[nodiscard]] int dim() const { return dim_; }
@@ -25,7 +25,7 @@ class MaskSubscript {
     return packed(input_.sizes(), count);
   }
 
-  /// Those of stock's result, or none if it is contiguous.
+  /// The strides of stock's result. Empty means contiguous.
   [[nodiscard]] at::DimVector strides_for(at::IntArrayRef sizes) const {
     if (has_plain_strides(input_)) return {};
     at::DimVector of_indices(sizes.size(), 0);
@@ -35,7 +35,7 @@ class MaskSubscript {
     return strides_following(sizes, {packed(input_.strides(), 0), of_indices});
   }
 
-  /// With the input's dimensions that follow its own.
+  /// The mask, with a dimension of size 1 for each of the input's that comes after it.
   [[nodiscard]] at::Tensor mask_to_broadcast() const {
     at::Tensor mask = mask_;
     while (dim_ + mask.dim() < input_.dim()) mask = mask.unsqueeze(-1);
@@ -92,7 +92,7 @@ inline Verdict plan_index(Job& job, const at::Tensor& input, const IndexList& li
       });
 }
 
-/// `value` is one element, on the host or beside the input.
+/// `value` is one element, on the host or on the input's device.
 inline Verdict take_fill(Job& job, const at::Tensor& input, const at::Tensor& mask,
                          const at::Tensor& value, at::IntArrayRef sizes) {
   if (!value.defined()) return Verdict::arguments;
@@ -104,7 +104,7 @@ inline Verdict take_fill(Job& job, const at::Tensor& input, const at::Tensor& ma
   });
 }
 
-/// No place is named twice, so a sum has no order.
+/// A mask names no place twice, so the order of additions doesn't matter.
 inline void add_where_true(const at::Tensor& input, const MaskSubscript& subscript,
                            const at::Tensor& values, const Context& context) {
   const Moves moves(input, true);

@@ -18,13 +18,13 @@ namespace {
 constexpr std::size_t kLeastBytes = 128 << 10;
 constexpr std::uintptr_t kLeastAlignment = 4096;
 
-/// Never freed, since tensors may be while the process exits.
+/// Never destroyed, since tensors may be freed while the process exits.
 detail::BlockPool& pool() {
   static auto* const pool = new detail::BlockPool;
   return *pool;
 }
 
-/// It also gets stock's blocks, through `raw_deallocate`.
+/// `raw_deallocate` also passes it blocks that stock's allocator made.
 void release(void* block) {
   c10::profiledCPUMemoryReporter().Delete(block);
   if (reinterpret_cast<std::uintptr_t>(block) % kLeastAlignment != 0 || !pool().deallocate(block)) {

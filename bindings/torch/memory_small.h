@@ -14,7 +14,7 @@ class SmallBlocks {
  public:
   static constexpr std::size_t kMostBytes = 512;
 
-  /// The block is one of stock's, so stock may free it too.
+  /// Blocks come from stock's allocator, so stock may free them too.
   static c10::DataPtr allocate(std::size_t bytes) {
     static constexpr auto kDeleters = []<int... Sizes>(std::integer_sequence<int, Sizes...>) {
       return std::array{release<Sizes>...};
@@ -28,7 +28,7 @@ class SmallBlocks {
   }
 
  private:
-  /// Blocks are aligned to that, so whole lines take no more memory.
+  /// Blocks are aligned to a cache line anyway, so rounding their sizes up costs no memory.
   static constexpr std::size_t kLine = 64;
   static constexpr int kSizes = kMostBytes / kLine;
 

@@ -17,7 +17,7 @@
 namespace gemcut::torch_adapter::noise_family {
 namespace {
 
-/// Fewer don't repay copying the generator's state.
+/// For fewer elements, copying the generator's state costs more than we save.
 constexpr std::int64_t kLeastElements = 256;
 constexpr std::int64_t kLeastWideCount = 1 << 28;
 

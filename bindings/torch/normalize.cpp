@@ -71,7 +71,7 @@ class Affine {
  public:
   Affine(const OptionalTensor& weight, const OptionalTensor& bias) : given_{&weight, &bias} {}
 
-  /// The CPU's kernels also take float32 beside a 16-bit input.
+  /// On the CPU, stock also accepts a float32 weight and bias with a 16-bit input.
   Verdict judge(const at::Tensor& input, at::IntArrayRef sizes) {
     GEMCUT_REQUIRE(judge_real(input));
     std::optional<at::ScalarType> seen;
@@ -114,7 +114,7 @@ at::DimVector sizes_within(const at::Tensor& input, std::int64_t first, std::int
   return sizes;
 }
 
-/// Negative unless the input ends in these sizes.
+/// The first of the input's last dimensions that have these sizes, or -1 if they don't.
 int first_dim_of(const at::Tensor& input, at::IntArrayRef sizes) {
   const auto first = static_cast<int>(input.dim() - std::ssize(sizes));
   return first >= 0 && !sizes.empty() && input.sizes().slice(first) == sizes ? first : -1;

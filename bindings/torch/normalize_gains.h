@@ -26,14 +26,16 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
     if (has_few_long_rows(input, length)) return true;
     return has_halves ? length >= 16 && count >= 1 << 23 : length >= 4096 && count >= 1 << 22;
   }
-  if (!is_last) return has_halves ? length >= 1 << 14 : count >= 1 << 14 && length >= 8;
+  if (!is_last)
+    return has_halves ? length >= 1 << 14
+                      : length >= 8 && count >= (length < 16 ? 1 << 17 : 1 << 14);
   if (length < 32) return count >= (length < 16 ? 256 : 8192);
   // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
   if (count == length) return count >= 1 << 17;
   return count >= 1 << 19 && (has_halves || TakesLog || (length >= 256 && length <= 4096));
 }
 
-/// Stock sets each row up apart, which is most of its time for short ones.
+/// Stock has a set-up cost for each row, which is most of its time for short rows.
 inline bool softmax_gradient_gains(const at::Tensor& gradient, const at::Tensor& /*output*/,
                                    std::int64_t dim, at::ScalarType /*input_dtype*/) {
   return gradient.dim() > 0 && (dim == -1 || dim == gradient.dim() - 1) &&
@@ -43,7 +45,7 @@ inline bool softmax_gradient_gains(const at::Tensor& gradient, const at::Tensor&
 
 inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {
   if (length <= 128 || length >= 1 << 18 || has_few_long_rows(input, length)) return true;
-  // Rows of whole packs stream. Stock is as quick for those of middling length.
+  // Our streaming kernel needs rows of whole packs. Stock is as quick for rows of middling length.
   return length % 8 == 0 && input.scalar_type() != at::kDouble && input.numel() >= 1 << 21 &&
          (length <= 512 || length >= 8192 || (length >= 4096 && input.numel() >= 1 << 23));
 }

@@ -141,7 +141,7 @@ Verdict take_binary(Job& job, Binary operation, Operands operands, bool swaps = 
   if (is_float ? operation > Binary::divide : is_bool && is_integer_division(operation))
     return Verdict::dtype;
   const bool has_number = operands[1].is_number();
-  // A GPU multiplies by the reciprocal.
+  // On a GPU, stock multiplies by the reciprocal, which rounds differently.
   if (operation == Binary::divide && has_number && leader.is_cuda()) return Verdict::arguments;
   // A zero must be found before anything is written.
   if (is_integer_division(operation) && !is_float &&
@@ -259,7 +259,7 @@ Verdict take_clamp(Job& job, const at::Tensor& input, std::optional<Operand> lea
   for (const std::optional<Operand>& bound : {least, greatest}) {
     if (!bound || bound->tensor() != nullptr) continue;
     GEMCUT_REQUIRE(bound->judge());
-    // Stock refuses some that overflow, and treats a NaN apart.
+    // Stock refuses some bounds that overflow, and treats a NaN bound specially.
     if (!(std::abs(bound->value().toDouble()) < 0x1p127)) return Verdict::arguments;
   }
   if (!least || !greatest)

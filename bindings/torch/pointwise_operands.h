@@ -43,8 +43,8 @@ class Operand {
                : Verdict::ours;
   }
 
-  /// The core converts straight to what it computes in, and stock first to the common dtype. This
-  /// declines where that could differ.
+  /// Our kernels convert an operand straight to the type that they compute in, where stock first
+  /// converts it to the common dtype. This declines if that could give another value.
   Verdict convert_to(at::ScalarType dtype, Inexact inexact) {
     if (!is_number_) {
       const at::ScalarType own = tensor_->scalar_type();
@@ -79,8 +79,9 @@ class Operand {
                                                 : Verdict::arguments;
   }
 
-  /// What stock's loop gets in its place, where that has another say in the result's strides: on
-  /// the CPU a dense copy in the common dtype, and in a comparison a tensor for a `Scalar`.
+  /// Stock's loop sometimes gets a substitute for an operand, and the result's strides follow that.
+  /// On the CPU it is a dense copy in the common dtype. In a comparison, a `Scalar` becomes a
+  /// tensor. This returns a tensor with the substitute's layout, or an undefined one.
   [[nodiscard]] at::Tensor stand_in(at::ScalarType dtype, bool compares) const {
     if (tensor_ == nullptr) {
       static const auto* const number = new at::Tensor(at::detail::empty_meta({}, at::kLong));
@@ -127,7 +128,7 @@ class Operands {
   Operands(std::initializer_list<Operand> operands) : all_(operands) {}
 
   Operand& operator[](int number) { return all_[number]; }
-  /// One on the call's device.
+  /// An operand that is on the call's device.
   [[nodiscard]] const at::Tensor& leader() const { return *leader_; }
   [[nodiscard]] at::ScalarType dtype() const { return dtype_; }
 
@@ -152,12 +153,12 @@ class Operands {
     return leader_ != nullptr ? Verdict::ours : Verdict::arguments;
   }
 
-  /// For a true division.
+  /// A true division of integers gives floats.
   void promote_to_floats() {
     if (!at::isFloatingType(dtype_)) dtype_ = c10::get_default_dtype_as_scalartype();
   }
 
-  /// `ties` are those of a floating result on the CPU.
+  /// `ties` says what is unspecified in a floating result on the CPU.
   Verdict take(Job& job, bool gives_bools, Ties ties, Inexact inexact,
                c10::function_ref<void(const View&, const Context&)> work) {
     c10::SmallVector<const at::Tensor*, 3> tensors;
@@ -173,7 +174,7 @@ class Operands {
     job.is_elementwise = true;
     if (!gives_bools && at::isFloatingType(dtype_) && (leader_->is_cpu() || ties == Ties::bits))
       job.ties = ties;
-    // Stock could not do it again.
+    // Once the target is overwritten, stock could not redo the call.
     if (job.must_match_stock() && job.has_targets()) return Verdict::strict;
     job.finds_ties = job.ties == Ties::bits;
     return job.take(

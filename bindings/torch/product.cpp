@@ -142,7 +142,7 @@ Verdict plan_grouped_product(Job& job, const at::Tensor& first, const at::Tensor
                              const OptionalTensor& offsets, const OptionalTensor& bias,
                              std::optional<at::ScalarType> dtype) {
   GEMCUT_REQUIRE(judge_factors(first, second));
-  // For the other forms, stock's own loop or `bmm` reaches our kernels as soon.
+  // For the other forms, stock loops over `mm` or calls `bmm`, which reach our kernels anyway.
   if (first.dim() != 2 || second.dim() != 3 || first.size(1) != second.size(1) || bias ||
       dtype.value_or(first.scalar_type()) != first.scalar_type() || !is_given(offsets) ||
       !offsets->is_cpu() || offsets->scalar_type() != at::kInt ||

@@ -21,7 +21,7 @@ inline bool attention_gains(const at::Tensor& queries, const at::Tensor& keys) {
   return !has_tiles(queries) || queries.size(-2) <= 4;
 }
 
-/// With ones before its sizes, up to four.
+/// The view with four dimensions, by adding leading ones of size 1.
 inline View as_heads(const View& view) {
   Dims sizes{1, 1, 1, 1};
   Dims strides{0, 0, 0, 0};
@@ -114,7 +114,8 @@ inline Verdict plan_attention(Job& job, const at::Tensor& queries, const at::Ten
   const bool is_fused = queries.dim() == 4 && values.size(-1) == queries.size(-1) &&
                         queries.stride(-1) == 1 && keys.stride(-1) == 1 && values.stride(-1) == 1 &&
                         (!is_given(mask) || mask->dim() == 2 || mask->dim() == 4);
-  // A GPU's back ends order the heads and the queries differently, which one query doesn't show.
+  // Stock's GPU back ends lay out heads and queries in different orders. With one query the strides
+  // come to the same.
   if (queries.is_cuda() && (queries.size(-2) > 1 || !queries.is_contiguous()))
     return Verdict::layout;
   const Verdict verdict = Attention{queries, keys, values, mask, is_causal, scale, may_group}.take(

@@ -15,7 +15,7 @@ inline Verdict judge_factors(const at::Tensor& first, const at::Tensor& second) 
   return judge_like(first, second);
 }
 
-/// Invariance leaves a GPU's products out.
+/// Batch invariance doesn't cover products on a GPU.
 inline bool takes_every_product(const at::Tensor& like) {
   return like.is_cpu() ? takes_every_call()
                        : settings.takes_small_calls.load(std::memory_order_relaxed);
@@ -45,7 +45,7 @@ struct ProductShape {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;
-  /// Whether each matrix lies along the depth.
+  /// Whether each matrix is contiguous along the dimension that is summed over.
   bool has_deep_rows;
   bool has_deep_columns;
 };
@@ -65,18 +65,24 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   if (longest <= 8) return batch >= 64;
   const detail::ProductUnits units = detail::product_units();
   const std::int64_t shorter = std::min(rows, columns);
-  // Our set-up shows in a product of a microsecond.
+  // In a product of about a microsecond, our set-up would make us slower.
   if (batch * shorter * std::max(rows, columns) * depth <= 4096 && shorter <= 8) return false;
   const bool has_dots = depth >= 64 && (rows <= columns ? has_deep_columns : has_deep_rows);
-  if (shorter == 1 && has_deep_rows && has_deep_columns && batch * rows * columns * depth <= 16384)
+  // Stock has loops of its own for a few dot products, and we work on four at a time.
+  if (shorter == 1 && has_deep_rows && has_deep_columns &&
+      (rows * columns < 4 || batch * rows * columns * depth <= 16384))
     return false;
   if (like.scalar_type() == at::kFloat) {
-    // Our tiles have several results, and threads don't share a depth.
+    // Our tiles need several results, and we don't split one sum among threads.
     if (rows * columns < (shorter == 1 ? 256 : 32) || depth == 1) return false;
     // MKL doesn't use AVX-512 on AMD's processors.
     if (units.is_amd && at::hasMKL())
       return shorter > 1 || has_dots || rows * columns * depth >= 1 << 19;
-    return has_dots && shorter <= (has_deep_rows && has_deep_columns ? 16 : 4);
+    // MKL reads the matrix at the speed of memory for one or two rows. We first copy a matrix whose
+    // depth is no whole number of vectors.
+    const bool repays_copy = depth % 16 == 0 || depth >= 4096 || shorter >= 8;
+    return has_dots && repays_copy && shorter > (batch > 1 ? 0 : 2) &&
+           shorter <= (has_deep_rows && has_deep_columns ? 16 : 4);
   }
   if (has_tiles(like)) return has_dots && shorter <= 8;
   // Every processor with AMX has float16 vectors too, and oneDNN uses them.
@@ -129,7 +135,7 @@ inline bool distances_gain(const at::Tensor& first, const at::Tensor& second, do
                           (std::min(first.size(-2), second.size(-2)) >= 64 && pairs >= 1 << 16));
 }
 
-/// Only a depthwise convolution in one dimension is ours at all.
+/// We have kernels only for depthwise convolutions in one dimension.
 inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
                               const OptionalTensor& /*bias*/, at::SymIntArrayRef strides,
                               at::SymIntArrayRef /*paddings*/, at::SymIntArrayRef /*dilations*/,

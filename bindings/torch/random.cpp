@@ -96,7 +96,8 @@ at::Tensor tensor_over(const View& matrix) {
 }
 
 /// The dispatcher may lead to a kernel in Python, and whoever holds the GIL may be waiting for the
-/// generator. A GPU's draws are all made by now; the CPU's go on, so it calls ATen's own kernel.
+/// generator. On a GPU all numbers have been drawn by now, so the generator is free. On the CPU it
+/// is still locked, so this calls ATen's own kernel directly.
 void stocks_topk(const View& keys, const View& positions, Release release) {
   const at::Tensor input = tensor_over(keys);
   at::Tensor indices = tensor_over(positions);
@@ -124,7 +125,7 @@ void draw(const at::Tensor& weights, std::int64_t count, bool replacement,
                           {.replacement = replacement}, topk, context, kWidensNoise);
     });
   } catch (const Error& error) {
-    // Bad weights, for which stock has its own words.
+    // Bad weights go to stock, so that the error has its wording.
     if (error.kind() == Error::Kind::invalid_argument && weights.size(-1) <= kMaxStockCategories) {
       ops::multinomial::call(weights, count, replacement, generator);
     }

@@ -36,7 +36,7 @@ Verdict take(Job& job, const at::Tensor& input, at::OptionalIntArrayRef dims, bo
   GEMCUT_REQUIRE(judge_real(input));
   const at::ScalarType own = input.scalar_type();
   const at::ScalarType dtype = wanted.dtype.value_or(own);
-  // Stock would round the input to any other.
+  // For any other dtype, stock would first round the input.
   if (dtype != own && dtype != at::kDouble && (dtype != at::kFloat || !is_half(own)))
     return Verdict::dtype;
   if (dtype == at::kDouble && is_half(own) && input.is_cuda()) return Verdict::dtype;
@@ -82,7 +82,7 @@ Verdict plan_spread(Job& job, const at::Tensor& input, at::OptionalIntArrayRef d
 Verdict plan_vector_norm(Job& job, const at::Tensor& input, const at::Scalar& order,
                          at::OptionalIntArrayRef dims, bool keepdim, OptionalType dtype) {
   if (order.isComplex() || std::isnan(order.toDouble())) return Verdict::arguments;
-  // Stock then takes magnitudes, which no square can make overflow.
+  // For rows of one element stock takes the magnitude, where our square could overflow.
   if (shape_of_rows(input, dims).size == 1) return Verdict::arguments;
   return take(job, input, dims, keepdim, {Statistic::norm, dtype, {.order = order.toDouble()}});
 }

@@ -25,7 +25,7 @@ inline RowShape shape_of_rows(const at::Tensor& input, at::OptionalIntArrayRef d
   return shape;
 }
 
-/// The count family adds up many short rows sooner.
+/// The exact sum of the count family is quicker for many short rows.
 inline bool suits_exact_tier(const at::Tensor& input, RowShape rows, Statistic statistic) {
   return statistic == Statistic::sum && !is_half(input.scalar_type()) && rows.is_contiguous &&
          rows.size < 128 && input.numel() >= 1024 * rows.size && input.is_contiguous();
@@ -39,10 +39,11 @@ inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic stati
   if (statistic > Statistic::product) return true;
   if (suits_exact_tier(input, rows, statistic)) return false;
   if (rows.is_contiguous && rows.size <= (has_halves ? 24 : 8)) return input.numel() >= 1024;
-  // Stock is quicker in the caches, and we are beyond them, by prefetching.
+  // Stock is quicker while the caches hold the input. Beyond them our prefetching wins.
+  std::int64_t least = has_halves ? 4 << 20 : 8 << 20;
+  if (input.scalar_type() == at::kHalf && rows.is_contiguous) least = 32 << 20;
   return statistic != Statistic::product && input.is_non_overlapping_and_dense() &&
-         input.numel() >= (has_halves ? 4 << 20 : 8 << 20) &&
-         (rows.is_contiguous || input.numel() >= 64 * rows.size);
+         input.numel() >= least && (rows.is_contiguous || input.numel() >= 64 * rows.size);
 }
 
 /// `streams` says that a kernel is compiled for this fold; the general one gains less.

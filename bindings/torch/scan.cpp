@@ -17,21 +17,25 @@ namespace {
 
 using OptionalType = std::optional<at::ScalarType>;
 
-/// One row of floats is one chain, and a GPU adds it up in an order that varies. There, stock's
-/// scan of one row also reads it once, where ours reads it twice.
+/// A single row of floats can't be scanned in parallel on the CPU, and on a GPU stock's order
+/// varies between runs. On a GPU, stock also reads any single row once, where we read it twice.
 bool gains(const at::Tensor& input, std::int64_t dim, OptionalType dtype) {
   if (input.numel() == 0 || input.dim() == 0 || !has_dim(input, dim)) return false;
-  // We would copy it first, which pays only where stock's own walk misses the cache.
-  if (input.is_cpu() && !input.is_contiguous() &&
-      !settings.takes_small_calls.load(std::memory_order_relaxed))
-    return input.stride(dim) >= 256 && input.size(dim) >= 64;
+  if (input.is_cpu() && !settings.takes_small_calls.load(std::memory_order_relaxed)) {
+    // We would copy it first, which pays only where stock's own walk misses the cache.
+    if (!input.is_contiguous()) return input.stride(dim) >= 256 && input.size(dim) >= 64;
+    // The processor overlaps stock's chains for such short rows, and nothing needs converting.
+    const bool has_short_rows =
+        input.stride(dim) == 1 && input.size(dim) >= 12 && input.size(dim) <= 256;
+    if (has_short_rows && input.element_size() == 8 && !dtype) return false;
+  }
   if (input.numel() > input.size(dim)) return true;
   return !at::isFloatingType(dtype.value_or(input.scalar_type())) &&
          (input.is_cpu() || input.scalar_type() != dtype.value_or(at::kLong));
 }
 
-/// Stock's CUDA kernel shapes its blocks of threads like the input. Until 2.16, a difference that
-/// is negative wraps.
+/// Stock's CUDA kernel shapes its blocks of threads like the input. Until 2.16, its formula wraps
+/// around if the difference below is negative.
 int tree_block_for(std::int64_t rows, std::int64_t length) {
   const auto log_of = [](std::int64_t count) {
     return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
@@ -64,7 +68,7 @@ Verdict plan(Job& job, const at::Tensor& given, std::int64_t dim, OptionalType w
     static Probe probe;
     GEMCUT_REQUIRE(probe.judge_if_unseen(input, try_scans));
     if (input.is_cpu()) job.ties = Ties::nans;
-    // Stock could not do it again.
+    // Once the input is overwritten, stock could not redo the call.
     if (job.must_match_stock() && job.is_in_place()) return Verdict::strict;
   }
   const std::int64_t length = input.size(dim);

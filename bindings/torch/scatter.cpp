@@ -28,7 +28,7 @@ namespace {
 
 using OptionalTensor = std::optional<at::Tensor>;
 
-/// The limits of a sum in a fixed order on a GPU.
+/// Whether the call is within the limits of the GPU kernel that adds in a fixed order.
 bool can_be_sorted(std::int64_t indices, std::int64_t places) {
   return indices < std::int64_t{1} << 31 && places < std::int64_t{1} << 32;
 }
@@ -44,7 +44,8 @@ bool is_fusing_known() {
   return is_known;
 }
 
-/// Stock warns once in a process that an operator is new or deprecated, so it gets one tiny call.
+/// Stock warns once in a process that an operator is new or deprecated, so we make one tiny call to
+/// let it.
 template <class Overload>
 void let_stock_warn(const char* reduction, auto... more) {
   static std::atomic<bool> has_warned = false;
@@ -122,7 +123,7 @@ Verdict plan_index_put(Job& job, const at::Tensor& input, const Subscript::List&
       });
 }
 
-/// With `is_one_value`, the source has no dimensions and stands for all.
+/// With `is_one_value`, the source is a 0-dim tensor that is the value of every update.
 Verdict take_elements(Job& job, Updates updates, std::int64_t dim, const at::Tensor& indices,
                       bool is_one_value = false) {
   const auto& [input, source] = std::tie(updates.input, updates.source);
@@ -245,7 +246,8 @@ Verdict take_slices(Job& job, Updates updates, std::int64_t dim, const at::Tenso
       });
 }
 
-/// Such sums of halves are kept in float32.
+/// Whether stock's `index_add` goes through `scatter_add`, which keeps sums of 16-bit floats in
+/// float32.
 bool is_added_by_scatter(const at::Tensor& input, std::int64_t dim, const at::Tensor& indices) {
   const int axis = axis_of(input, dim);
   return input.dim() > 1 && (axis == 0 || axis == input.dim() - 1) &&
@@ -330,7 +332,7 @@ Verdict plan_embedding_backward(Job& job, const at::Tensor& gradient, const at::
   const EmbeddingBackwardOptions options{padding.expect_int(), scales_by_frequency};
   return job.take(gradient.device(), {{{rows, gradient.size(-1)}, gradient.scalar_type()}},
                   [&](const Context& context) {
-                    // Rows are added as wholes only if they are contiguous.
+                    // Our kernel adds whole rows with vectors only if they are contiguous.
                     const bool is_staged = gradient.is_cpu() && gradient.stride(-1) != 1 &&
                                            std::ranges::max(gradient.strides()) > 0;
                     embedding_backward(input_view(is_staged ? gradient.contiguous() : gradient),

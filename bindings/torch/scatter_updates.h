@@ -59,8 +59,9 @@ struct Updates {
         });
   }
 
-  /// Two results of one sum each have an error of half an ulp of the magnitudes' sum for every
-  /// term. A place that is assigned twice may hold anything. Undefined if there is no memory.
+  /// How far two correct results may differ, for check mode. For every term, each may be off by
+  /// half a unit in the last place of the sum of the magnitudes. A place that is assigned twice may
+  /// hold anything. The tensor is undefined if there is no memory for it.
   [[nodiscard]] at::Tensor slack(Send send, const Context& context) const try {
     const at::Tensor like = input.new_empty({}, at::kDouble).expand(input.sizes());
     const at::Tensor terms = counts(like, false, send, context);

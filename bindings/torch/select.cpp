@@ -49,7 +49,7 @@ Verdict plan_topk(Job& job, const at::Tensor& input, const c10::SymInt& symbolic
   GEMCUT_REQUIRE(judge_row(input, dim, k, input.dim() == 0 ? 1 : 0));
   const std::int64_t length = length_along(input, dim);
   if (k > 0) expect_ties(job, input, dim, sorted ? Ties::positions : Ties::unordered_positions);
-  // Stock's CPU kernel sorts a small part of a row whether or not it is asked to.
+  // For a small k, stock's CPU kernel sorts its result even with `sorted=False`.
   job.finds_ties = sorted || k == 1 || 64 * k <= length;
   // It takes 16-bit floats through float32, and so may change even a lone NaN.
   const bool loses_nans = input.is_floating_point() && input.element_size() == 2;
@@ -128,7 +128,7 @@ Verdict plan_median(Job& job, const at::Tensor& input, std::int64_t dim, bool ke
       [&](const View& rows, int axis, const View& values, const View& indices,
           const Context& context) {
         median(rows, values, indices, {.dim = axis, .skip_nan = SkipsNan}, context);
-        // Stock's CPU kernel orders ties by index too, but not a row of NaNs alone.
+        // Stock's CPU kernel also breaks ties by index, except in a row that is all NaN.
         if (!SkipsNan || !job.must_match_stock()) return;
         TiedRows(job, input, values, axis, true, context).redo([](const at::Tensor& tied) {
           return both(tied.nanmedian(1, true));

@@ -36,7 +36,8 @@ class QuantileCall {
   Verdict plan(Job& job) const {
     GEMCUT_REQUIRE(judge());
     if (has_stock_result()) job.ties = Ties::bits;
-    // Ties decide where a gradient goes, and the sort among stock's parts finds them.
+    // Ties decide which element gets the gradient. If stock decomposes the call, our hook on its
+    // sort finds them.
     if (job.must_match_stock() && wants_gradient()) return Verdict::layout;
     if (!job.has_targets()) {
       return job.take(input_.device(), {}, [&](const Context& context) { job.give(run(context)); });
@@ -174,7 +175,8 @@ class QuantileCall {
         .to(input_.scalar_type());
   }
 
-  /// As a function of q, which so gets its gradient.
+  /// The interpolation weights, computed from q by differentiable operators so that q gets its
+  /// gradient.
   [[nodiscard]] at::Tensor linear_weights(const at::Tensor& source, const at::Tensor& below) const {
     const at::ScalarType dtype = ranks_in_float32() ? at::kFloat : at::kDouble;
     at::DimVector along_axis(source.dim(), 1);

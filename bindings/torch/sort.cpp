@@ -60,7 +60,7 @@ Verdict plan_sort(Job& job, const at::Tensor& input, std::optional<bool> stable,
       });
 }
 
-/// Spares the values that stock sorts and throws away.
+/// Unlike stock, this doesn't write the sorted values only to throw them away.
 Verdict plan_argsort(Job& job, const at::Tensor& input, bool stable, std::int64_t dim,
                      bool descending) {
   if (!is_plain(input)) return Verdict::layout;
@@ -88,7 +88,7 @@ Verdict plan_unstable_argsort(Job& job, const at::Tensor& input, std::int64_t di
   return plan_argsort(job, input, false, dim, descending);
 }
 
-/// Spares the indices, unless a gradient needs them.
+/// This writes no indices unless a gradient needs them.
 Verdict plan_msort(Job& job, const at::Tensor& input) {
   GEMCUT_REQUIRE(is_plain(input) && !needs_gradient(input) ? judge_tensor(input) : Verdict::layout);
   if (!is_stable_anyway(job, input, 0, false)) job.ties = ties_among_values(input);

@@ -26,7 +26,7 @@ bool matrix_shares_memory(const at::Tensor& tensor) {
   return tensor.stride(-1) / common < rows && tensor.stride(-2) / common < columns;
 }
 
-/// Of the matrices that an expanded dimension repeats, one stands for all.
+/// An expanded dimension repeats one matrix, so the view keeps it only once.
 View distinct_matrices(const View& view) {
   Dims sizes = view.sizes();
   for (int dim = 0; dim < view.rank() - 2; ++dim) {

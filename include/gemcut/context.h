@@ -30,13 +30,13 @@ class GEMCUT_API Executor {
   using Task = void (*)(std::int64_t begin, std::int64_t end, void* state);
 
   virtual ~Executor() = default;
-  /// Has `task` do each item in [0, count) once, on any threads, and returns when all are done.
+  /// Runs `task` once for each item in [0, count), on any threads, and returns when all are done.
   virtual void parallel_for(std::int64_t count, Task task, void* state) = 0;
 };
 
 /// What the caller lends to a call. Every member has a working default.
 struct Context {
-  /// The `cudaStream_t` that GPU work is queued on. Calls return without waiting for it.
+  /// The `cudaStream_t` that GPU work is queued on. Calls return without waiting for that work.
   void* stream = nullptr;
   /// By default `operator new` on the host and `cudaMallocAsync` on a GPU.
   Allocator* allocator = nullptr;

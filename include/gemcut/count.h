@@ -12,14 +12,15 @@
 
 namespace gemcut {
 
-/// Adds up integers, or counts trues. The output is int64, of the input's sizes but for 1 along the
-/// dimensions to reduce. Sums wrap.
+/// Adds up integers, or counts true elements. The output is int64. It has size 1 along the
+/// dimensions to reduce, and the input's size along the others. Sums wrap on overflow.
 GEMCUT_API void sum_integers(const View& input, const View& output, const Context& context = {});
 
-/// Likewise, for any dtype. NaN counts, and -0 does not.
+/// Counts the elements that are not zero, in any dtype, with an output as for `sum_integers`. NaN
+/// counts, and -0 does not.
 GEMCUT_API void count_nonzero(const View& input, const View& output, const Context& context = {});
 
-/// Is called once, with the number of bins, and gives the 1-dim output.
+/// Called once with the number of bins. It returns the 1-dim output.
 using BinsMaker = std::function<View(std::int64_t bins)>;
 
 struct BincountOptions {
@@ -27,8 +28,8 @@ struct BincountOptions {
 };
 
 /// Counts each integer from 0 to the input's greatest, into int64, and returns the number of bins.
-/// A GPU is waited for. A negative element, or one that makes 2^31 bins or more, is an error of
-/// kind `out_of_range`.
+/// On a GPU, the call waits for the stream. A negative element, or one that makes 2^31 bins or
+/// more, is an error of kind `out_of_range`.
 GEMCUT_API std::int64_t bincount(const View& input, const BinsMaker& make_output,
                                  const BincountOptions& options = {}, const Context& context = {});
 

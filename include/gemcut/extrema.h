@@ -1,7 +1,8 @@
 // Greatest and least elements, on host or GPU memory.
 //
 // A NaN counts as both the greatest and the least; -0 equals +0. A value that comes with an index
-// has the bits of that element. One that doesn't may be any NaN for a NaN, and either zero.
+// has the bits of that element. Without an index, a NaN may have any payload and a zero either
+// sign.
 //
 // The results' sizes say what is reduced: they have the input's rank, with size 1 in each reduced
 // dimension and the input's size in the others. An index, of dtype int64, counts in row-major order

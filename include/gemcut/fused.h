@@ -1,12 +1,12 @@
-// The steps of a transformer's layer, on host or GPU memory. They are of the fast tier: arithmetic
-// is in float32, and no bit depends on the number of threads.
+// The steps of a transformer's layer, on host or GPU memory. They belong to the fast tier:
+// arithmetic is in float32, and no bit depends on the number of threads.
 //
 // Floating views are float16, bfloat16 or float32, with any strides, and not empty. A row is a
 // view's last dimension. An output overlaps no other view, nor itself, except where that is said.
 // To broadcast an input, give it strides of zero. All views are on one device.
 //
-// On a GPU, projections, attention and experts are for a few tokens. They are right for many, but
-// slow. `is_invariant` has no effect there.
+// On a GPU, projections, attention and experts are tuned for a few tokens. With many they are
+// correct, but slow. `is_invariant` has no effect there.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,8 @@ struct ResidualOptions {
   std::optional<View> sum;
 };
 
-/// All views but the norm's have the input's sizes. An output may be one of the inputs.
+/// Every view except the norm's weight and bias has the input's sizes. An output may be one of the
+/// inputs.
 GEMCUT_API void add_and_norm(const View& input, const Norm& norm, const View& output,
                              const ResidualOptions& options = {}, const Context& context = {});
 
@@ -46,8 +47,9 @@ GEMCUT_API void add_and_norm(const View& input, const Norm& norm, const View& ou
 enum class RotaryPairs : std::uint8_t { halves, neighbours };
 
 /// Rotary embedding: a pair (a, b) becomes (a cos - b sin, b cos + a sin). The cosines and sines
-/// have the input's sizes but for the last, which is even and says how many of a row's first
-/// elements turn, each by its own cosine and sine. The output may be the input.
+/// have the input's sizes, except for the last one. That size must be even, and says how many
+/// elements at the start of each row are rotated. Each has its own cosine and sine. The output may
+/// be the input.
 GEMCUT_API void rotate(const View& input, const View& cosines, const View& sines, RotaryPairs pairs,
                        const View& output, const Context& context = {});
 
@@ -57,7 +59,7 @@ enum class Activation : std::uint8_t { none, silu, gelu, gelu_tanh };
 GEMCUT_API void activate_and_multiply(const View& gates, const View& values, Activation activation,
                                       const View& output, const Context& context = {});
 
-/// A linear layer's, or with one more dimension in front, those of several experts.
+/// The weights of a linear layer. For several experts, each view has one more dimension in front.
 struct Weights {
   /// [outputs, inputs]: of the input's dtype, or int8.
   View matrix;
@@ -70,7 +72,7 @@ struct Weights {
 /// `activation(x @ weights.T) * (x @ values.T) * scale + addend`
 struct Projection {
   Weights weights;
-  /// [rows, outputs], as the addend is.
+  /// [rows, outputs]. The addend has these sizes too.
   View output;
   Activation activation = Activation::none;
   std::optional<Weights> values;
@@ -83,8 +85,8 @@ struct ProjectOptions {
   bool is_invariant = false;
 };
 
-/// Several projections of one [rows, inputs], whose matrices have one dtype. Against int8 matrices,
-/// a row of the input may have up to 2^20 elements, and the CPU rounds it to 16-bit integers.
+/// Several projections of one [rows, inputs], whose matrices have one dtype. With int8 matrices, a
+/// row of the input may have up to 2^20 elements, and the CPU rounds it to 16-bit integers.
 GEMCUT_API void project(const View& input, std::span<const Projection> projections,
                         const ProjectOptions& options = {}, const Context& context = {});
 
@@ -109,10 +111,11 @@ struct RouteOptions {
   Scoring scoring = Scoring::softmax;
   /// [experts]: added to the scores for the choice, but not for the shares.
   std::optional<View> bias;
-  /// The experts are in so many equal groups, and are chosen from the best `kept_groups` of those.
+  /// The number of equal groups that the experts form. Experts are chosen only from the best
+  /// `kept_groups` of them.
   std::int64_t groups = 1;
   std::int64_t kept_groups = 1;
-  /// A group is as good as the sum of so many of its best experts.
+  /// A group's score is the sum of this many of its best experts' scores.
   std::int64_t group_leaders = 1;
   /// Whether a token's shares are scaled to a sum of one.
   bool normalizes = false;
@@ -134,7 +137,7 @@ struct Experts {
 };
 
 /// For each row of [tokens, width], the sum of its chosen experts' results, times their shares. A
-/// choice that is no expert is an error of kind `out_of_range`, or on a GPU fails an assertion.
+/// choice that is out of range is an error of kind `out_of_range`, or on a GPU fails an assertion.
 GEMCUT_API void mix_experts(const View& input, const Experts& experts, const View& choices,
                             const View& shares, const View& output,
                             const ProjectOptions& options = {}, const Context& context = {});

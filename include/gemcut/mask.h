@@ -17,7 +17,8 @@
 
 namespace gemcut {
 
-/// Is called once, with the number of trues, and gives the output. A GPU is waited for.
+/// Called once with the number of true elements. It returns the output. On a GPU, the call waits
+/// for the stream to learn that number.
 using MaskedOutputMaker = std::function<View(std::int64_t count)>;
 
 /// Writes the coordinates of each true element, and returns their number. The output is int64, of
@@ -25,15 +26,17 @@ using MaskedOutputMaker = std::function<View(std::int64_t count)>;
 GEMCUT_API std::int64_t nonzero(const View& input, const MaskedOutputMaker& make_output,
                                 const Context& context = {});
 
-/// NumPy's indexing by a mask, which has the input's sizes from `dim` on, or the first of them. The
-/// output has one dimension in place of those. Returns its size.
+/// NumPy's indexing by a mask. The mask's sizes are those of the input's dimensions from `dim` on,
+/// for as many dimensions as the mask has. The output has one dimension in place of those, whose
+/// size is returned.
 GEMCUT_API std::int64_t masked_select(const View& input, int dim, const View& mask,
                                       const MaskedOutputMaker& make_output,
                                       const Context& context = {});
 
 struct MaskedAssignOptions {
-  /// Whether there may be more values than trues. A GPU is then not waited for, and too few values
-  /// fail a device-side assertion. Otherwise there is one for each true, or one for all.
+  /// Whether there may be more values than true elements. On a GPU the call then doesn't wait, and
+  /// too few values fail a device-side assertion. If this is false, there must be one value for
+  /// each true element, or one for all.
   bool allows_spare_values = false;
 };
 
@@ -47,7 +50,8 @@ GEMCUT_API void masked_assign(const View& target, int dim, const View& mask, con
 GEMCUT_API void where(const View& mask, const View& if_true, const View& if_false,
                       const View& output, const Context& context = {});
 
-/// The output is boolean, of the input's sizes but for 1 along the dimensions to reduce.
+/// The output is boolean. It has size 1 along the dimensions to reduce, and the input's size along
+/// the others.
 GEMCUT_API void any(const View& input, const View& output, const Context& context = {});
 GEMCUT_API void all(const View& input, const View& output, const Context& context = {});
 

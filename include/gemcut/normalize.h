@@ -1,5 +1,5 @@
-// Softmax, norms and losses, on host or GPU memory. They are of the fast tier, like `reduce`, whose
-// header explains `is_invariant`.
+// Softmax, norms and losses, on host or GPU memory. They belong to the fast tier, like `reduce`,
+// whose header explains `is_invariant`.
 //
 // All views of a call are on one device, and an output overlaps no other view, nor itself.
 #pragma once
@@ -32,8 +32,9 @@ struct StandardizeOptions {
   /// and agree in dtype, sizes and strides.
   std::optional<View> weight;
   std::optional<View> bias;
-  /// Outputs for each row's mean and for what it is scaled by. They have the input's sizes but for
-  /// 1 along the rows, and agree in dtype and strides.
+  /// Outputs for each row's mean and for what it is scaled by. They have size 1 along a row's
+  /// dimensions and the input's size along the others, and agree with each other in dtype and
+  /// strides.
   std::optional<View> means;
   std::optional<View> scales;
   bool is_invariant = false;
@@ -63,7 +64,8 @@ struct LossOptions {
 
 /// Dimension 1 of the scores holds the classes, and the int64 targets have the other sizes. Neither
 /// is empty. The output has the scores' dtype, and the targets' sizes or, for a total, one element.
-/// A target that is no class is an error of kind `out_of_range`, or on a GPU fails an assertion.
+/// A target that is out of range is an error of kind `out_of_range`, or on a GPU fails an
+/// assertion.
 GEMCUT_API void cross_entropy(const View& scores, const View& targets, const View& output,
                               const LossOptions& options = {}, const Context& context = {});
 

@@ -1,12 +1,13 @@
-// Matrix products and their kin, on host or GPU memory. They are of the fast tier: sums are kept in
-// float32, in an order of our own that never depends on the number of threads.
+// Matrix products, attention, distances and depthwise convolution, on host or GPU memory. They
+// belong to the fast tier: sums are kept in float32, in an order of our own that never depends on
+// the number of threads.
 //
 // The floating views of a call have one dtype: float16, bfloat16 or float32. All views are on one
 // device and not empty, and an output overlaps no other view, nor itself. To broadcast an input,
 // give it strides of zero.
 //
 // On a GPU the kernels are for what cuBLAS and FlashAttention serve badly: tiny matrices, and few
-// rows or queries. They are right for other shapes, but slow. `is_invariant` has no effect there.
+// rows or queries. For other shapes they are correct, but slow. `is_invariant` has no effect there.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@
 namespace gemcut {
 
 struct ProductOptions {
-  /// Of the output's sizes.
+  /// It has the output's sizes.
   std::optional<View> addend;
   float scale = 1;
   float addend_scale = 1;
@@ -34,12 +35,12 @@ GEMCUT_API void matmul(const View& first, const View& second, const View& output
 
 enum class Metric : std::uint8_t { manhattan, euclidean, chebyshev };
 
-/// From each row of [..., m, k] to each row of [..., n, k], into [..., m, n].
+/// The distance from each row of [..., m, k] to each row of [..., n, k], into [..., m, n].
 GEMCUT_API void distances(const View& first, const View& second, Metric metric, const View& output,
                           const Context& context = {});
 
 struct AttentionOptions {
-  /// Of the scores. By default one over the root of a key's size.
+  /// What the scores are multiplied by. By default it is one over the square root of a key's size.
   std::optional<float> scale;
   /// Whether query i sees only the keys up to i.
   bool is_causal = false;
@@ -67,8 +68,9 @@ struct ConvolutionOptions {
   std::int64_t dilation = 1;
 };
 
-/// Each channel of [batch, channels, length] with its own row of [channels, taps], as PyTorch's
-/// `conv1d` has it, into [batch, channels, any length]. A filter may span up to 65,536 elements.
+/// Convolves each channel of [batch, channels, length] with its own row of [channels, taps], as
+/// PyTorch's `conv1d` does, into [batch, channels, any length]. A filter may span up to 65,536
+/// elements.
 GEMCUT_API void convolve_channels(const View& input, const View& filters, const View& output,
                                   const ConvolutionOptions& options = {},
                                   const Context& context = {});

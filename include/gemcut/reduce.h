@@ -1,4 +1,4 @@
-// Floating-point reductions, on host or GPU memory. They are of the fast tier: sums are kept in
+// Floating-point reductions, on host or GPU memory. They belong to the fast tier: sums are kept in
 // float32 or wider, in an order of our own that never depends on the number of threads.
 //
 // All views of a call are on one device, and an output overlaps no other view, nor itself.
@@ -18,17 +18,19 @@ enum class Statistic : std::uint8_t { sum, mean, product, variance, deviation, n
 struct ReduceOptions {
   /// A variance divides by the number of elements less this, or by zero if that is negative.
   double correction = 1;
-  /// Of a norm. 0 counts what is not zero, and the infinities give the extreme magnitudes.
+  /// A norm's order. 0 counts the elements that are not zero. +inf and -inf give the greatest and
+  /// the least magnitude.
   double order = 2;
-  /// Beside a variance or a deviation, with the output's dtype, sizes and strides.
+  /// An extra output for the means, with a variance or a deviation. It has the output's dtype,
+  /// sizes and strides.
   std::optional<View> means;
   /// Whether a result's bits depend on its own elements alone, whatever the other sizes and the
   /// strides. That is slower for some layouts.
   bool is_invariant = false;
 };
 
-/// The input is floating and not empty. The output has any floating dtype, and the input's sizes
-/// but for 1 along the dimensions to reduce.
+/// The input is floating and not empty. The output may have any floating dtype. It has size 1 along
+/// the dimensions to reduce, and the input's size along the others.
 GEMCUT_API void reduce(Statistic statistic, const View& input, const View& output,
                        const ReduceOptions& options = {}, const Context& context = {});
 

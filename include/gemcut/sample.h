@@ -37,7 +37,7 @@ class PerRow {
 /// A value out of range is an error. In an array on a GPU, where checking would mean waiting, it is
 /// clamped, and NaN counts as 0.
 struct SampleOptions {
-  /// At least 0, which takes the first of the highest logits.
+  /// It must be at least 0. At 0, the first of the highest logits is taken.
   PerRow temperature = 1;
   /// Keeps the k highest logits, and all that equal the last of them. 0 and -1 keep all.
   PerRow top_k = 0;

@@ -15,9 +15,9 @@
 namespace gemcut {
 
 struct RunningOptions {
-  /// If it is not 0, a GPU takes floats along the last dimension in blocks of this many, which is
-  /// far quicker. Each is a Sklansky tree, whose first element takes in the result so far. A power
-  /// of two from 4 to 1,024.
+  /// If this is not 0, a GPU scans floats along the last dimension in blocks of this many elements,
+  /// which is far quicker. Each block is a Sklansky tree, and the result so far is combined with
+  /// its first element. It must be a power of two from 4 to 1,024.
   int tree_block = 0;
 };
 

@@ -24,7 +24,7 @@ enum class Combine : std::uint8_t { assign, sum, product, max, min };
 
 struct ScatterOptions {
   Combine combine = Combine::assign;
-  /// If not, a place that gets any update forgets what the input held there.
+  /// If this is false, a place that gets any update ignores what the input held there.
   bool includes_input = true;
   IndexWrap wrap = IndexWrap::none;
   /// On the host, whether to check all indices before anything is written. That reads them twice.
@@ -36,15 +36,15 @@ struct ScatterOptions {
   /// On the host, whether 16-bit floats are rounded once at the end, and not after each update.
   bool rounds_once = false;
   /// On a GPU, whether a floating sum has the fixed order of PyTorch's `index_put_`. Only
-  /// `index_put` can, with no scale, fewer than 2^31 indices and fewer than 2^32 places that they
-  /// can name.
+  /// `index_put` supports that, and only with no scale, fewer than 2^31 indices and fewer than 2^32
+  /// possible destinations.
   bool is_repeatable = false;
 };
 
-/// The reverse of `gather`. The output starts as the input, which may be that very view. Each of
-/// the indices then sends the source's element at its own place to the same place in the output,
-/// but along `dim` to that index. The source may be larger than the indices, or one element for
-/// all, which may be on the host.
+/// The reverse of `gather`: for `dim` 1, `source[i][j][k]` is combined with
+/// `output[i][indices[i][j][k]][k]`. The output starts as a copy of the input, and may be the same
+/// view. The source may be larger than the indices. It may also be a single element for all
+/// updates, which may be on the host.
 GEMCUT_API void scatter(const View& input, int dim, const View& indices, const View& source,
                         const View& output, const ScatterOptions& options = {},
                         const Context& context = {});
@@ -61,9 +61,10 @@ struct EmbeddingBackwardOptions {
   bool scales_by_frequency = false;
 };
 
-/// Each row of the 2-dim output is the sum of the floating `gradient`'s rows that have its index,
-/// in PyTorch's order for the device. That has the indices' sizes and then the row's. Indices out
-/// of range are skipped, as the padding index is. The limits of a repeatable sum hold on a GPU.
+/// Each row of the 2-dim output is the sum of the `gradient`'s rows that have its index, added in
+/// PyTorch's order for the device. The gradient is floating, and has the indices' sizes followed by
+/// the row's length. Indices out of range are skipped, as the padding index is. On a GPU, the
+/// limits of `is_repeatable` apply.
 GEMCUT_API void embedding_backward(const View& gradient, const View& indices, const View& output,
                                    const EmbeddingBackwardOptions& options = {},
                                    const Context& context = {});
@@ -76,16 +77,17 @@ struct SegmentOptions {
   std::optional<double> initial;
   /// Whether the segments are given as where each starts and the last ends, and not as lengths.
   bool has_offsets = false;
-  /// Whether they must reach the input's end. A GPU is then waited for, and bad segments are an
-  /// error there too.
+  /// Whether the segments must reach the input's end. On a GPU the call then waits for the stream,
+  /// so bad segments are an error there too.
   bool checks_total = false;
   /// Whether 16-bit floats are rounded once at the end, and not after each element.
   bool rounds_once = false;
 };
 
 /// Combines runs of successive slices of a floating input, in order. `segments` is int32 or int64.
-/// Its last dimension is the one that is reduced, and the others are the input's. Segments that
-/// leave the input are treated as indices out of range are, but the output may have been written.
+/// Its last dimension is the one that is reduced, and the others are the input's. A segment that
+/// goes past the input is reported like an index out of range, but the output may have been
+/// written.
 GEMCUT_API void segment_reduce(const View& input, const View& segments, const View& output,
                                const SegmentOptions& options = {}, const Context& context = {});
 

@@ -1,8 +1,8 @@
 // Selection along one dimension, on host or GPU memory: top-k, k-th value, median and quantiles.
 //
 // Each result is what the stable sort of gemcut/sort.h would put at some position, so among equal
-// elements the lowest index comes first. An output has the input's sizes, but that the dimension
-// has as many elements as there are answers for a row. With no `dim` the whole array is one row:
+// elements the lowest index comes first. An output has the input's sizes, except that its size
+// along the dimension is the number of answers for a row. With no `dim` the whole array is one row:
 // its elements must then be evenly spaced in memory, in any order, and the output is 0- or 1-dim.
 #pragma once
 
@@ -46,7 +46,7 @@ GEMCUT_API void topk(const View& input, std::int64_t k, const View& values, cons
 GEMCUT_API void kthvalue(const View& input, std::int64_t k, const View& values, const View& indices,
                          const KthValueOptions& options = {}, const Context& context = {});
 
-/// The middle element; of an even number, the lower of the two.
+/// The middle element. If the length is even, it is the lower of the two middle ones.
 GEMCUT_API void median(const View& input, const View& values, const MedianOptions& options = {},
                        const Context& context = {});
 

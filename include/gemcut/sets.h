@@ -1,6 +1,7 @@
 // Distinct elements, the most frequent element and searches in sorted rows, on host or GPU memory.
 //
-// The order is that of gemcut/sort.h. Equality is that of `==`: -0 equals +0, and NaN nothing.
+// The order is that of gemcut/sort.h. Equality is that of `==`: -0 equals +0, and a NaN equals
+// nothing.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +16,10 @@ namespace gemcut {
 
 /// Where `unique` writes. Only `values` is required.
 struct UniqueOutputs {
-  /// Is called once, with the number of entries, and gives an array for them on the input's device.
+  /// Called once with the number of entries. It returns an array for them on the input's device.
   using Maker = std::function<View(std::int64_t count)>;
 
-  /// 1-dim; with a `dim`, of the input's sizes but for `count` along it.
+  /// It is 1-dim. With a `dim`, it has the input's sizes, except for `count` along that dimension.
   Maker values;
   /// How often each entry occurs: 1-dim, int64.
   Maker counts;
@@ -56,14 +57,14 @@ GEMCUT_API std::int64_t unique_consecutive(const View& input, const UniqueOutput
                                            const Context& context = {});
 
 /// The smallest of each row's most frequent elements, and its lowest int64 index. The outputs have
-/// the input's sizes, but for 1 along the dimension.
+/// the input's sizes, except for 1 along the dimension.
 GEMCUT_API void mode(const View& input, const View& values, const View& indices,
                      const ModeOptions& options = {}, const Context& context = {});
 
 /// For each of `values`, counts the ascending `boundaries` below it; for NaN, all of them.
 ///
-/// `boundaries` has the dtype of `values`. It is 1-dim, or has their sizes but for the last.
-/// `positions` has the sizes of `values`, and is int64 or int32.
+/// `boundaries` has the dtype of `values`. It is 1-dim, or differs from their sizes only in the
+/// last one. `positions` has the sizes of `values`, and is int64 or int32.
 GEMCUT_API void searchsorted(const View& boundaries, const View& values, const View& positions,
                              const SearchOptions& options = {}, const Context& context = {});
 

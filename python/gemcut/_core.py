@@ -27,7 +27,7 @@ def describe() -> dict[str, str]:
 
 @functools.cache
 def families() -> frozenset[str]:
-    """Those that were built."""
+    """The families that this build has."""
     return frozenset(ctypes.c_char_p.in_dll(load(), "gemcut_families").value.decode().split())  # type: ignore[union-attr]
 
 

@@ -1,7 +1,7 @@
 """Exact top-k and quantiles of a tensor that is sharded along the reduced dimension.
 
-Both are collective: every rank calls them, with the same arguments but for its shard, and gets the
-whole answer as plain tensors. Plain shards follow each other in the order of their ranks.
+Both are collective: every rank calls them, with its own shard and the same other arguments, and
+gets the whole answer as plain tensors. Plain shards are joined in the order of their ranks.
 """
 
 import math
@@ -170,7 +170,7 @@ def _elements_at(ranks: list[int], matrix: Tensor, length: int, teams: Sequence[
         if unsettled == bits:
             has_nan = message[:rows, None] > 0
 
-        # Of equal windows, only the first was counted.
+        # Where windows are equal, only the first was counted.
         firsts = torch.searchsorted(windows, starts)
         counts = message[rows:].view(shape)
         counts = counts.gather(1, firsts[..., None].expand(-1, -1, counts.shape[-1]))

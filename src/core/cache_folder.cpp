@@ -15,7 +15,8 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-/// As a shell does, which settings from a container's or a service's file never pass through.
+/// Expands a leading tilde. Settings from a container's or a service's file never pass through a
+/// shell that would.
 std::string with_home_expanded(const std::string& path) {
   if (!path.starts_with('~')) return path;
   const std::string user = path.substr(1, path.find('/') - 1);

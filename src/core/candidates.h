@@ -13,7 +13,7 @@
 
 namespace gemcut {
 
-/// Variants go by their places in their table.
+/// A variant is named by its position in its table.
 class Candidates {
  public:
   virtual ~Candidates() = default;

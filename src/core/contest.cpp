@@ -84,7 +84,7 @@ detail::Contest time_all(const Candidates& candidates, Track track, bool is_thor
   const int rounds = is_thorough ? 7 : 4;
   const double batch_seconds = is_thorough ? 1e-3 : 2e-4;
   std::vector<Runner> runners = line_up(candidates, track);
-  // They take turns, to share any drift.
+  // The variants take turns, so that a drift in the machine's speed affects them alike.
   for (int round = 0; round < rounds && (round < kLeastRounds || track.spent() < kBudgetSeconds);
        ++round) {
     for (Runner& runner : runners) {

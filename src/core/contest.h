@@ -6,9 +6,9 @@
 
 namespace gemcut {
 
-/// The outputs may be left unfinished, but memory that the problem updates is left alone: scratch
-/// stands in for it, and without room for that there is no contest. `is_thorough` takes longer, for
-/// steadier times.
+/// The outputs may be left unfinished. Memory that the problem updates in place is not touched: the
+/// variants run on scratch instead, and if there is no room for that, there is no contest.
+/// `is_thorough` takes longer, for steadier times.
 std::optional<detail::Contest> hold_contest(const Candidates& candidates, const Context& context,
                                             bool is_thorough);
 

@@ -43,7 +43,8 @@ GEMCUT_PORTABLE std::uint32_t bits_from(DType dtype, float number) {
   const std::uint32_t sign = bits >> 16 & 0x8000;
   if (magnitude >= 143U << 23) return sign | 0x7C00;
   if (magnitude >= 113U << 23) return sign | drop(magnitude - (112U << 23), 13);
-  // Beside 0.5 a float's last place is that of a subnormal float16, so the addition rounds.
+  // Near 0.5, a float's last place is worth as much as a subnormal float16's. So this addition does
+  // the rounding.
   return sign | (same_bits<std::uint32_t>(same_bits<float>(magnitude) + 0.5F) - 0x3F000000);
 }
 

@@ -73,7 +73,7 @@ struct Loop {
   int rank = 1;
   Axis axes[kMaxRank];  ///< A plain array, because kernels read it.
 
-  /// One element. Clearing the unused axes would show in the time of a small call.
+  /// A loop over one element. The unused axes are not cleared, since that would slow a small call.
   GEMCUT_PORTABLE Loop() { axes[0] = {.size = 1, .step = {}}; }
 
   /// Walks `leader` in the order of its memory. `step_along(dim)` gives every operand's stride.
@@ -84,7 +84,7 @@ struct Loop {
     return loop;
   }
 
-  /// Adds a slowest axis, or lengthens the last one if its steps lead on in every operand.
+  /// Adds an outermost axis. If it continues the last axis in every operand, the two are merged.
   void add(std::int64_t size, const Offsets<N>& step) {
     if (size == 1) return;
     Axis& last = axes[rank - 1];
@@ -141,8 +141,9 @@ struct Loop {
     return place.moved(axes[rank - 1].step, number);
   }
 
-  /// Cuts `length` elements from number `first` on at the ends of lines, and calls `visit(elements
-  /// before the part, its first place, its length)`. Only the first part takes divisions.
+  /// Visits `length` elements from number `first` on, split into parts at the ends of lines. It
+  /// calls `visit(elements before the part, its first place, its length)`. Only finding the first
+  /// part needs divisions.
   template <class Visit>
   void for_each_line(std::int64_t first, std::int64_t length, const Visit& visit) const {
     Offsets<N> start{};
@@ -170,7 +171,7 @@ struct Loop {
 
 /// A view's elements, numbered in row-major order.
 Loop<1> in_row_major_order(const View& view);
-/// And in the order of their memory.
+/// A view's elements, numbered in the order of their memory.
 Loop<1> in_memory_order(const View& view);
 
 }  // namespace gemcut

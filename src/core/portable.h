@@ -10,7 +10,8 @@
 #define GEMCUT_PORTABLE inline
 #endif
 
-/// Before a loop whose steps read nothing that an earlier one wrote, though its arrays may be one.
+/// Put this before a loop in which no step reads what an earlier one wrote. The compiler may then
+/// use vectors, even if an output is the same array as an input.
 #ifdef __clang__
 #define GEMCUT_INDEPENDENT_STEPS _Pragma("clang loop vectorize(assume_safety)")
 #else
@@ -58,7 +59,7 @@ GEMCUT_PORTABLE decltype(auto) with_width(int width, Function&& function) {
   }
 }
 
-/// What moves as one in complex128, and in the widest access of a GPU's thread.
+/// 16 bytes that move together: a complex128, or the widest access of a GPU's thread.
 struct alignas(16) WideElement {
   std::uint64_t halves[2];
 };

@@ -25,8 +25,8 @@ struct Positions {
 struct Reduction {
   Rows rows;  ///< Its length is that of a segment.
   Rows segments;
-  /// In place of addresses, row-major positions among the reduced dimensions. They rise along a
-  /// segment, but segments come in memory order.
+  /// The same rows, but with row-major positions among the reduced dimensions in place of
+  /// addresses. Positions rise along a segment, but segments come in memory order.
   Rows positions;
 
   [[nodiscard]] std::int64_t row_size() const { return segments.count * rows.length; }

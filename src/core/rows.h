@@ -75,7 +75,7 @@ struct Rows : Loop<1> {
   /// Whether every row starts a multiple of `size` elements from the first, from an axis on.
   [[nodiscard]] bool starts_at_multiples_of(std::int64_t size, int first_axis = 0) const;
 
-  /// As a shape class spells it.
+  /// The layout's name, as it stands in a shape class.
   [[nodiscard]] const char* layout_name() const;
 };
 

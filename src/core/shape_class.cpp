@@ -22,7 +22,7 @@ bool is_among(std::string_view word, std::string_view words) {
   return words.find(' ' + std::string(word) + ' ') != std::string_view::npos;
 }
 
-/// Zero unless the text is a number as it is written.
+/// Returns zero unless the text is a number, spelt exactly as we would write it.
 std::uint64_t number_in(std::string_view text) {
   std::uint64_t number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);

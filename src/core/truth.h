@@ -4,7 +4,7 @@
 
 namespace gemcut {
 
-/// The bits of which any one makes an element true: all but a float's sign.
+/// An element is true if any of these bits is set. That is every bit except a float's sign.
 constexpr std::uint64_t significant_bits(DType dtype) {
   return ~std::uint64_t{0} >> (64 - 8 * size_of(dtype) + (is_float(dtype) ? 1 : 0));
 }

@@ -51,7 +51,7 @@ void check_version(std::string_view line) {
 /// The lines that are written back, so that what a person wrote stays where it stood.
 using Lines = std::vector<std::string>;
 
-/// Empty if a call could have this key, on some machine.
+/// Says what is wrong with the key, or is empty if a call on some machine could have it.
 std::string_view mistake_in(std::string_view key) {
   const std::size_t first_tab = key.find('\t');
   const std::size_t last_tab = key.rfind('\t');
@@ -62,7 +62,8 @@ std::string_view mistake_in(std::string_view key) {
   return ShapeClass::is_text_of_one(key.substr(last_tab + 1)) ? "" : "there is no such shape class";
 }
 
-/// Returns the first trouble that it passed over. Throws if the file is none that we can read.
+/// Returns the first damaged line's complaint, and skips such lines. Throws if this is not a tuning
+/// file that we can read.
 std::string parse(const fs::path& path, Choices& choices, Lines& lines) {
   if (!fs::is_regular_file(path)) throw std::runtime_error("it is not a regular file");
   if (fs::file_size(path) > kMaxBytes) throw std::runtime_error("it is too large (over 4 MiB)");
@@ -125,7 +126,8 @@ class WriteLock {
 
 /// Readers take no lock, so they must see the old file or the new.
 void replace(const fs::path& path, const Lines& lines) {
-  // A lock may hold on one node alone, so each writer has a name of its own.
+  // On a shared file system a lock may not reach other machines, so each writer uses its own
+  // temporary name.
   const fs::path unfinished =
       fs::path(path).concat(".partial-").concat(std::to_string(std::random_device()()));
   try {
@@ -145,7 +147,7 @@ void replace(const fs::path& path, const Lines& lines) {
   }
 }
 
-/// Also where the last link leads to no file yet.
+/// Follows symbolic links, even if the last one leads to a file that doesn't exist yet.
 fs::path behind_links(fs::path path) {
   constexpr int kMostLinks = 40;
   for (int links = 0; links < kMostLinks && fs::is_symlink(path); ++links) {

@@ -13,7 +13,7 @@
 
 namespace gemcut {
 
-/// Without it, the CUDA back end's functions are declared but not defined.
+/// In a build without CUDA, that back end's functions are declared but not defined.
 inline constexpr bool kHasCuda = GEMCUT_HAS_CUDA;
 
 template <class Problem>
@@ -36,8 +36,8 @@ struct Variant {
   void (*run)(const Problem&, const Context&);
   /// Whether the tuner should time it: not where it is hopeless, nor if it is only for tests.
   bool (*competes)(const Problem&) = always;
-  /// Whether `suits` looks at the data, of which a shape class says nothing. Such a variant heads
-  /// its table, and goes before a tuned choice.
+  /// Whether `suits` looks at the data, which a shape class doesn't describe. Such a variant stands
+  /// at the top of its table, and overrides a tuned choice.
   bool looks_at_data = false;
 };
 

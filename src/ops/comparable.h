@@ -1,4 +1,4 @@
-// Any byte but zero is the same true, and kernels compare bytes.
+// Every byte other than zero means true, but kernels compare the bytes themselves.
 #pragma once
 
 #include <optional>

@@ -33,7 +33,8 @@ class Counts {
   Scratch scratch_;
 };
 
-/// One pass finds the greatest element while it counts, and is enough if this is above that.
+/// The first pass finds the greatest element while it counts into this many bins. If the guess was
+/// large enough, no second pass is needed.
 std::int64_t guess_bins(const BinProblem& problem, std::int64_t least_bins) {
   constexpr std::int64_t kMostGuessed = 1 << 21;
   std::int64_t guess = std::max<std::int64_t>(problem.count / 16, 4096);

@@ -41,7 +41,7 @@ void reduce(std::string_view op, const View& input, bool is_least, const Results
   check(op, input, results, sizes);
   if (input.element_count() == 0) return;
 
-  // The extreme byte has the right truth, but need not be the first that has it.
+  // The extreme byte is true or false as it should be, but an earlier element may be equally true.
   std::optional<Comparable> comparable;
   const View& source =
       results.indices != nullptr ? comparable.emplace(input, context).view() : input;

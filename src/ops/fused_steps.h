@@ -11,11 +11,11 @@ void check_norm(std::string_view op, const View& input, const Norm& norm, const 
                 const ResidualOptions& options = {});
 void check_rotation(std::string_view op, const View& input, const View& cosines, const View& sines,
                     RotaryPairs pairs, const View& output);
-/// That the cache can take new keys of these sizes, and values of those.
+/// Checks that the cache has room for new keys and values of these sizes.
 void check_room(std::string_view op, const KeyValueCache& cache, DType dtype, const Dims& key_sizes,
                 const Dims& value_sizes);
 
-/// Of [batch, heads, tokens, size].
+/// Some of the tokens of a [batch, heads, tokens, size] view.
 View tokens_of(const View& heads, std::int64_t first, std::int64_t count);
 
 /// Projections of the input's norm, if there is one. That goes to `spare`, which is like the input,

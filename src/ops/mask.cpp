@@ -13,7 +13,8 @@ namespace {
 
 class MarkedMask {
  public:
-  /// With a `most`, a GPU is not waited for, and that stands for its total.
+  /// If `most` is given, the call doesn't wait for a GPU, and uses `most` in place of the number of
+  /// true elements.
   MarkedMask(const View& mask, const Context& context, std::optional<std::int64_t> most = {})
       : allocator_(mask.device(), context),
         marks_{.size = mask.element_count()},
@@ -56,7 +57,7 @@ void check_mask(std::string_view op, const View& full, int dim, const View& mask
   require_device(op, full.device());
 }
 
-/// But for its size along `dim`.
+/// Checks everything except the packed view's size along `dim`.
 void check_packed(std::string_view op, const View& full, int dim, const View& mask,
                   const View& packed) {
   bool fits = packed.rank() == full.rank() - mask.rank() + 1;

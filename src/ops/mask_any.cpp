@@ -21,7 +21,7 @@ void widen(Reduction& input) {
   }
 }
 
-/// A blend of two like choices, for which any byte will do as the mask.
+/// Fills by blending the answer with itself, so any byte will do as the mask.
 void fill(const View& output, bool answer, const Context& context) {
   const BlendProblem::Choice both{.bits = answer ? 1U : 0U};
   const auto steps = [&](int dim) {

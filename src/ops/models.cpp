@@ -11,7 +11,8 @@
 namespace gemcut::detail {
 namespace {
 
-/// With more, arithmetic takes longer than memory does.
+/// With more tokens, arithmetic takes longer than reading the weights, so fetching them ahead gains
+/// nothing.
 constexpr std::int64_t kMostTokensForCrew = 64;
 
 void check_call(const LayersCall& call, std::size_t layers) {

@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::size_t kMostReplays = 8;
 constexpr std::size_t kFormsRemembered = 4;
-/// With more, a graph's memory grows and the launches no longer count.
+/// With more tokens, a graph needs much memory, and the launches that it saves no longer matter.
 constexpr std::int64_t kMostTokens = 64;
 
 std::int64_t bytes_of(const View& view) { return view.element_count() * size_of(view.dtype()); }

@@ -63,14 +63,15 @@ class Scatter {
 
   ScatterProblem& problem() { return problem_; }
 
-  /// A dimension of the updates. It follows one of the output's, or else the indices choose there.
+  /// Adds a dimension of the updates. It runs along `output_dim`, or if that is absent, along the
+  /// indices.
   void add_dim(std::int64_t size, std::optional<int> output_dim) {
     require(rank_ < kMaxRank, op_, "the updates have more than 16 dimensions");
     steps_[rank_] = {output_dim ? output_.strides()[*output_dim] * width_ : 0};
     sizes_[rank_++] = size;
   }
 
-  /// Its last dimension is the updates' last.
+  /// Lines the source up with the updates, by their last dimensions.
   void follow_source(bool may_be_larger) {
     if (source_.element_count() == 1) return;
     require(may_be_larger ? source_.rank() == rank_ : source_.rank() <= rank_, op_,
@@ -170,8 +171,9 @@ class Scatter {
     }
   }
 
-  /// Follows the source's memory, or the output's if the source is broadcast. The dimensions along
-  /// which updates can meet keep their own order.
+  /// Orders the loop like the source's memory, or like the output's if the source is broadcast.
+  /// Dimensions along which updates can hit the same place keep their order, since the order of
+  /// updates matters.
   void make_loop() {
     std::array<int, kMaxRank> dims;
     int count = 0;

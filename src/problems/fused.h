@@ -29,7 +29,7 @@ struct LinearMap {
   Matrix bias;
   Matrix scales;
 
-  /// Of a linear layer, or of one of several experts.
+  /// The map of a linear layer, or of one of several experts.
   static LinearMap of(const Weights& weights, std::int64_t expert = 0) {
     const auto vector_of = [expert](const std::optional<View>& view) {
       if (!view) return Matrix();
@@ -62,7 +62,7 @@ struct ProjectionProblem {
   std::int64_t depth;
   std::span<const ProjectionPart> parts;
   bool is_invariant;
-  /// Of the input, which only a GPU takes.
+  /// A norm to apply to the input first. Only the GPU kernels support it.
   const Norm* norm = nullptr;
 };
 

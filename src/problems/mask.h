@@ -142,7 +142,7 @@ struct MembersProblem {
   std::uint8_t* output;
 };
 
-/// Turns elements into numbers that are equal if the elements are, but for NaNs.
+/// Turns elements into numbers that are equal if the elements are. NaNs are the exception.
 struct MemberKeys {
   std::uint64_t significant;
   std::uint64_t most;  ///< Greater magnitudes are NaNs.

@@ -59,7 +59,7 @@ struct StartProblem {
 /// for it. An item is an element, or a run of them that is contiguous on both sides. There is at
 /// least one. Axes with no step in the output are in the order in which updates must come.
 struct ScatterProblem {
-  /// The loop counts bytes in the first two, and then the elements of each lookup's indices.
+  /// The loop counts bytes in the output and the source, and elements in each lookup's indices.
   enum Operand : std::uint8_t { kOutput, kSource, kIndices };
   static constexpr int kOperands = kIndices + kMaxIndexedDims;
 
@@ -70,7 +70,8 @@ struct ScatterProblem {
   std::byte* output = nullptr;
   std::int64_t dense_bytes = 0;  ///< The output's size if it has no gaps and no negative strides.
   const std::byte* source = nullptr;
-  /// Whether that is one element for all. If it is null, `constant` has its bits.
+  /// Whether the source is one element for all updates. If `source` is null, `constant` has its
+  /// bits.
   bool has_one_value = false;
   std::uint64_t constant = 0;
   std::int64_t item_length = 1;
@@ -90,7 +91,7 @@ struct ScatterProblem {
 
   [[nodiscard]] std::int64_t item_bytes() const { return item_length * size_of(dtype); }
 
-  /// The offsets in the output at which items can start, but for one of the loop's axes.
+  /// The offsets in the output at which items can start, leaving out one of the loop's axes.
   [[nodiscard]] Reach reach(int left_out = -1) const {
     Reach reach;
     const auto include = [&](std::int64_t distance) {
@@ -132,7 +133,7 @@ struct SegmentProblem {
                      : static_cast<const std::int64_t*>(segments)[i];
   }
 
-  /// That of a result until it is complete, and so that of `initial_bits`.
+  /// The dtype in which a result is kept until it is complete. `initial_bits` has it too.
   [[nodiscard]] DType running_dtype() const { return options.rounds_once ? DType::float32 : dtype; }
 
   [[nodiscard]] std::uint64_t initial_bits() const {

@@ -1,4 +1,4 @@
-"""The activation family, and the gradients of softmax. test_fast.py has what the whole tier does."""
+"""The activation family and the gradients of softmax. test_fast.py covers the whole tier."""
 
 import functools
 import math

@@ -26,8 +26,9 @@ inline at::Tensor pools_of(const at::Tensor& numbers, bool pools_rows) {
   return at::_ops::cat::call(at::TensorList(parts), 0);
 }
 
-/// Empty if there is none. `scale`, if it is defined, is a least scale for each element. With
-/// `pools_rows`, a row's errors count as one, since they all come from the same few roundings.
+/// Describes how our result breaks the rule, or is empty if it doesn't. `scale` may give a lower
+/// limit for each element's scale. With `pools_rows`, a row's errors count as one, since they all
+/// come from the same few roundings.
 inline std::string shortfall_in_accuracy(const at::Tensor& ours, const at::Tensor& stocks,
                                          const at::Tensor& exact, const at::Tensor& scale,
                                          bool pools_rows) {
@@ -52,7 +53,7 @@ inline std::string shortfall_in_accuracy(const at::Tensor& ours, const at::Tenso
   const at::ScalarType dtype = ours.scalar_type();
   double unit = dtype == at::kDouble ? DBL_EPSILON : FLT_EPSILON;
   if (ours.element_size() == 2) unit = dtype == at::kHalf ? 0x1p-10 : 0x1p-7;
-  // If the reference is no wider than the result, it is stock's own, and no error of that shows.
+  // For float64, the reference is stock's own result, so stock seems to have no error at all.
   if (exact.scalar_type() == dtype) unit *= 1024;
   // In float32, one rounding of a large score is many units, and a few rows can't even that out.
   if (pools_rows && dtype == at::kFloat && ours.numel() < kLeastPool * ours.size(-1)) unit *= 64;

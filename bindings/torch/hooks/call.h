@@ -14,7 +14,7 @@ namespace gemcut::torch_adapter {
 
 using Results = std::vector<at::Tensor>;
 
-/// Those that an argument is or lists.
+/// The argument itself if it is a tensor, or the tensors in it if it is a list.
 Results tensors_in(const c10::IValue& argument);
 
 struct Call {
@@ -35,9 +35,10 @@ struct Call {
   [[nodiscard]] bool writes_to(std::size_t place) const;
   [[nodiscard]] at::Device device() const;
 
-  /// Those of the inputs, or of the output if there are none: "float32[64, 1000]".
+  /// The shapes of the inputs, or of the output if there are no inputs: "float32[64, 1000]".
   [[nodiscard]] std::string shapes() const;
-  /// All that it takes to repeat the call but the data, in Python's syntax. `gemcut tune` reads it.
+  /// The call in Python's syntax, with everything needed to repeat it except the data. `gemcut
+  /// tune` reads this.
   [[nodiscard]] std::string text() const;
 };
 

@@ -62,7 +62,7 @@ class Check {
     }
   }
 
-  /// On the copies, and by whichever kernel the hook then chooses.
+  /// Repeats the call on the copies, with whichever kernel the hook then chooses.
   void run_again() const {
     const at::NoGradGuard no_grad;
     static_cast<void>(call_again());
@@ -75,9 +75,10 @@ class Check {
     return stack;
   }
 
-  /// Stock's results in float64, or for the inputs' magnitudes.
+  /// Stock's results in float64. With `takes_magnitudes`, the inputs are replaced by their absolute
+  /// values.
   [[nodiscard]] c10::Stack call_widely(bool takes_magnitudes) const {
-    // It has no float64 kernel.
+    // `_grouped_mm` has no float64 kernel.
     const at::ScalarType wide = call_.owner.name == "_grouped_mm" ? at::kFloat : at::kDouble;
     c10::Stack stack = stack_;
     for (std::size_t place = 0; place < stack.size(); ++place) {

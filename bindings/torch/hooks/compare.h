@@ -11,14 +11,15 @@
 
 namespace gemcut::torch_adapter {
 
-/// As signed integers, which every operator takes.
+/// The elements' bits as signed integers, which every operator accepts.
 inline at::Tensor bits_of(const at::Tensor& tensor) {
   if (tensor.is_complex()) return bits_of(at::_ops::view_as_real::call(tensor));
   constexpr std::array kByWidth{at::kChar, at::kShort, at::kInt, at::kLong};
   return tensor.view(kByWidth.at(std::countr_zero(static_cast<unsigned>(tensor.element_size()))));
 }
 
-/// All NaNs are equal, and so are all trues. The two zeros are if they tie.
+/// All NaNs count as equal, and so do all true bytes. The two zeros count as equal only where they
+/// can tie.
 inline at::Tensor mismatches(const at::Tensor& ours, const at::Tensor& stocks, Ties ties) {
   if (ours.scalar_type() == at::kBool) return bits_of(ours).ne(0).ne(bits_of(stocks).ne(0));
   at::Tensor differ = bits_of(ours).ne(bits_of(stocks));
@@ -27,7 +28,7 @@ inline at::Tensor mismatches(const at::Tensor& ours, const at::Tensor& stocks, T
   return (ties <= Ties::nans ? differ : ours.ne(stocks)).logical_and(are_nan.logical_not());
 }
 
-/// Replaces positions in the input by what every order of ties agrees on.
+/// Replaces indices in the results with values that don't depend on how ties were broken.
 inline Results without_tie_order(const Call& call, Results results) {
   if (call.ties == Ties::nan_entries && results[1].numel() > 0) {
     results[1] = results[0].take(results[1].clamp(0, results[0].numel() - 1));
@@ -95,7 +96,8 @@ inline bool differ_in_ties(const Results& ours, const Results& stocks) {
   return false;
 }
 
-/// Empty if there is none. Only results that `are_new` have strides of the operator's choosing.
+/// Describes the difference, or is empty if there is none. Strides are compared only if the results
+/// `are_new`, since otherwise the caller chose them.
 inline std::string difference(const Call& call, const Results& ours, const Results& stocks,
                               bool are_new) {
   for (std::size_t i = 0; i < ours.size(); ++i) {

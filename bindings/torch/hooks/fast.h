@@ -14,7 +14,7 @@ inline bool is_given(const OptionalTensor& tensor) { return tensor && tensor->de
 
 inline bool is_invariant() { return settings.is_invariant.load(std::memory_order_relaxed); }
 
-/// Whether calls are ours even where stock is quicker.
+/// Whether we run calls even where stock is quicker.
 inline bool takes_every_call() {
   return is_invariant() || settings.takes_small_calls.load(std::memory_order_relaxed);
 }
@@ -23,13 +23,13 @@ inline bool is_real(at::ScalarType dtype) {
   return is_half(dtype) || dtype == at::kFloat || dtype == at::kDouble;
 }
 
-/// Stock keeps empty tensors, whose results need no arithmetic.
+/// Empty tensors are left to stock, since their results need no arithmetic.
 inline Verdict judge_real(const at::Tensor& tensor) {
   GEMCUT_REQUIRE(is_real(tensor.scalar_type()) ? judge_memory(tensor) : Verdict::dtype);
   return tensor.numel() > 0 ? Verdict::ours : Verdict::arguments;
 }
 
-/// For another operand, which stock wants to be like the first.
+/// Checks a further operand, which stock requires to have the first one's device and dtype.
 inline Verdict judge_like(const at::Tensor& first, const at::Tensor& other) {
   if (other.device() != first.device()) return Verdict::arguments;
   return other.scalar_type() == first.scalar_type() ? judge_real(other) : Verdict::dtype;
@@ -47,12 +47,12 @@ inline View viewed_as(const at::Tensor& tensor, const Dims& sizes, const Dims& s
           strides, device_for(tensor)};
 }
 
-/// Of a contiguous tensor.
+/// A contiguous tensor's memory, with other sizes.
 inline View viewed_as(const at::Tensor& tensor, const Dims& sizes) {
   return viewed_as(tensor, sizes, View::row_major_strides(sizes));
 }
 
-/// Absent if it can't be broadcast to them.
+/// Absent if the tensor can't be broadcast to those sizes.
 inline std::optional<View> broadcast_to(const at::Tensor& tensor, at::IntArrayRef sizes) {
   const auto skipped = static_cast<int>(std::ssize(sizes) - tensor.dim());
   if (skipped < 0 || sizes.size() > kMaxRank) return {};

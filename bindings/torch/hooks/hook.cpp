@@ -8,8 +8,8 @@
 namespace gemcut::torch_adapter {
 namespace {
 
-/// PyTorch warns of an override once per process. Dropping ours under `WarnAlways` leaves that one
-/// warning for an override of the user's.
+/// PyTorch warns of an override once per process. We drop the warnings about our own overrides,
+/// under `WarnAlways`, so the user still gets that one warning for theirs.
 class OverrideWarningFilter : public c10::WarningHandler {
  public:
   void process(const c10::Warning& warning) override {

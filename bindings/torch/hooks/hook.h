@@ -1,10 +1,10 @@
 // Puts a plan of ours in front of one ATen overload, with stock's kernel behind it.
 //
 // Hooks are never removed, because the dispatcher's table can't be changed safely while other
-// threads call through it. An operator's switch decides instead.
+// threads call through it. Each operator has a switch instead.
 //
-// Every user compiles this, so the templates here depend on a signature alone, and do no more than
-// pass arguments and results on.
+// Every user has to compile this. To keep that quick, the templates here depend only on a
+// signature, and only pass arguments and results on.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -31,7 +31,7 @@ struct Hook {
   bool is_composite;
   /// For a composite: the operators among its parts that do its work.
   std::vector<std::string> parts;
-  /// If there is one, it says from the plan's arguments whether the call is worth trying.
+  /// May be null. It takes the plan's arguments, and says whether the call is worth trying.
   AnyFunction gains = nullptr;
 
   /// Leaves the results in the job. `call_stock` calls a function of the overload's signature.
@@ -39,12 +39,12 @@ struct Hook {
            c10::function_ref<void(AnyFunction)> call_stock) const;
 };
 
-/// `x[indices]` and `x[mask]` are one overload, but operators of two families. A route that nobody
-/// has hooked has an operator that is never on.
+/// `x[indices]` and `x[mask]` share one overload, but belong to different families. So an overload
+/// has several routes. A route that no family has hooked leads to an operator that is always off.
 struct Routes {
   std::atomic<const Hook*> usual;
   std::atomic<const Hook*> by_mask;
-  /// Likewise, the fast tier shares `sum`. Its hook may be null, and has the first choice.
+  /// Both tiers have a `sum`. The fast tier's hook may be null, and otherwise is asked first.
   std::atomic<const Hook*> fast;
 };
 
@@ -184,41 +184,42 @@ class Kernel<Result(Arguments...), Plan> final : public c10::OperatorKernel {
 /// The plans for a family's overloads. The operator table says which operator each belongs to.
 class Bindings {
  public:
-  /// At the CPU and CUDA keys. The plan gets the overloads' first arguments.
+  /// Hooks the CPU and CUDA keys. The plan gets as many of the overloads' first arguments as it
+  /// takes.
   template <class... Overloads, class Plan>
   void on_devices(Plan* plan) {
     (add<Overloads>(plan, Kind::on_devices, {}), ...);
   }
 
-  /// Likewise, for an operator that stock often does as well. A call for which `gains` is false
-  /// goes to stock at once, uncounted.
+  /// Like `on_devices`, for an operator that stock often runs just as fast. A call for which
+  /// `gains` is false goes straight to stock, and is not counted.
   template <class... Overloads, class Plan>
   void where_it_gains(typename Leading<Plan>::Gains* gains, Plan* plan) {
     (add<Overloads>(plan, Kind::on_devices, {}, reinterpret_cast<AnyFunction>(gains)), ...);
   }
 
-  /// Likewise, for an operator that has no kernel of ours on a GPU. Only the CPU key is hooked.
+  /// Like `where_it_gains`, but only the CPU key is hooked. `gains` may be null.
   template <class... Overloads, class Plan>
   void on_cpu(typename Leading<Plan>::Gains* gains, Plan* plan) {
     (add<Overloads>(plan, Kind::on_cpu, {}, reinterpret_cast<AnyFunction>(gains)), ...);
   }
 
-  /// Likewise, for an overload that an exact operator has too, with a plan of the same signature.
-  /// That one gets the calls for which `gains` is false.
+  /// Like `where_it_gains`, for an overload that an exact operator also hooks, with a plan of the
+  /// same signature. The exact operator gets the calls for which `gains` is false.
   template <class... Overloads, class Plan>
   void ahead_of_exact(typename Leading<Plan>::Gains* gains, Plan* plan) {
     (add<Overloads>(plan, Kind::ahead_of_exact, {}, reinterpret_cast<AnyFunction>(gains)), ...);
   }
 
-  /// Likewise, for the calls whose list of indices holds a mask. The plan has the same signature as
-  /// the one for the other calls.
+  /// Like `on_devices`, for the calls whose list of indices holds a mask. The plan has the same
+  /// signature as the one for the other calls.
   template <class... Overloads, class Plan>
   void for_masks(Plan* plan) {
     (add<Overloads>(plan, Kind::for_masks, {}), ...);
   }
 
-  /// A composite's plan is a short cut for plain tensors. Where it declines for their `layout`,
-  /// stock takes the operator apart, so autograd and subclasses see what they always did.
+  /// A composite's plan is a short cut for plain tensors. If it declines with `layout`, stock
+  /// decomposes the operator, so autograd and subclasses see the same operators as without gemcut.
   template <class... Overloads, class Plan>
   void as_composite(Plan* plan, std::initializer_list<const char*> parts) {
     (add<Overloads>(plan, Kind::composite, parts), ...);

@@ -64,8 +64,8 @@ GEMCUT_API void gemcut_configure(bool is_strict, bool is_invariant, bool checks)
 
 GEMCUT_API void gemcut_take_small_calls(bool takes) { settings.takes_small_calls = takes; }
 
-/// Whether this thread's calls are gemcut's own, which go to stock uncounted. Returns that as it
-/// was.
+/// Marks this thread's calls as gemcut's own, so that they go to stock uncounted. Returns the
+/// earlier setting.
 GEMCUT_API bool gemcut_own_calls(bool are_own) {
   return std::exchange(this_thread.caller, are_own ? Caller::gemcut : Caller::program) ==
          Caller::gemcut;
@@ -79,7 +79,7 @@ GEMCUT_API void gemcut_observe(PyObject* function, bool times) {
   settings.times = times;
 }
 
-/// Null past the last.
+/// Null for a number past the last verdict.
 GEMCUT_API const char* gemcut_verdict_name(std::size_t verdict) {
   return verdict < kVerdictNames.size() ? kVerdictNames.at(verdict) : nullptr;
 }

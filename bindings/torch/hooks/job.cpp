@@ -12,7 +12,7 @@
 namespace gemcut::torch_adapter {
 namespace {
 
-/// A quick first test, which spares most calls the making of views.
+/// A quick first test, so that most calls need not make views.
 bool storages_meet(const at::Tensor& first, const at::Tensor& second) {
   const auto starts_before_end = [](const c10::Storage& one, const c10::Storage& other) {
     return reinterpret_cast<std::uintptr_t>(one.data()) <

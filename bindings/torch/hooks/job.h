@@ -20,7 +20,7 @@ namespace gemcut::torch_adapter {
 struct Form {
   at::IntArrayRef sizes;
   at::ScalarType dtype;
-  /// Of a new result, or of an `out=` that is resized. None stands for contiguous.
+  /// The strides of a new result, or of an `out=` that is resized. Empty means contiguous.
   at::IntArrayRef strides = {};  // NOLINT(readability-redundant-member-init): GCC warns otherwise.
   bool warns_of_resizing = true;
   /// If so, the one result is made by `Job::size_result`, once the work knows its sizes.
@@ -38,9 +38,10 @@ class Job {
 
   /// Set before `take`.
   Ties ties = Ties::fixed;
-  /// Also set before: whether the work itself looks for ties if it `must_match_stock`, and then
-  /// sets `stocks_share`. Otherwise such a call is declined if positions are open, and else if the
-  /// results have a NaN, or a zero that could have either sign.
+  /// Also set before `take`. If true, the work itself looks for ties when it `must_match_stock`,
+  /// and sets `stocks_share`. If false, such a call is declined when ties could change an index. It
+  /// is also declined when the results turn out to have a NaN, or a zero that could have either
+  /// sign.
   bool finds_ties = false;
   Share stocks_share = Share::none;
   /// Whether stock must raise its error for a bad index without writing to the targets.

@@ -29,7 +29,7 @@ inline at::DimVector strides_following(at::IntArrayRef sizes,
     }
     return 0;
   };
-  // That is no total order, so the result depends on this very insertion sort.
+  // That comparison is not a total order, so matching stock takes exactly this insertion sort.
   at::DimVector order(sizes.size());
   std::iota(order.rbegin(), order.rend(), 0);  // NOLINT(modernize-use-ranges): that is C++23.
   for (std::size_t next = 1; next < order.size(); ++next) {
@@ -46,14 +46,14 @@ inline at::DimVector strides_following(at::IntArrayRef sizes,
   return strides;
 }
 
-/// None for the contiguous format.
+/// Empty for the contiguous format.
 inline at::DimVector strides_in(at::MemoryFormat format, at::IntArrayRef sizes) {
   if (format == at::MemoryFormat::Contiguous) return {};
   return at::DimVector(sizes.size() == 4 ? c10::get_channels_last_strides_2d(sizes)
                                          : c10::get_channels_last_strides_3d(sizes));
 }
 
-/// For the result of an elementwise operator, or none if it is contiguous.
+/// The strides of an elementwise operator's result. Empty means contiguous.
 inline at::DimVector strides_of_elementwise(at::IntArrayRef sizes,
                                             c10::ArrayRef<const at::Tensor*> inputs) {
   const auto all = [&](const auto& holds) {

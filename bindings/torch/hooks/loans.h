@@ -38,7 +38,8 @@ inline bool can_run_on(at::Device device) {
          (torch_has_cuda() && detail::can_run_on(Device::cuda(device.index())));
 }
 
-/// Since the adapter was installed. Such a worker usually has siblings, so it takes one thread.
+/// Whether this process was forked after the adapter was installed. Such a worker usually has
+/// siblings, so it takes one thread.
 inline bool is_forked_child = false;
 
 class Loans : Allocator, Executor {

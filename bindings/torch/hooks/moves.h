@@ -5,11 +5,12 @@
 
 namespace gemcut::torch_adapter {
 
-/// Makes the views of one call. A 0-dim tensor is given one dimension unless `least_rank` is 0, and
-/// elements of 16 bytes are two in one more at the end.
+/// Makes the views of one call. A 0-dim tensor is given one dimension, unless `least_rank` is 0. An
+/// element of 16 bytes is seen as two halves, in an extra last dimension.
 class Moves {
  public:
-  /// With `rewrites_bools`, any true becomes 1. Stock does so only where a CPU loads them as such.
+  /// With `rewrites_bools`, any true byte becomes 1. Stock does that only in CPU kernels that load
+  /// elements as bools.
   Moves(const at::Tensor& moved, bool rewrites_bools)
       : dtype_(rewrites_bools && moved.is_cpu() && moved.scalar_type() == at::kBool
                    ? DType::boolean

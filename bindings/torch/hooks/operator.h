@@ -29,7 +29,8 @@ inline constexpr std::array kVerdictNames{"calls",  "dtype",         "device",  
                                           "layout", "arguments",     "overlap", "capture",
                                           "strict", "deterministic", "version"};
 
-/// What stock leaves open in a call's results. Strict mode takes only calls where it can't show.
+/// What PyTorch leaves unspecified in a call's results. Strict mode runs a call only if that can't
+/// affect its result.
 enum class Ties : std::uint8_t {
   fixed,
   nans,                 ///< Which NaN stands in a result.

@@ -1,5 +1,5 @@
 // The results of an operator that picks some elements from each row: values and indices that are
-// contiguous, with the input's sizes but for one dimension, which may also be dropped.
+// contiguous, and that differ from the input's sizes in one dimension, which may also be dropped.
 #pragma once
 
 #include "job.h"
@@ -12,7 +12,8 @@ inline at::Tensor evenly_spaced(const at::Tensor& input) {
   return input.dim() == 1 || input.is_non_overlapping_and_dense() ? input : input.contiguous();
 }
 
-/// The core's function, of input, axis, values and indices. Their views keep the dimension.
+/// The core function to call, with the input, the axis, the values and the indices. Their views
+/// keep the dimension.
 using Pick = c10::function_ref<void(const View&, int, const View&, const View&, const Context&)>;
 
 /// `dim` must be valid, and `count` 1 unless the dimension is kept.

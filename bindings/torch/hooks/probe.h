@@ -21,10 +21,11 @@ class Probe {
   /// Makes calls for one dtype and device, with a seeded generator of its own.
   using Trial = c10::function_ref<std::vector<at::Tensor>(at::TensorOptions, const at::Generator&)>;
 
-  /// For the tensor's dtype and kind of device.
+  /// Runs the trial once for each dtype and kind of device, and remembers whether both sides
+  /// agreed.
   Verdict judge(const at::Tensor& like, Trial trial);
 
-  /// Our tests have run on the others.
+  /// Skips the trial on the PyTorch versions that our tests have run on.
   Verdict judge_if_unseen(const at::Tensor& like, Trial trial) {
     const bool is_seen =
         kTorchVersion == 211 ||

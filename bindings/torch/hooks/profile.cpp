@@ -57,7 +57,7 @@ void end_operator(const at::RecordFunction& call, at::ObserverContext* context) 
   timing.look_for_gpu(call.outputs());
   timing.wait();
   const Nanoseconds taken = timing.stopwatch.stop();
-  // What is left of an operator that a hook has told of is mostly the way there.
+  // If a hook has already reported this operator, the remaining time is mostly dispatch.
   const bool is_around = timing.stopwatch.inner() > taken;
   tell_observer({.name = call.name(),
                  .verdict = is_around ? "around" : "uncovered",

@@ -32,7 +32,7 @@ class Reduced {
   [[nodiscard]] bool has_empty_rows() const { return has_empty_rows_; }
   [[nodiscard]] at::IntArrayRef sizes() const { return sizes_; }
 
-  /// It keeps the reduced dimensions.
+  /// The result's view, in which the reduced dimensions have size 1.
   [[nodiscard]] View view(const at::Tensor& result) const {
     return output_view(result, rank_, is_reduced_);
   }

@@ -13,13 +13,13 @@ namespace gemcut::torch_adapter {
 
 /// Fewer elements take a GPU no longer than their launch does.
 inline constexpr std::int64_t kLeastForGpu = 1 << 17;
-/// On the CPU, our longer set-up is then repaid.
+/// On the CPU, this many elements make up for our longer set-up.
 inline constexpr std::int64_t kLeastForCpu = 2048;
-/// The CPU's vectors need runs of so many bytes.
+/// Stock's CPU kernels need runs of this many bytes to make good use of vectors.
 inline constexpr std::int64_t kLongRunBytes = 256;
 
-/// For a test that the tiniest calls pay for. In a unit of the adapter's size, the compiler would
-/// otherwise stop inlining even a tensor's accessors.
+/// Marks a test that even the tiniest calls go through. In a source file as large as the adapter,
+/// the compiler would otherwise stop inlining even a tensor's accessors.
 #define GEMCUT_HOT [[gnu::flatten, gnu::noinline]]
 
 inline std::int64_t least_elements_for(bool is_cpu) {
@@ -28,7 +28,7 @@ inline std::int64_t least_elements_for(bool is_cpu) {
 }
 
 /// Whether the innermost run of the result is long, and dense or constant in every operand. On a
-/// GPU it must be all there is. `first` decides the order of dimensions where it can.
+/// GPU, that run must be the whole tensor. `first` decides the order of dimensions where it can.
 bool has_long_runs(const at::Tensor& first, const at::Tensor& second,
                    std::int64_t least_bytes = kLongRunBytes);
 

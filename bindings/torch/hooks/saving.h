@@ -33,7 +33,7 @@ inline std::uint64_t likeness_of(const Call& call) {
   return hash;
 }
 
-/// The first of a thread's like calls, the second, the fourth and so on.
+/// True for the first, second, fourth and so on among a thread's similar calls.
 inline bool is_due_for_timing(std::uint64_t likeness) {
   thread_local std::map<std::uint64_t, std::uint64_t> counts;
   return std::has_single_bit(++counts[likeness]);
@@ -60,7 +60,8 @@ inline std::optional<Nanoseconds> time_saved(const Check& check, Nanoseconds wat
     for (int round = 1; round <= kMostRounds; ++round) {
       stock = std::min<Nanoseconds>(stock, time(Caller::gemcut));
       ours = std::min<Nanoseconds>(ours, time(Caller::program));
-      // All but the longest get a second round, since stock's first may have loaded its kernel.
+      // Every call except the longest gets a second round, since stock's first run may have
+      // included loading its kernel.
       if (round * stock > (round == 1 ? 40 * kEnough : kEnough)) break;
     }
   } catch (const c10::Error&) {

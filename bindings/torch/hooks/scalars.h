@@ -7,7 +7,7 @@
 
 namespace gemcut::torch_adapter {
 
-/// Stock writes these in all its operators that write by indices or masks, on every device.
+/// Accepts the dtypes that all of stock's indexed and masked writes support, on every device.
 inline Verdict judge_writable(const at::Tensor& tensor) {
   const at::ScalarType type = tensor.scalar_type();
   return type == at::kComplexFloat || type == at::kComplexDouble ? judge_memory(tensor)

@@ -22,7 +22,7 @@ class Stock {
  public:
   Stock(const c10::OperatorHandle& handle, c10::DispatchKey key, const char* mangled_arguments);
 
-  /// Of the overload's signature; null if the kernel must be called boxed.
+  /// A function with the overload's signature, or null if the kernel must be called boxed.
   [[nodiscard]] AnyFunction function() const { return function_.load(std::memory_order_relaxed); }
 
   /// False if the kernel is gone. There is then a `function()`.

@@ -1,4 +1,4 @@
-// Times work that may hold other timed work, and the watching of it.
+// Times work that may contain other timed work, and also the overhead of timing it.
 #pragma once
 
 #include <chrono>

@@ -17,11 +17,11 @@ class Subscript {
 
   Subscript(const at::Tensor& input, const List& list) : input_(input), verdict_(read(list)) {}
 
-  /// The rest may be asked only if this is `ours`.
+  /// The other functions may be called only if this is `ours`.
   [[nodiscard]] Verdict verdict() const { return verdict_; }
   [[nodiscard]] at::IntArrayRef sizes() const { return sizes_; }
 
-  /// Those of stock's result, or none if it is contiguous.
+  /// The strides of stock's result. Empty means contiguous.
   [[nodiscard]] at::DimVector strides() const {
     if (has_plain_strides(input_) && std::ranges::all_of(tensors_, has_plain_strides)) return {};
     c10::SmallVector<at::DimVector, 3> operands = operands_of_stock();
@@ -36,7 +36,7 @@ class Subscript {
 
   [[nodiscard]] at::IntArrayRef shape() const { return shape_; }
 
-  /// How many the indices can name.
+  /// How many different places the indices can name.
   [[nodiscard]] std::int64_t places() const {
     std::int64_t places = 1;
     for (const int dim : dims_) places *= input_.sizes()[dim];

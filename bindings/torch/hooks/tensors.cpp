@@ -39,7 +39,8 @@ bool has_names(const Tensor& tensor) {
   }
 }
 
-/// Copying one of these takes a third as long as the compiler's way of clearing it.
+/// Copying a zeroed `Dims` takes a third as long as the code that the compiler makes for clearing
+/// one.
 const auto kZerosByRank = [] {
   std::array<Dims, kMaxRank + 1> zeros;
   for (int rank = 0; rank <= kMaxRank; ++rank) zeros.at(rank) = detail::zeros(rank);

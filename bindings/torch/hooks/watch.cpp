@@ -81,7 +81,7 @@ class Watch {
     if (settings.times) detail::wait_for(device_, stream_);
   }
 
-  /// Adds what the call itself says.
+  /// Adds the call's own details to the observation, and passes it on.
   void tell(Observation seen) {
     if (observer == nullptr) return;
     const std::string shapes = call_.shapes();

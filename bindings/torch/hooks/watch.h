@@ -14,7 +14,7 @@ inline bool is_watched() {
          at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION);
 }
 
-/// `results` are the new tensors that `run` leaves. If it declines after all, nobody is told.
+/// `results` are the new tensors that `run` leaves. If it declines after all, no observer is told.
 Verdict watch_ours(const Call& call, c10::function_ref<Verdict()> run,
                    const c10::SmallVectorImpl<at::Tensor>& results);
 void watch_stock(const Call& call, c10::function_ref<void()> run);

@@ -29,9 +29,9 @@ using TorchTopk = std::function<void(const View& keys, const View& positions)>;
 /// Unlike the public function, it rounds numbers that a floating-point dtype can't hold.
 GEMCUT_API void randperm(const View& output, TorchState state, const Context& context);
 
-/// `weights` must be dense: noise is dealt out in the order of their memory. `topk` decides where
-/// ties might. On a GPU, bad weights fail a device-side assertion. From 2.16 on, PyTorch
-/// `widens_noise` to float32 for 16-bit weights.
+/// `weights` must be dense: noise is dealt out in the order of their memory. `topk` is called for
+/// the rows in which a tie could change the result. On a GPU, bad weights fail a device-side
+/// assertion. From 2.16 on, PyTorch `widens_noise` to float32 for 16-bit weights.
 GEMCUT_API void multinomial(const View& weights, const View& indices, TorchState state,
                             const MultinomialOptions& options, const TorchTopk& topk,
                             const Context& context, bool widens_noise = false);

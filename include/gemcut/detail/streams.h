@@ -6,7 +6,7 @@
 
 namespace gemcut::detail {
 
-/// Whether work on the stream runs; that on a stream which is being captured into a graph doesn't.
+/// False for a stream that is being captured into a graph, since its work doesn't run yet.
 GEMCUT_API bool can_wait_for(Device device, void* stream);
 
 /// Returns when the stream's work is done. On the CPU it always is.

@@ -6,7 +6,7 @@
 
 namespace gemcut::detail {
 
-/// One call at a time gets its threads, and any other runs on its own.
+/// Only one call at a time gets the pool's threads. Any other runs on its caller's thread alone.
 GEMCUT_API Executor& thread_pool();
 
 /// Whether this process is a copy of another, made before or after gemcut was loaded. OpenMP's

@@ -20,7 +20,7 @@ GEMCUT_API std::int64_t count_tied_rows(const View& sorted, int axis, bool any_n
 GEMCUT_API void copy_columns(const View& from, int axis, std::int64_t first, const View& to,
                              const Context& context);
 
-/// The floating-point values whose bits a comparison can't tell.
+/// Floating-point values that compare as equal, though their bits may differ.
 struct Lookalikes {
   bool has_nan = false;
   bool has_zero = false;  ///< With no sign.
@@ -35,7 +35,7 @@ GEMCUT_API void select_ranks(const View& input, int axis, std::int64_t first_ran
                              const View& values, const View& indices, const Context& context);
 
 /// A top-k that also counts, and sets contiguous `flags` for, the rows in which an answer equals
-/// another element. Only the kernels for short rows can: where it gives no count, it wrote no
+/// another element. Only the kernels for short rows can: if it returns no count, it has written no
 /// answers.
 GEMCUT_API std::optional<std::int64_t> topk_marking_ties(const View& input, std::int64_t k,
                                                          const View& values, const View& indices,

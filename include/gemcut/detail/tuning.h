@@ -29,7 +29,7 @@ struct Contest {
   bool is_saved = false;
 };
 
-/// Those held under `all_classes` since the last call.
+/// The contests that were held under `all_classes` since this was last called.
 GEMCUT_API std::vector<Contest> take_contests();
 
 /// Forgets all choices and warnings, so that the next call reads the tuning file again.

@@ -53,7 +53,7 @@ def tokens_from(
 
 
 def _is_watched(logits: Tensor) -> bool:
-    """By a compiler, a tracer, a mode or a subclass, which must all see the operator."""
+    """Whether a compiler, a tracer, a mode or a subclass needs to see the operator."""
     return (
         torch.compiler.is_compiling()
         or type(logits) is not Tensor

@@ -245,7 +245,7 @@ def _shared(kind: type[Library], namespace: Any) -> Library:
 
 
 def _refuse_wrappers(array: Any) -> None:
-    """Their memory doesn't hold their values."""
+    """A wrapper tensor's memory doesn't hold its values."""
     kind = type(array)
     masked, torch = sys.modules.get("numpy.ma"), sys.modules.get("torch")
     if masked is not None and issubclass(kind, masked.MaskedArray):

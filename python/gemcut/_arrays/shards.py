@@ -22,10 +22,10 @@ class Team:
     """Processes whose parts of the reduced dimension follow each other."""
 
     group: dist.ProcessGroup | None
-    place: int  # Of this process's part.
+    place: int  # The position of this process's part.
 
     def gather(self, tensor: Tensor) -> list[Tensor]:
-        """By rank in the group."""
+        """Every process's tensor, in the order of their ranks in the group."""
         parts = [torch.empty_like(tensor) for _ in range(dist.get_world_size(self.group))]
         dist.all_gather(parts, tensor, group=self.group)
         return parts

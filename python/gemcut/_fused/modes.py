@@ -27,7 +27,7 @@ def without_default_device() -> contextlib.AbstractContextManager[object]:
 
 
 def needs_gradient(*arguments: object) -> bool:
-    """For tensors and lists of them, among other arguments."""
+    """Looks at tensors and lists of tensors, and skips other arguments."""
     if torch.autograd.forward_ad._current_level >= 0:
         return True
     return torch.is_grad_enabled() and any(

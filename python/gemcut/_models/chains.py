@@ -33,7 +33,7 @@ class Call(NamedTuple):
     values: tuple[Any, ...]
 
     def ids(self, stream: Tensor, other: Tensor) -> list[int]:
-        """With another tensor in the stream's place."""
+        """The arguments' ids, with another tensor in place of the hidden states."""
         return [self.caller, *(id(other if each is stream else each) for each in self.values)]
 
 

@@ -20,7 +20,7 @@ from gemcut._switch import adapter
 def difference(
     layer: nn.Module, given: Arguments, args: Any, kwargs: Any, plan: Plan, ours: Tensor
 ) -> str:
-    """Empty if there is none. It must be called before the cache has the new tokens."""
+    """What is wrong, or an empty string. Call it before the cache gets the new tokens."""
     stocks, exact = (
         _run_in(dtype, layer, given, args, kwargs, plan).double() for dtype in (None, torch.float64)
     )

@@ -66,7 +66,7 @@ def snapshot_of(owner: object, is_layer: bool = False) -> Snapshot:
 
 @functools.cache
 def _empty(kind: Any) -> Snapshot:
-    """Most are, and one that is shared stays in the processor's cache."""
+    """Most such containers are empty, and one shared copy stays in the processor's cache."""
     return Snapshot([kind])
 
 
@@ -140,7 +140,7 @@ def is_from_transformers(function: object) -> bool:
 
 
 def collectors_in(layer: nn.Module) -> list[tuple[Any, str]]:
-    """Declines a layer with hooks inside it, but for transformers' own.
+    """Declines a layer with hooks inside it, unless they are transformers' own.
 
     Those stay for good, and act only while their collector has their key. Returns those pairs.
     """

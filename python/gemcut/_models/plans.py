@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     padding: int | None
     is_quantized: bool
     code: guards.Code
-    groups: int  # Of keys.
+    groups: int  # The number of key heads.
     most_gpu_tokens: int
 
 

@@ -20,7 +20,7 @@ _TOLERANCE = 1e-9
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:
-    """At each token's own scale."""
+    """Compares each token's elements relative to their own size."""
     if first.numel() != second.numel():
         return False
     first, second = (each.reshape(BATCH * TOKENS, -1) for each in (first, second))
@@ -28,7 +28,7 @@ def _agree(first: Tensor, second: Tensor) -> bool:
 
 
 def _fingerprint(tensor: Tensor) -> float:
-    """Of the elements, in any order."""
+    """A number that identifies the elements, whatever their order."""
     return float(tensor.abs().sum())
 
 

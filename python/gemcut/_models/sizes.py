@@ -26,7 +26,7 @@ def most_on_cpu(dtype: torch.dtype) -> float:
 
 
 def _bytes_in(*all_weights: parts.Weights | None) -> int:
-    """Of one expert, if they are experts'."""
+    """For the weights of experts, this counts one expert."""
     return sum(
         (each.end - each.begin) * each.inputs * each.matrix.itemsize for each in all_weights if each
     )

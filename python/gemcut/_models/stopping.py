@@ -13,7 +13,7 @@ _STEPS_IN_TIME = 8
 
 
 class _Verdict(NamedTuple):
-    """On its way to the host."""
+    """A stopping test's result that is still being copied to the host."""
 
     unfinished: Tensor
     tokens: Tensor | None

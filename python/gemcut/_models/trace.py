@@ -50,7 +50,7 @@ class Product(NamedTuple):
 
 
 class NormCall(NamedTuple):
-    """Of a module that takes a mean."""
+    """A call of a module that takes a mean, and so may be a norm."""
 
     input: Tensor
     output: Tensor
@@ -308,7 +308,7 @@ class _Cache:
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Over nested lists and tuples. PyTorch's own would take a third of a trace's time."""
+    """Maps nested lists and tuples. PyTorch's `tree_map` would take a third of a trace's time."""
     if isinstance(value, list | tuple):
         return type(value)([_mapped(function, each) for each in value])
     return function(value)

@@ -28,7 +28,7 @@ class Operator:
 @dataclasses.dataclass
 class Profile:
     processes: int
-    seconds: float  # Of all of them, without the profiling.
+    seconds: float  # Summed over the processes, without the time spent on profiling.
     operator_seconds: float
     gpu_seconds: float  # The part of that on a GPU.
     operators: list[Operator]  # The costliest first.

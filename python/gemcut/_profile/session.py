@@ -52,7 +52,7 @@ def profile_whole_program() -> None:
 
 
 def join_as_worker() -> None:
-    """Of a process that is being profiled, if any is."""
+    """Adds this process to the profile of an ancestor, if one is being profiled."""
     folder = os.environ.get(FOLDER_VARIABLE)
     if folder and os.path.isdir(folder) and not _settings.flag("disable"):
         observer.start_profile(Path(folder))

@@ -31,7 +31,7 @@ class Call(NamedTuple):
     difference: str | None = None  # From stock: empty if there is none, None if not checked.
     ties_differ: bool = False
     likeness: int = 0  # Calls that share it save about the same time.
-    line: str = ""  # Of the program's source, where a profile or a check needs it.
+    line: str = ""  # The program's source line, if a profile or a check needs it.
 
     @property
     def is_ours(self) -> bool:
@@ -53,9 +53,9 @@ class Tally(NamedTuple):
 
     calls: int = 0
     nanoseconds: int = 0
-    overhead: int = 0  # Of watching, which is not the program's own time.
+    overhead: int = 0  # Time spent on watching, which is not the program's own.
     retimed_calls: int = 0  # Those that were run again beside stock.
-    saved: int = 0  # By these alone.
+    saved: int = 0  # The time saved by those calls alone.
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(*map(operator.add, self, other))

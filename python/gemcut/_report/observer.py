@@ -19,7 +19,7 @@ from gemcut._switch import settings as _settings
 _logger = logging.getLogger("gemcut")
 _OWNER_OF = {
     f"aten::{overload.partition('.')[0]}": each.name
-    for each in reversed(_operators.OPERATORS)  # Of two that share an overload, the first.
+    for each in reversed(_operators.OPERATORS)  # If two share an overload, the first wins.
     for overload in (*each.overloads, *[each.title] * each.is_fast)
 }
 _logs = False
@@ -101,7 +101,7 @@ def note(
     nanoseconds: int = 0,
     difference: str | None = None,
 ) -> None:
-    """Of a call on the CPU that Python has taken or declined, and not the adapter."""
+    """Records a call on the CPU that Python code has run or declined, outside the adapter."""
     text = f"{variant}({shapes})" if shapes else ""
     call = journal.Call(operator, verdict, variant, "cpu", shapes, text, difference=difference)
     if _logs:

@@ -24,7 +24,7 @@ def line_of(frame: FrameType | None) -> str:
 
 @functools.cache
 def _name_of(file: str) -> tuple[str, bool]:
-    """And whether it is a library's."""
+    """The file's name as it is shown, and whether it belongs to a library."""
     path = PurePath(file)
     is_library = file.startswith(("<frozen ", _STANDARD_LIBRARY + os.sep, _OWN + os.sep)) or not {
         "site-packages",

@@ -44,7 +44,7 @@ def configure(strict: bool, invariant: bool, check: bool) -> None:
 
 
 def take_small_calls(takes: bool) -> None:
-    """For tests, whose tensors are too small for a gain."""
+    """Makes gemcut run calls that are too small to gain. Tests need that."""
     _adapter().gemcut_take_small_calls(ctypes.c_bool(takes))
 
 
@@ -66,7 +66,7 @@ def observe(observer: Callable[..., None] | None, times: bool, profiles: bool) -
 
 
 def counts(operator: str) -> dict[str, int]:
-    """By verdict; nothing for an operator that was never hooked."""
+    """The calls for each verdict. It is empty for an operator that was never hooked."""
     if operator == models.OPERATOR:
         return dict(models.counts)
     if operator not in _hooked:

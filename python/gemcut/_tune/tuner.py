@@ -35,7 +35,7 @@ class Contest(NamedTuple):
 
 
 def take_contests() -> list[Contest]:
-    """Those held under `ALL_CLASSES` since the last call."""
+    """The contests that were held under `ALL_CLASSES` since the last call."""
     contests: list[Contest] = []
 
     def begin(shape_class: bytes, winner: bytes, is_saved: bool) -> None:

@@ -13,8 +13,8 @@ namespace gemcut::cpu {
 inline constexpr int kLineInputs = 4;
 inline constexpr int kLineOperands = kLineInputs + 2;
 
-/// Null stands for an operand that the call doesn't have. The first input is always there. A view
-/// has its sizes but for the last, or else is one vector for all rows.
+/// Null stands for an operand that the call doesn't have. The first input is always there. Each
+/// other view differs from its sizes only in the last one, or is one vector for all rows.
 struct LineOperands {
   std::array<const View*, kLineInputs> inputs;
   std::array<const View*, kLineOperands - kLineInputs> outputs;

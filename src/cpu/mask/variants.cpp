@@ -15,7 +15,8 @@ constexpr auto kCoordinatesVariants = std::to_array<Variant<CoordinatesProblem>>
     {.name = "lists", .run = write_coordinates},
 });
 
-/// Vectors read every element, and their last word is not theirs.
+/// Vectors read every element, which pays only if enough are true. They also need some room at the
+/// end.
 bool suits_vectors(const PackProblem& problem) {
   return problem.marks.size >= 256 &&
          2 * problem.room * (64 / problem.item_bytes) >= problem.marks.size;

@@ -46,7 +46,7 @@ HWY_INLINE float polynomial(float x, const std::array<float, Size>& from_highest
 // The next two are the approximations of Moshier's Cephes library, with each product fused or not
 // as it is in PyTorch's builds for AVX2.
 
-/// Of a positive normal number.
+/// The number must be positive, and not subnormal.
 HWY_INLINE float logarithm(float number) {
   constexpr std::array kCoefficients{7.0376836292e-2F,  -1.1514610310e-1F, 1.1676998740e-1F,
                                      -1.2420140846e-1F, 1.4249322787e-1F,  -1.6668057665e-1F,
@@ -67,7 +67,7 @@ struct Direction {
   float sine;
 };
 
-/// Of an angle from 0 to 2 pi.
+/// The angle must be from 0 to 2 pi.
 HWY_INLINE Direction direction_of(float angle) {
   constexpr std::array kForCosine{2.443315711809948e-5F, -1.388731625493765e-3F,
                                   4.166664568298827e-2F};

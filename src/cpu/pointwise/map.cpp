@@ -16,7 +16,7 @@ namespace {
 
 using enum MapProblem::Operand;
 
-/// An operand, and its way to or from a contiguous block.
+/// An operand, and how to move and convert it to or from a contiguous block.
 struct Stage {
   std::byte* data;
   int width;
@@ -178,7 +178,7 @@ void map_through_buffers(const MapProblem& problem, const Context& context) {
   map_with(problem, function_for(problem, MapKernels::of(isa_for(context))), context);
 }
 
-/// With no buffer between the two sides.
+/// Copies straight from the input to the output, with no buffer between them.
 struct DirectMover {
   const MapProblem& problem;
   Isa isa;

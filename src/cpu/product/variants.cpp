@@ -10,7 +10,7 @@ namespace {
 /// Shallower dot products are mostly the adding up of lanes.
 constexpr std::int64_t kLeastDotDepth = 64;
 
-/// For an invariant problem this decides, since it asks nothing about the rows.
+/// For an invariant problem this alone decides, since it doesn't depend on the number of rows.
 bool favours_dots(const ProductProblem& problem) {
   return problem.dtype() == DType::int8 ||
          (problem.pairing == Pairing::product && problem.second.row_step == 1 &&
@@ -22,7 +22,7 @@ bool has_dots(const ProductProblem& problem) {
 }
 
 /// An outer product's tile does nothing but multiply, so many rows repay its transposing. Its sums
-/// are longer chains, which would show in float32.
+/// are longer chains, which would be too inaccurate for float32.
 bool repays_outer(const ProductProblem& problem) {
   const bool is_half = problem.dtype() == DType::float16;
   if (!is_half && (problem.dtype() != DType::bfloat16 || has_quick_pairs())) return false;
@@ -80,7 +80,7 @@ void attend_by(const AttentionProblem& problem, const Context& context) {
 constexpr auto kAttentionVariants = std::to_array<Variant<AttentionProblem>>({
     {.name = "outer",
      .supports = [](const auto& problem) { return !problem.is_invariant; },
-     // Dot products round less, which shows in float32.
+     // Dot products round less often, which matters in float32.
      .suits =
          [](const auto& problem) {
            return problem.query_count * problem.group_size >= 32 &&

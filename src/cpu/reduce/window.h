@@ -55,7 +55,7 @@ class RowWindow {
                                : pitch_ * strip_width_ *
                                      (lies_across_ ? tiling.most_length : tiling.most_rows)) {}
 
-  /// Of the 16-bit dtypes, only the commoner one is worth the build time of its own kernels.
+  /// Only the commoner of the two 16-bit dtypes is worth the build time of its own kernels.
   static DType strip_dtype(const RowwiseProblem& problem, int operand) {
     const bool stays_narrow = problem.dtype == DType::bfloat16 && problem.lanes == DType::float32 &&
                               problem.output_dtype == problem.dtype &&

@@ -194,7 +194,7 @@ UpdateTile direct_kernel_for(const ScatterProblem& problem) {
   const bool moves_whole_lines = line.step[kIndices] == 0 && line.size >= 12;
   if (problem.lookup_count != 1 || problem.scale != 1 || problem.skips ||
       (problem.table_bytes() > kCachedBytes && !moves_whole_lines) ||
-      seem_to_have_one_place(problem))
+      (problem.combine != Combine::assign && seem_to_have_one_place(problem)))
     return nullptr;
   return (problem.lookups[0].is_narrow
               ? kernel_for<std::int32_t>

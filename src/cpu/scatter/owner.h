@@ -63,7 +63,8 @@ class Owner {
  public:
   Owner(const ScatterPlan& plan, const Workers& workers) : plan_(plan), workers_(workers) {}
 
-  /// Makes the updates whose targets lie in the window. `has_others` if some don't.
+  /// Makes the updates whose targets lie in the window. `has_others` says whether some lie outside
+  /// it.
   void update(const Part& part, Range window, bool has_others);
 
  private:
@@ -78,7 +79,7 @@ class Owner {
   std::int64_t sums_bytes_ = 0;
 };
 
-/// Does some bytes of a start.
+/// Gives some bytes of the output their first contents.
 void begin(const StartProblem& start, Range bytes);
 
 }  // namespace gemcut::cpu

@@ -36,7 +36,7 @@ class Ranges {
     std::int64_t* first = sample.targets.data();
     std::int64_t* const end = first + sample.size;
     std::sort(first, end);
-    // One place can't be shared, so the others share out what it leaves.
+    // One place can't be split between owners, so the remaining owners share what is left after it.
     for (; wanted > 1 && first != end; --wanted) {
       std::int64_t* const even = first + (end - first) / wanted;
       const auto [low, high] = std::equal_range(first, end, *even);

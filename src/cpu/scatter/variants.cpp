@@ -13,7 +13,7 @@ constexpr auto kStartVariants = std::to_array<Variant<StartProblem>>({
 
 bool has_slabs(const ScatterProblem& problem) { return slab_axis(problem) >= 0; }
 
-/// A few slabs leave workers idle, which could share out wide items.
+/// A few slabs would leave workers idle. If the items are wide, it is better to split those.
 bool suits_slabs(const ScatterProblem& problem) {
   const std::int64_t slabs = problem.loop.axes[slab_axis(problem)].size;
   const int workers = useful_workers(problem);
@@ -30,7 +30,7 @@ bool suits_columns(const ScatterProblem& problem) {
   return workers > 1 && (problem.item_bytes() < 32 || problem.item_bytes() >= 2048 * workers);
 }
 
-/// Where every worker reads every index, narrow items cost little more than that.
+/// With ranges, every worker reads every index, and for narrow items that is most of the work.
 bool suits_lists(const ScatterProblem& problem) {
   const int workers = useful_workers(problem);
   return workers >= 8 && problem.item_bytes() <= 16;

@@ -12,7 +12,7 @@ bool suits_pairs(const SelectProblem& problem) {
          (keys.length <= (keys.width == 8 ? 10 : 16) || has_few_leaders(problem.question));
 }
 
-/// Ranking what passes costs the square of k.
+/// Ranking the elements that pass the threshold takes time in proportion to k squared.
 bool suits_threshold(const SelectProblem& problem) {
   const std::int64_t k = problem.question.answers;
   return 8 * k <= problem.keys.length || (problem.keys.count < 8 && k <= 4);
@@ -40,7 +40,7 @@ bool suits_binning(const SelectProblem& problem) {
          problem.keys.length >= 400 * answers;
 }
 
-/// Its three sorts grow with k, and a bracket has one.
+/// A tournament has three sorts that grow with k, where a bracket has one.
 bool suits_tournament(const SelectProblem& problem) {
   const std::int64_t k = problem.question.answers;
   return k <= 512 || (k <= 2048 && problem.keys.length >= 200 * k);
@@ -52,7 +52,8 @@ bool suits_network(const SelectProblem& problem) {
   return keys.length <= 128 ? keys.count >= 8 : keys.count >= 16 && keys.is_interleaved();
 }
 
-/// Each answer but a top-k's costs a pass and a small sort, and the longer the row, the smaller.
+/// Except in a top-k, each answer costs a pass and a small sort. The longer the row, the less that
+/// sort matters.
 bool suits_bracket(const SelectProblem& problem) {
   const std::int64_t length = problem.keys.length;
   const std::int64_t answers = problem.question.answers;

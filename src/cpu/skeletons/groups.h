@@ -1,5 +1,6 @@
-// Many virtual machines let no load pass a store whose address is still unknown. A loop that loads
-// each store's address then takes twice as long as one that loads a few addresses first.
+// In many virtual machines, a load must wait for every earlier store whose address is still
+// unknown. A loop that loads the address of each store then takes twice as long as one that loads a
+// few addresses first.
 #pragma once
 
 #include <array>

@@ -148,7 +148,7 @@ __global__ __launch_bounds__(kThreads, Sums::kLeastBlocks) void project_tiles(
       .set(column, fmaf(result, part.scale, Line::number_in(addend, part.addend.dtype)));
 }
 
-/// Of the rows that share their weights.
+/// The most rows that share their weights.
 std::int64_t most_rows_in(const ProjectionProblem& problem, const Picks& picks) {
   return picks.parties != nullptr ? picks.most_size : problem.rows;
 }

@@ -88,7 +88,7 @@ __global__ __launch_bounds__(kThreads) void blend(const __grid_constant__ Locato
   }
 }
 
-/// Whether the lines can be read and written `size` elements at a time, but for a last few.
+/// Whether the lines can be read and written `size` elements at a time, except for a last few.
 bool has_packs(const BlendProblem& problem, int size) {
   const Loop<4>& loop = problem.loop;
   const void* const starts[] = {problem.output, problem.mask, problem.if_true.data,

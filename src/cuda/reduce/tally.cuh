@@ -13,7 +13,7 @@ struct Tally {
   Real count;
 };
 
-/// An element that changes no result, but for moments.
+/// An element that changes no result, except the moments.
 inline float filler_for(const Recipe& recipe) {
   if (recipe.fold == Fold::product) return 1;
   if (recipe.fold == Fold::exponentials) return -HUGE_VALF;

@@ -1,6 +1,6 @@
 // Keys in a small range. A bitmap holds those that occur, and an element's entry is the rank of its
 // bit. A key's bit is its low bits, so the pass that finds the range can already mark: if the range
-// turns out to fit, the bitmap is right but for a rotation.
+// turns out to fit, the bitmap only needs rotating.
 
 #include <optional>
 

@@ -30,7 +30,7 @@ struct Gate {
   }
 };
 
-/// A sort whose arrays are packed, but that the input's keys may have gaps between their rows.
+/// A sort whose arrays are packed. Only the input's keys may have gaps between their rows.
 struct LongRows {
   KeyCodec codec;
   std::int64_t count;

@@ -21,7 +21,7 @@ _TIMING = measure.Timing(batches=3, batch_seconds=0.002)
 def run_cases(cases: Sequence[Case], device: str, announce: Callable[[int], None]) -> list[Outcome]:
     outcomes = []
     with gemcut.enabled(only=()), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "torch.searchsorted")  # Of inputs that it must copy.
+        warnings.filterwarnings("ignore", "torch.searchsorted")  # It warns when it copies.
         warnings.filterwarnings("ignore", "index_reduce.. is in beta")
         for number, case in enumerate(cases):
             announce(number)
