@@ -2,11 +2,14 @@
 
 import argparse
 import statistics
+import sys
 
 import torch
 
 import gemcut
 from gemcut._bench import calls, inputs, measure, races
+from gemcut._bench.sweep import cases
+from gemcut._cli.main import main as command
 
 FACTOR = 10
 TIMING = measure.Timing(batches=3, batch_seconds=0.01)
@@ -26,7 +29,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--sweep", metavar="CALLS", help="run a sweep at that size instead")
+    parser.add_argument("--seed", default="0")
     options = parser.parse_args()
+    if options.sweep:
+        cases.MAX_ELEMENTS[options.device] *= FACTOR
+        flags = [f"--{name}={value}" for name, value in vars(options).items()]
+        sys.exit(command(["bench", *flags]))
     torch.set_num_threads(options.threads)
     times, memories = [], []
     for race in races.select((), ()):

@@ -18,7 +18,9 @@ inline bool attention_gains(const at::Tensor& queries, const at::Tensor& keys) {
     return queries.size(-2) == 1 && (queries.scalar_type() == at::kFloat || keys.size(-2) <= 128 ||
                                      (lies_along(queries, -1) && lies_along(keys, -1)));
   }
-  return !has_tiles(queries) || queries.size(-2) <= 4;
+  if (queries.size(-2) > 4) return !has_tiles(queries);
+  // So few queries don't repay a copy of the keys, which stock's float32 product reads as they lie.
+  return queries.scalar_type() != at::kFloat || keys.stride(-2) != 1;
 }
 
 /// The view with four dimensions, by adding leading ones of size 1.

@@ -33,7 +33,7 @@ inline bool suits_exact_tier(const at::Tensor& input, RowShape rows, Statistic s
 
 inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
   const bool has_halves = is_half(input.scalar_type());
-  if (statistic == Statistic::product && has_halves) return input.numel() >= 4096;
+  if (statistic == Statistic::product) return has_halves && input.numel() >= 4096;
   if (statistic == Statistic::norm && !has_halves && rows.is_contiguous)
     return input.numel() >= (rows.size > 16 ? 4096 : 256);
   if (statistic > Statistic::product) return true;
@@ -42,8 +42,8 @@ inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic stati
   // Stock is quicker while the caches hold the input. Beyond them our prefetching wins.
   std::int64_t least = has_halves ? 4 << 20 : 8 << 20;
   if (input.scalar_type() == at::kHalf && rows.is_contiguous) least = 32 << 20;
-  return statistic != Statistic::product && input.is_non_overlapping_and_dense() &&
-         input.numel() >= least && (rows.is_contiguous || input.numel() >= 64 * rows.size);
+  return input.is_non_overlapping_and_dense() && input.numel() >= least &&
+         (rows.is_contiguous || input.numel() >= 64 * rows.size);
 }
 
 /// `streams` says that a kernel is compiled for this fold; the general one gains less.

@@ -12,6 +12,7 @@ from support import (
     assert_gives_like_stock,
     counting,
     make,
+    taking_small_calls,
     values,
 )
 
@@ -42,6 +43,7 @@ def test_any_layout_and_dtypes(device, name):
 )
 def test_floats_go_in_stocks_order_for_every_shape(device, dtype, shape):
     x = make(shape, dtype).to(device)
-    for dim in 0, 1:
-        assert_gives_like_stock("cumsum", lambda dim=dim: x.cumsum(dim))
-    assert_gives_like_stock("cumprod", lambda: (x / 50 + 1).cumprod(1))
+    with taking_small_calls():
+        for dim in 0, 1:
+            assert_gives_like_stock("cumsum", lambda dim=dim: x.cumsum(dim))
+        assert_gives_like_stock("cumprod", lambda: (x / 50 + 1).cumprod(1))

@@ -29,6 +29,9 @@ using Words = hn::RebindToSigned<D>;
 
 HWY_INLINE V all(float number) { return hn::Set(D(), number); }
 HWY_INLINE V decay_of(V x) { return exp_up_to_zero(D(), hn::Neg(hn::Abs(x))); }
+/// The same, for a curve that doesn't feel it where x is large. There it is zero, since making or
+/// multiplying a subnormal number is slow.
+HWY_INLINE V left_decay_of(V x) { return decay_of(hn::IfThenElse(x > all(32), hn::Inf(D()), x)); }
 HWY_INLINE V positive_part(V x) { return hn::IfThenZeroElse(x < all(0), x); }
 HWY_INLINE V negative_part(V x) { return hn::IfThenElseZero(x < all(0), x); }
 
@@ -58,8 +61,11 @@ HWY_INLINE V log_of_sum(V whole, V part, float extra = 0) {
                     series(f, kTerms));
 }
 
-/// log(1 + exp(-|x|))
-HWY_INLINE V soft_excess(V x) { return log_of_sum(all(1), decay_of(x)); }
+/// log(1 + e), for e up to 1. A tiny e is its own answer, which keeps subnormals out of the series.
+HWY_INLINE V log1p_of(V e) {
+  const auto is_tiny = e < all(0x1p-26F);
+  return hn::IfThenElse(is_tiny, e, log_of_sum(all(1), hn::IfThenZeroElse(is_tiny, e)));
+}
 
 /// exp(x) - 1 for x up to zero, with no cancellation near zero.
 HWY_INLINE V expm1_up_to_zero(V x) {
@@ -107,7 +113,7 @@ template <Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]] V q) {
   using enum Curve;
   if constexpr (Kind == gelu || Kind == gelu_gradient) {
-    const V e = decay_of(x * hn::MulAdd(x * x, all(kGeluCubic), all(kGeluLinear)));
+    const V e = left_decay_of(x * hn::MulAdd(x * x, all(kGeluCubic), all(kGeluLinear)));
     const V top = hn::IfThenElse(x < all(0), e, all(1));
     if constexpr (Kind == gelu) return x * top / (e + all(1));
     const V inverse = all(1) / (e + all(1));
@@ -115,7 +121,7 @@ HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]
     return y * inverse * hn::MulAdd(x * e * inverse, slope, top);
   }
   if constexpr (Kind == mish || Kind == mish_gradient) {
-    const V e = decay_of(x);
+    const V e = left_decay_of(x);
     const auto [top, gap] = mish_fraction(x, e);
     if constexpr (Kind == mish) return x * (top / (top + gap));
     const V inverse = all(1) / (top + gap);
@@ -125,7 +131,8 @@ HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]
   if constexpr (Kind == softplus) {
     const V scaled = x * p;
     if (hn::AllTrue(D(), scaled > q)) return x;
-    return hn::IfThenElse(scaled > q, x, (positive_part(scaled) + soft_excess(scaled)) / p);
+    return hn::IfThenElse(scaled > q, x,
+                          (positive_part(scaled) + log1p_of(left_decay_of(scaled))) / p);
   }
   if constexpr (Kind == elu) {
     if (hn::AllFalse(D(), x < all(0))) return q * x;
@@ -135,13 +142,13 @@ HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]
     const V below_one = expm1_up_to_zero(hn::Abs(x) * all(-2));
     return hn::CopySign(below_one / (below_one + all(2)), x);
   }
-  if constexpr (Kind == log_sigmoid) return negative_part(x) - log_of_sum(all(1), y);
+  if constexpr (Kind == log_sigmoid) return negative_part(x) - log1p_of(y);
   if constexpr (Kind == decay) return decay_of(x);
   // The difference of two equal infinities would be a NaN.
   if constexpr (Kind == log_add_exp)
-    return hn::IfThenElse(x < y, y, x) + soft_excess(hn::IfThenZeroElse(x == y, x - y));
+    return hn::IfThenElse(x < y, y, x) + log1p_of(decay_of(hn::IfThenZeroElse(x == y, x - y)));
   if constexpr (Kind == logit_loss)
-    return hn::MulSub(all(1) - y, x, negative_part(x)) + soft_excess(x);
+    return hn::MulSub(all(1) - y, x, negative_part(x)) + log1p_of(decay_of(x));
   if constexpr (Kind == probability_loss) return loss_of_probability(x, y);
 }
 

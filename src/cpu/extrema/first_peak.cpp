@@ -1,5 +1,8 @@
 // Each row's extreme and its first position.
 
+#include <algorithm>
+#include <span>
+
 #include "cpu/extrema/peak_kernels.h"
 #include "cpu/extrema/variants.h"
 #include "cpu/skeletons/reduce.h"
@@ -69,9 +72,13 @@ void copy_lone_peaks(const ExtremaProblem& problem, const Context& context) {
   constexpr std::int64_t kGrain = 16 << 10;
   const Rows& input = problem.input.rows;
   const Workers workers = Workers(context).at_most(input.count / kGrain);
+  // Every index is zero, so they are written in the order of their own memory.
+  Rows indices = problem.indices;
+  std::ranges::sort(std::span(indices.axes, indices.rank), {},
+                    [](const Rows::Axis& axis) { return axis.step[0]; });
   workers.run([&](int worker) {
     const Range rows = workers.share(worker, input.count);
-    write_column<std::int64_t>(problem.indices, rows.begin, rows.size(), 0,
+    write_column<std::int64_t>(indices, rows.begin, rows.size(), 0,
                                [](std::int64_t /*row*/) { return 0; });
     if (problem.values) copy_first_column(input, problem.values, rows);
   });

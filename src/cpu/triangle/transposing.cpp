@@ -10,8 +10,9 @@ namespace {
 constexpr int kTileBytes = 16 << 10;
 constexpr int kUsualTileLines = 64;
 
-/// Bands are cut to this length, so that a few long ones keep all workers busy.
-constexpr std::int64_t kMaxBandLength = 16 << 10;
+/// Bands are cut to these lengths. The short one keeps all workers busy when bands are few.
+constexpr std::int64_t kLongCut = 16 << 10;
+constexpr std::int64_t kShortCut = 2 << 10;
 
 /// `count` lines of `length` that follow each other along the second axis, from `start` on.
 template <class T, int TileLines>
@@ -62,12 +63,15 @@ void keep_bands(const TriangleProblem& problem, const Context& context) {
   const std::int64_t sheet_bands = ceil_div(sheet_lines, kTileLines);
   const Workers workers = workers_for(problem, context, Size);
   const std::int64_t length = problem.line.size;
-  const std::int64_t cuts = ceil_div(length, kMaxBandLength);
-  Dealer bands(problem.lines.count / sheet_lines * sheet_bands * cuts, workers);
+  const std::int64_t band_count = problem.lines.count / sheet_lines * sheet_bands;
+  const std::int64_t cut_length =
+      band_count < 4 * std::int64_t{workers.size()} ? kShortCut : kLongCut;
+  const std::int64_t cuts = ceil_div(length, cut_length);
+  Dealer bands(band_count * cuts, workers);
   workers.run([&](int worker) {
     bands.drain(worker, [&](std::int64_t task) {
       const std::int64_t band = task / cuts;
-      const std::int64_t column = task % cuts * kMaxBandLength;
+      const std::int64_t column = task % cuts * cut_length;
       const std::int64_t in_sheet = band % sheet_bands * kTileLines;
       const std::int64_t line = band / sheet_bands * sheet_lines + in_sheet;
       for_each_run_of_lines(ordered, {.begin = line, .end = line + 1},
@@ -76,7 +80,7 @@ void keep_bands(const TriangleProblem& problem, const Context& context) {
                                 keep_band<T, kTileLines>(
                                     ordered, start.moved(ordered.line.step, column),
                                     std::min<std::int64_t>(kTileLines, sheet_lines - in_sheet),
-                                    std::min(kMaxBandLength, length - column));
+                                    std::min(cut_length, length - column));
                               });
                             });
     });
