@@ -94,6 +94,13 @@ TEST_P(Scan, LengthsAroundEachThreshold) {
   }
 }
 
+TEST_P(Scan, EachNumberOfFewColumns) {
+  for (std::int64_t columns = 2; columns <= 9; ++columns) {
+    for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16, DType::int32})
+      check_scan(dtype, {700, columns}, 0);
+  }
+}
+
 TEST_P(Scan, LargeInputsAreSharedOut) {
   threads_ = 5;
   check_scan(DType::int64, {300'001}, 0);

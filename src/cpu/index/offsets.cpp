@@ -46,9 +46,22 @@ void add_unraveled(const Loop<1>& loop, std::span<const std::uint32_t> positions
 
 void find_offsets(const GatherProblem& problem, const Place& start, const Place& step,
                   std::int64_t length, Block& offsets) {
-  const std::int64_t input_step = step[kInput];
-  for (std::int64_t i = 0; i < length; ++i) offsets[i] = i * input_step;
+  // An index that stays the same along the line is looked up once.
+  const auto stays = [&](int number) {
+    return step[kIndices + number] == 0 && problem.unraveling == nullptr;
+  };
+  std::int64_t offset = 0;
   for (int number = 0; number < problem.lookup_count; ++number) {
+    if (!stays(number)) continue;
+    const Lookup& lookup = problem.lookups[number];
+    with_indices(lookup, [&](const auto* indices) {
+      offset += position_of(load_once(indices + start[kIndices + number]), lookup) * lookup.stride;
+    });
+  }
+  const std::int64_t input_step = step[kInput];
+  for (std::int64_t i = 0; i < length; ++i, offset += input_step) offsets[i] = offset;
+  for (int number = 0; number < problem.lookup_count; ++number) {
+    if (stays(number)) continue;
     const Lookup lookup = problem.lookups[number];
     const std::int64_t index_step = step[kIndices + number];
     with_indices(lookup, [&](const auto* indices) {

@@ -187,6 +187,29 @@ class Chains {
     std::copy_n(totals.begin(), columns, of_columns);
   }
 
+  /// Totals in memory would make each row wait for a store, so a few are kept in registers.
+  template <int Width = 2>
+  static void advance_columns(Totals& given, const T* from, T* to, std::int64_t count,
+                              std::int64_t width) {
+    if constexpr (Width < 8) {
+      if (width != Width) return advance_columns<Width + 1>(given, from, to, count, width);
+      std::array<Total, Width> totals;
+      std::copy_n(given.begin(), Width, totals.begin());
+      for (std::int64_t at = 0; at < count; at += Width) {
+#pragma GCC unroll 8
+        for (int i = 0; i < Width; ++i)
+          to[at + i] = static_cast<T>(totals[i] = Step()(totals[i], from[at + i]));
+      }
+      std::ranges::copy(totals, given.begin());
+    } else {
+      for (std::int64_t at = 0; at < count; at += width) {
+        GEMCUT_INDEPENDENT_STEPS
+        for (std::int64_t i = 0; i < width; ++i)
+          to[at + i] = static_cast<T>(given[i] = Step()(given[i], from[at + i]));
+      }
+    }
+  }
+
   void scan_columns(std::int64_t first, std::int64_t length, std::int64_t width,
                     Totals& totals) const {
     constexpr std::int64_t kRowsAhead = 8;
@@ -207,11 +230,7 @@ class Chains {
       }
       const T* const from = read(first, count, buffer.data());
       T* const to = room(first, buffer.data());
-      for (std::int64_t at = 0; at < count; at += width) {
-        GEMCUT_INDEPENDENT_STEPS
-        for (std::int64_t i = 0; i < width; ++i)
-          to[at + i] = static_cast<T>(totals[i] = Step()(totals[i], from[at + i]));
-      }
+      advance_columns(totals, from, to, count, width);
       write(first, count, to);
     }
   }
