@@ -19,6 +19,7 @@ from pathlib import Path
 import torch
 from torch.utils._pytree import tree_leaves
 
+import gemcut
 from gemcut import _operators
 from gemcut._bench import measure
 
@@ -127,7 +128,7 @@ def numbers_for(dtype: torch.dtype, size: int, device: str) -> torch.Tensor:
 
 
 def measure_stock(device: str) -> dict[str, float | None]:
-    measure.keep_freed_memory()
+    gemcut.enable(only="memory")  # Page faults would otherwise hide a kernel's own speed.
     bandwidth = measure.copy_bandwidth(device)
     return {
         name: share_of_copy(name, device, bandwidth)
