@@ -15,7 +15,8 @@ class Band {
  public:
   static constexpr int kMaxRows = 16;
 
-  /// One if bands don't pay. All workers' together hold at most a quarter of the rows.
+  /// The rows in a band, or 1 if bands aren't worth it. All workers' bands together hold at most a
+  /// quarter of the rows.
   static int rows_for(const Rows& rows, const Workers& workers) {
     if (!rows.is_interleaved()) return 1;
     return static_cast<int>(
@@ -24,7 +25,7 @@ class Band {
 
   Band(const Rows& operand, int size, Allocator& allocator)
       : operand_(operand),
-        // An odd number of cache lines, or the rows might all fall in one set.
+        // The pitch is an odd number of cache lines, so that rows fall in different cache sets.
         pitch_(operand ? (ceil_div(operand.length * operand.width, 64) | 1) * 64 / operand.width
                        : 0),
         scratch_(allocator, [&](Scratch::Cutter& cutter) {

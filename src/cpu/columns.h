@@ -30,7 +30,7 @@ void copy_strided(const T* __restrict from, std::int64_t step, std::int64_t coun
 template <class T>
 void lay_side_by_side(const Rows& rows, const T* data, Range which, std::int64_t length, T* to,
                       std::int64_t pitch) {
-  // Fewer evenly spaced rows are better walked one by one.
+  // A shorter run of evenly spaced rows is quicker to copy one row at a time.
   constexpr std::int64_t kLeastRun = 8;
   const std::int64_t step = rows.step;
   const std::int64_t stride = rows.pitch();

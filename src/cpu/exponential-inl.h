@@ -17,7 +17,7 @@ namespace gemcut::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Enough of its series for half of ln 2.
+/// The terms of the Taylor series that are needed for arguments of up to half of ln 2.
 template <class T>
 inline constexpr auto kInverseFactorials = [] {
   std::array<T, sizeof(T) == 4 ? 8 : 14> terms{};

@@ -14,7 +14,8 @@
 
 namespace gemcut::cpu {
 
-/// Its position among the first `limit` elements of a row of floats, or `limit`.
+/// The position of the first NaN among the first `limit` elements of a row, or `limit` if there is
+/// none.
 template <class Bits>
 [[gnu::always_inline]] inline std::int64_t first_nan(const Bits* row, std::int64_t step,
                                                      std::int64_t limit, const KeyCodec& codec) {
@@ -41,8 +42,8 @@ template <class Bits>
   return i;
 }
 
-/// Calls `visit(row, its elements, first NaN)`. Rows are left so soon that finding them in memory
-/// is most of the work.
+/// Calls `visit(row, its elements, first NaN)`. Little of each row is read, so most of the time
+/// goes to fetching its start.
 template <class Bits>
 void for_each_first_nan(const Rows& rows, Range range, KeyCodec codec, const auto& visit) {
   constexpr std::int64_t kRowsAhead = 4;

@@ -1,4 +1,4 @@
-// The build asks this too, when it is for this machine alone.
+// The build runs this too, when it compiles for this machine alone.
 #pragma once
 
 #include "gemcut/detail/machine.h"

@@ -23,7 +23,8 @@ struct Grid {
 /// It must do nothing else on its stream.
 class Graph final : public Allocator {
  public:
-  /// What `scratch` lends must stay the graph's own, even after it has been handed back.
+  /// Memory that `scratch` lends must stay reserved for the graph, even after it has been handed
+  /// back.
   Graph(int device, Allocator& scratch);
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;

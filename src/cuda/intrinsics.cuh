@@ -101,7 +101,7 @@ __device__ __forceinline__ LaneMask lanes_where(bool condition) {
 
 /// The lanes that hold the same byte. Eight votes beat `match.any`, which loops over the values.
 __device__ __forceinline__ LaneMask lanes_with_same_byte(std::uint32_t byte) {
-  // Written in C++, this compiles to half as many instructions again.
+  // In C++, this compiles to 50% more instructions.
   LaneMask agree[8];
 #pragma unroll
   for (int bit = 0; bit < 8; ++bit) {

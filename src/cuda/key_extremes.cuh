@@ -7,7 +7,7 @@
 
 namespace gemcut::cuda {
 
-/// Zeros stand for no keys, so clearing the memory starts it.
+/// All zeros means that no key has been seen, so clearing its memory initialises it.
 struct KeyExtremes {
   unsigned long long below_top;     ///< How far the least key lies below the largest there is.
   unsigned long long above_bottom;  ///< And the greatest above the smallest.

@@ -1,4 +1,4 @@
-// A call's scratch on a GPU, and copies there. Plain C++, so that they can include it.
+// A call's scratch on a GPU, and copies there. Plain C++, so that other layers can include it.
 #pragma once
 
 #include <cstddef>

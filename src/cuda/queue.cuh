@@ -22,7 +22,8 @@ inline void check(cudaError_t status) {
   throw Error(Error::Kind::device_failure, std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
-/// Whether this thread has a current context, and leaving it with none. The runtime can do neither.
+/// These ask whether this thread has a current context, and leave it with none. The CUDA runtime
+/// can do neither.
 bool has_context();
 void leave_context();
 

@@ -29,8 +29,8 @@ using Words = hn::RebindToSigned<D>;
 
 HWY_INLINE V all(float number) { return hn::Set(D(), number); }
 HWY_INLINE V decay_of(V x) { return exp_up_to_zero(D(), hn::Neg(hn::Abs(x))); }
-/// The same, for a curve that doesn't feel it where x is large. There it is zero, since making or
-/// multiplying a subnormal number is slow.
+/// Like `decay_of`, but zero for a large positive x, where the curves that use it don't need it.
+/// That avoids subnormal numbers, which are slow.
 HWY_INLINE V left_decay_of(V x) { return decay_of(hn::IfThenElse(x > all(32), hn::Inf(D()), x)); }
 HWY_INLINE V positive_part(V x) { return hn::IfThenZeroElse(x < all(0), x); }
 HWY_INLINE V negative_part(V x) { return hn::IfThenElseZero(x < all(0), x); }

@@ -51,7 +51,7 @@ void count_directly(const BinProblem& problem, const Context& context) {
   if (problem.most != nullptr) *problem.most = most;
 }
 
-/// The next block is fetched meanwhile.
+/// It prefetches the next block as it counts.
 [[gnu::noinline]] void tally(std::span<const std::uint32_t> bins, std::uint32_t* table,
                              std::int64_t way_pitch, const std::byte* next, int width) {
   std::int64_t ahead = 0;

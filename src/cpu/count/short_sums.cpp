@@ -1,5 +1,6 @@
-// Sums of short rows of floats, in stock's order. Its cost is the set-up for each row, which here
-// is none. The loops keep up with memory in 16-byte vectors, so they are compiled only once.
+// Sums of short rows of floats, in stock's order. Stock's time goes to setting up each row, which
+// these loops avoid. 16-byte vectors keep up with memory, so they are compiled for one instruction
+// set only.
 
 #include "problems/short_sums.h"
 
@@ -9,7 +10,7 @@
 #include "core/variant.h"
 #include "cpu/highway_targets.h"
 #include "cpu/workers.h"
-// It must follow our choice of targets.
+// Highway must be included after our choice of targets.
 #include <hwy/highway.h>
 
 namespace gemcut::cpu {
@@ -47,7 +48,7 @@ void add_elements(const T* row, int /*length*/, std::int64_t rows, T* __restrict
     sums[i] = add_in_chains(Length, [&](int at) { return row[i * Length + at]; }) + T{0};
 }
 
-/// `Vectors` is their number in a row, or 0 if it is not known.
+/// `Vectors` is the number of vectors in a row, or 0 if that is known only at run time.
 template <class T, int Vectors>
 void add_vectors(const T* row, int length, std::int64_t rows, T* sums) {
   const hn::Full128<T> d;

@@ -16,7 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gemcut::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Calls `use(term of an element, a zero to add those to)`. A vector holds more of narrow sums.
+/// Calls `use(function that makes an element's term, zero of the sum's type)`. That type is as
+/// narrow as possible, so that a vector holds more sums.
 template <class Bits, class Use>
 HWY_INLINE void with_term(Term term, const Use& use) {
   using Signed = std::make_signed_t<Bits>;
@@ -33,7 +34,7 @@ HWY_INLINE void with_term(Term term, const Use& use) {
   }
 }
 
-/// So many terms can't overflow a narrow sum.
+/// This many terms can't overflow a narrow sum.
 constexpr std::int64_t kStretch = 1 << 15;
 
 template <class Bits>

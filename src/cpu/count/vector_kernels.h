@@ -8,8 +8,8 @@
 
 namespace gemcut::cpu {
 
-/// Elements that have no bin get one of this many past the last, so that their counts don't wait
-/// for each other.
+/// Elements that have no bin are spread over this many spare bins after the last one, so that their
+/// increments don't wait for each other.
 inline constexpr int kSpareBins = 8;
 
 struct CountKernels {

@@ -24,7 +24,7 @@ struct Bounds {
     return kernels.along(orders, run);
   }
 
-  /// Inlined, each copy would have its own arrays on the stack.
+  /// Not inlined, since each copy would add its own arrays to the stack frame.
   [[gnu::noinline]] void across(Block<Element> block, Positions /*positions*/, State* states,
                                 bool is_first) const {
     if constexpr (N == 1) {

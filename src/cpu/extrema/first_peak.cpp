@@ -32,7 +32,7 @@ struct FirstPeak {
     return {.element = run[column], .position = positions.of(static_cast<std::int64_t>(column))};
   }
 
-  /// Inlined, each copy would have its own array on the stack.
+  /// Not inlined, since each copy would add its own array to the stack frame.
   [[gnu::noinline]] void across(Block<Element> block, Positions positions, State* states,
                                 bool is_first) const {
     alignas(64) PerRow<Element> columns;

@@ -17,7 +17,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// A Ranking, a vector at a time.
+/// The operations of a `Ranking`, on vectors.
 template <class Order>
 struct Lanes {
   using Element = Order::Element;
@@ -83,8 +83,8 @@ constexpr std::size_t kPrefetchBytes = 2048;
 constexpr std::size_t kStreams = 4;
 constexpr std::size_t kLeastBytesForStreams = 1 << 20;
 
-/// Calls `four(first)` for groups of four vectors of a run, and `one(first)` for the other vectors
-/// but the last, which may overlap the one before.
+/// Calls `four(first)` for each group of four vectors of a run, and `one(first)` for the vectors
+/// that remain. It leaves out the last vector, which may overlap the one before it.
 template <class Order, class Four, class One>
 HWY_INLINE void for_each_in_run(const typename Order::Element* run, std::size_t length,
                                 const Four& four, const One& one) {
@@ -227,7 +227,7 @@ std::size_t first_along(const Order& order, std::span<const typename Order::Elem
     if (!hn::AllTrue(L::kTag, L::beats(peak, L::load(order, &run[found])))) break;
   }
   found = std::min(found, last);
-  // There is none only if another thread has changed the run.
+  // No lane matches only if another thread has changed the run.
   const auto lane =
       hn::FindFirstTrue(L::kTag, hn::Not(L::beats(peak, L::load(order, &run[found]))));
   return found + std::max<std::intptr_t>(lane, 0);

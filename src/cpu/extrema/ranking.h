@@ -14,8 +14,8 @@ namespace gemcut::cpu {
 /// Stands for float16 and bfloat16, which are compared as integers.
 struct Half {};
 
-/// A key is an element with its bits flipped, read as a `Number`. That of a Half is its magnitude
-/// with its sign, or the greatest key for a NaN.
+/// A key is an element with its bits flipped, read as a `Number`. For a `Half`, the key is its
+/// signed magnitude, and a NaN has the greatest key.
 template <class Number>
 struct Ranking {
   static constexpr bool kIsHalf = std::is_same_v<Number, Half>;
@@ -44,7 +44,7 @@ struct Ranking {
     }
   }
 
-  /// An element with that key. All NaNs give the same.
+  /// The element that has this key. All NaNs come back as the same NaN.
   [[nodiscard]] Element element(Key key) const {
     if constexpr (kIsHalf) {
       return static_cast<Element>((key < 0 ? 0x8000 - key : key) ^ flip);

@@ -41,7 +41,7 @@ class RunningPeak {
         indices_step_(problem.indices.step),
         strides_{problem.input.pitch(), problem.values.pitch(), problem.indices.pitch()} {}
 
-  /// Any element that follows it replaces it.
+  /// The state of an empty prefix, which any element replaces.
   [[nodiscard]] State start() const {
     return {.key = order_.lowest(), .element = 0, .position = -1};
   }
@@ -62,7 +62,7 @@ class RunningPeak {
       for (std::int64_t i = columns.begin; i < columns.end; ++i) take(row, i, state);
       return state;
     }
-    // Only the last element as good as the best of a block can remain.
+    // Of a block's elements, only the last one that equals its best can end up in the state.
     for (std::int64_t first = columns.begin; first < columns.end; first += kFoldBlock) {
       std::int64_t last = std::min(first + kFoldBlock, columns.end) - 1;
       const auto best = best_along_({order_}, {row.input + first, row.input + last + 1})[0];
@@ -117,10 +117,10 @@ class RunningPeak {
   /// At least a vector of any dtype.
   static constexpr std::int64_t kStretch = 64;
   static constexpr std::int64_t kMostScanned = 4 * kStretch;
-  /// It stays in the L1 cache, for the search back from its end.
+  /// A block stays in the L1 cache, since it is then searched backwards.
   static constexpr std::int64_t kFoldBlock = 1024;
 
-  /// On its own, the loop keeps the state and the steps in registers.
+  /// Not inlined, so that the loop keeps the state and the steps in registers.
   template <bool IsContiguous = false>
   [[nodiscard, gnu::noinline]] State emit_each(Cursor row, Range columns,
                                                const State& before) const {
@@ -145,8 +145,8 @@ class RunningPeak {
     row.values[column * values_step_] = state.element;
   }
 
-  /// Whether it is quick to see that no column of the stretch from `first` on replaces the state.
-  /// One that was just replaced likely will be again.
+  /// A quick test that no column of the stretch from `first` on replaces the state. It is skipped
+  /// for a state that was just replaced, since that will probably happen again.
   [[nodiscard]] bool outlasts(State state, Cursor row, std::int64_t first) const {
     return state.position >= 0 && state.position != first - 1 &&
            Order::beats(state.key, best_along_({order_}, {row.input + first, kStretch})[0]);
@@ -156,8 +156,9 @@ class RunningPeak {
     const Element element = row.input[column * input_step_];
     const auto key = order_.key(element);
     if constexpr (std::is_integral_v<typename Order::Key> && !Order::kIsHalf) {
-      // Flags and small counts tie so often, and so irregularly, that a branch would be missed.
-      // The compiler makes one all the same if it sees that both lines ask the same question.
+      // Flags and small counts tie so often and so irregularly that a branch would be mispredicted.
+      // The compiler would still make one if it saw that both lines test the same thing, so the key
+      // is hidden from it.
       auto same_key = key;
       asm("" : "+r"(same_key));
       state.position = same_key >= state.key ? column : state.position;

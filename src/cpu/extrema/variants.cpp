@@ -9,7 +9,8 @@ namespace {
 
 using enum TileSize;
 
-/// The "-cut" variants are never chosen: they let small tests reach what few long rows cause.
+/// The "-cut" variants are never chosen. They let small tests reach the code that cuts a few long
+/// rows into pieces.
 constexpr int kTestPieces = 5;
 
 template <ReductionWalk Walk, TileSize Size = usual, int LeastPieces = 1>
@@ -19,7 +20,8 @@ void reduce(const ExtremaProblem& problem, const Context& context) {
 
 bool fits_across(const ExtremaProblem& problem) { return problem.input.rows.pitch() == 1; }
 
-/// A block must repay its setting up, and a contiguous row fills vectors better.
+/// A block needs enough rows to be worth setting up, and a contiguous row fills vectors better by
+/// itself.
 bool suits_across(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
   const std::int64_t side_by_side = rows.run_size();

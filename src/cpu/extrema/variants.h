@@ -15,7 +15,7 @@ void copy_lone_peaks(const ExtremaProblem& problem, const Context& context);
 bool fits_first_nan(const ExtremaProblem& problem);
 bool suits_first_nan(const ExtremaProblem& problem);
 void find_first_nans(const ExtremaProblem& problem, const Context& context);
-/// For problems without.
+/// For problems without indices.
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
                  const Context& context, TileSize tile_size);
 

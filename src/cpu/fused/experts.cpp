@@ -14,7 +14,7 @@ namespace {
 /// Where each choice's row stands among the gathered ones.
 struct Seating {
   std::vector<std::int64_t> seats;
-  /// Each expert's first, and then their number.
+  /// Each expert's first row, and last the number of all rows.
   std::vector<std::int64_t> starts;
 
   /// It reads each choice once, since another thread may change them.

@@ -61,7 +61,7 @@ void for_each_line(const LineOperands& operands, const Context& context,
       for (int i = 0; i < kLineOperands; ++i) numbers[i] = cutter.take<float>(room_of(i));
     });
     for (int i = 0; i < kLineOperands; ++i) {
-      // Whatever lay beyond a line might be subnormal, and slow.
+      // Clears what lies beyond a line, since a subnormal number there would be slow.
       if (numbers[i] != nullptr)
         std::fill_n(numbers[i] + room_of(i) - kWidestLanes, kWidestLanes, 0);
     }

@@ -164,7 +164,7 @@ void project(const ProjectionProblem& problem, const Context& context) {
       Workers(context).at_most(static_cast<std::int64_t>(std::min(cost / kProductGrain, 1e6)));
 
   const bool has_bytes = first.weights.matrix.dtype == DType::int8;
-  // Experts share the rows out, and projections all take them.
+  // Experts each get some of the rows, while projections each get all of them.
   const std::int64_t usual_rows =
       first.rows == problem.rows ? first.rows : problem.rows / std::ssize(problem.parts);
   const Method method = method_for({.pairing = Pairing::product,

@@ -45,7 +45,8 @@ void standardize(const float* input, const NormLine& given, std::int64_t count, 
   const auto mean_of = [&](const auto& term) HWY_ATTR {
     return sum_over(input, count, term) / static_cast<double>(count);
   };
-  // The mean is kept as two floats, since one would show beside a small spread.
+  // The mean is kept as two floats, since the rounding error of one would matter where the spread
+  // is small.
   V mean = hn::Zero(d);
   V rest = mean;
   if (norm.centers) {

@@ -19,7 +19,8 @@ constexpr std::int64_t kItemsAhead = 8;
 /// Lines that have the same indices are gathered this many at a time.
 constexpr int kSharingLines = 4;
 
-/// Not if the L1 cache holds one line's table, but not that many.
+/// Sharing doesn't pay if the L1 cache can hold one line's table but not the tables of all the
+/// sharing lines.
 bool pays_to_share(const GatherProblem& problem) {
   constexpr std::int64_t kCachedBytes = 24 << 10;
   const std::int64_t table = problem.table_bytes();

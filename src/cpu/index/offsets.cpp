@@ -24,9 +24,9 @@ constexpr std::int64_t kMaxSharingLines = 16;
 
 using Block = std::array<std::int64_t, kBlock + kItemsAhead>;
 
-/// Adds the offsets of positions that are counted through a loop of under 2^32 elements. Each whole
-/// turn of an axis adds the gap that follows it. For such numbers, a product with a reciprocal that
-/// is rounded up gives the turns exactly, and sooner than a division.
+/// Adds the offsets of flat positions in a loop of under 2^32 elements. Each completed pass over an
+/// axis adds the gap that follows it. For such small numbers, multiplying by a reciprocal that is
+/// rounded up counts those passes exactly, and is quicker than dividing.
 void add_unraveled(const Loop<1>& loop, std::span<const std::uint32_t> positions, Block& offsets) {
   const std::int64_t step = loop.axes[0].step[0];
   std::uint64_t turn = 1;

@@ -35,7 +35,8 @@ std::int64_t sum_of_tile(const Counts& counts, std::int64_t tile) {
   });
 }
 
-/// Whatever the counts are by now, it stays inside them and fills the range.
+/// Even if another thread has changed the counts, it reads only within them and fills the whole
+/// range.
 template <class Bits, class Count>
 void repeat_range(const RepeatProblem problem, const Count* counts, Range range) {
   constexpr std::int64_t kSplat = 64 / sizeof(Bits);

@@ -9,7 +9,7 @@
 
 namespace gemcut::cpu {
 
-/// An item costs its bytes, and as much as some more for its lookup.
+/// An item's cost in bytes: its size, plus a fixed amount for its lookup.
 inline std::int64_t cost_of_item(const GatherProblem& problem) {
   return problem.item_bytes + (problem.unraveling != nullptr ? 64 : 16);
 }
@@ -21,7 +21,7 @@ inline Workers workers_for(const GatherProblem& problem, const Context& context)
   return Workers(context).at_most(problem.loop.count * cost_of_item(problem) / kGatherGrain);
 }
 
-/// Large enough to repay finding a tile's place, but several for each worker.
+/// Tiles are large enough that finding their place costs little, yet each worker gets several.
 inline std::int64_t items_per_tile(const GatherProblem& problem, const Workers& workers) {
   if (workers.size() == 1) return problem.loop.count;
   const std::int64_t most = ceil_div(4 * kGatherGrain, cost_of_item(problem));

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kGrain = 8192;
 
-/// Calls `visit(key)` for the members in the range that equal themselves.
+/// Calls `visit(key)` for each member in the range, skipping NaNs.
 template <class Visit>
 void for_each_member(const MembersProblem& problem, Range range, const Visit& visit) {
   const MemberKeys keys = MemberKeys::of(problem.dtype);
@@ -64,7 +64,8 @@ struct Span {
   }
 };
 
-/// A bitmap is no larger than a table, or else it is small and the elements repay its clearing.
+/// A bitmap may be as large as the hash table would be. It may be larger only if it is still small,
+/// and there are enough elements to be worth clearing it.
 std::uint64_t most_bits(const MembersProblem& problem) {
   constexpr std::int64_t kSmall = 1 << 25;
   return 128 * problem.member_count + std::min(kSmall, 64 * problem.count + 1024);

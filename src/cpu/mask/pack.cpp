@@ -58,7 +58,8 @@ void move_marks(const PackProblem& problem, std::byte* packed, const std::int64_
   const bool goes_inward =
       inner.axes[0].size >= std::min<std::int64_t>(count, 12) && inner.count > 1;
   with_copy_of(problem.item_bytes, problem.is_boolean, [&](auto copy) {
-    // So few items would not repay setting up each line, so the loop runs across the lines.
+    // With so few items, setting up each line would cost too much, so the inner loop runs across
+    // the lines.
     if (count * inner.count <= 4 && problem.item_bytes <= 32) {
       constexpr std::int64_t kCachedLines = 256;
       for (std::int64_t first = lines.begin; first < lines.end; first += kCachedLines) {
@@ -134,7 +135,8 @@ void pack_by_lists(const PackProblem& problem, const Context& context) {
   const MaskKernels& kernels = MaskKernels::of(1, isa_for(context));
   const std::int64_t cost = problem.room * problem.items_per_mark() * (problem.item_bytes + 16);
   const Workers workers = Workers(context).at_most((cost + marks.size / 4) / kGrainBytes);
-  // Too few chunks are cut into parts: by lines, or else by marks.
+  // If there are too few chunks for the workers, each is cut into parts: by lines, or else by
+  // marks.
   const std::int64_t parts =
       workers.size() > 1 ? ceil_div<std::int64_t>(4 * workers.size(), marks.chunks()) : 1;
   const bool cuts_lines = problem.outer.count >= parts;

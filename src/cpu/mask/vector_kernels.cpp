@@ -120,7 +120,7 @@ void split(std::int32_t* __restrict places, int count, std::int64_t first, std::
   }
 }
 
-/// Turns a boolean's true into 1, and leaves all else.
+/// Turns any true boolean into 1, and leaves other dtypes as they are.
 template <class Bits>
 class Cleaner {
  public:

@@ -12,7 +12,7 @@ namespace gemcut::cpu {
 /// The places of a chunk's marks, with room for a vector's excess.
 using MarkList = std::array<std::int32_t, Marks::kChunk + 64>;
 
-/// A contiguous line, of which either choice may be one element for all.
+/// A contiguous line. Either of its two choices may be a single element that is broadcast.
 struct BlendLine {
   void* output;
   const std::uint8_t* mask;
@@ -32,8 +32,9 @@ struct MaskKernels {
   int (*mark)(const void* elements, int count, std::uint64_t significant, std::uint64_t* words);
   /// Returns how many marks the chunk has.
   int (*list)(const std::uint64_t* words, MarkList& places);
-  /// Places count from `first` along a dimension of `size`. It writes their coordinates there, and
-  /// replaces each by how often it has passed the end. `size` is 0 where none can.
+  /// Splits off one dimension, of `size`, from places that count from `first`. It writes each
+  /// place's coordinate along that dimension, and replaces the place by the quotient. `size` is 0
+  /// if no place can pass the dimension's end.
   void (*split)(std::int32_t* places, int count, std::int64_t first, std::int64_t size,
                 std::int64_t* coordinates);
 

@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::int64_t kPage = 4096;
 constexpr std::int64_t kLine = 64;
-/// A span is fetched in so many sweeps, so that each worker's share gains alike from a part of
-/// them.
+/// A span is fetched in this many interleaved sweeps, so that a partial fetch helps each worker's
+/// share equally.
 constexpr std::int64_t kSweeps = 8;
 /// More might be evicted before it is used.
 constexpr std::int64_t kMostPagesAhead = (4 << 20) / kPage;

@@ -23,7 +23,7 @@ class Crew final : Executor {
   /// leads, and does whatever nobody else takes, so it never waits for one that hasn't begun.
   void run(const Context& context, const std::function<void(const Context&)>& lead);
 
-  /// The leader says that it is about to read so many more of the spans.
+  /// The leader calls this when it is about to read `count` more of the spans.
   void pass(std::size_t count);
 
  private:
@@ -32,7 +32,7 @@ class Crew final : Executor {
   bool fetch_a_page();
 
   std::vector<std::span<const std::byte>> coming_;
-  /// Each span's first turn, and then their number. A turn fetches one page.
+  /// Each span's first turn, and last the number of all turns. A turn fetches one page.
   std::vector<std::int64_t> starts_;
   std::size_t passed_ = 0;
 

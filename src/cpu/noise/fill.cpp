@@ -24,7 +24,7 @@ class Filler {
       const auto low = static_cast<Real>(uniform.low);
       const auto high = static_cast<Real>(uniform.high);
       const bool is_half = size_of(problem_.dtype) == 2;
-      // Rounding may take a half to the bound from further below.
+      // A 16-bit float can round up to the bound from further below.
       const Real bound = is_half ? least_rounded_to(static_cast<float>(high)) : high;
       fill<Real>(sizeof(Real) / 4, {0, problem_.count},
                  [&](const std::uint32_t* words, int count, auto, Real* numbers) {
@@ -47,7 +47,8 @@ class Filler {
       };
       const std::int64_t ragged = problem_.count % 16;
       fill<Real>(kWords, {0, problem_.count - ragged}, make);
-      // The last 16 are drawn anew, and only 16-bit floats have not yet drawn for the ragged end.
+      // As in stock, the last 16 elements are drawn again. Only 16-bit floats have not yet used
+      // words for the elements past the last whole group.
       if (ragged > 0)
         fill<Real>(kWords, {problem_.count - 16, problem_.count}, make,
                    size_of(problem_.dtype) == 2 ? 0 : ragged * kWords);

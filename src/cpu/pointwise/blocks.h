@@ -53,8 +53,8 @@ class Blocks {
   }
 
  private:
-  /// Blocks follow each other first along an axis that keeps the same block of an input, if that
-  /// has to be gathered element by element. Else 0.
+  /// The axis along which successive blocks reuse the same block of an input that is costly to
+  /// gather, or 0 if there is none.
   [[nodiscard]] int axis_that_reuses() const {
     for (const int operand : {MapProblem::kFirst, MapProblem::kSecond}) {
       bool is_gathered = false;

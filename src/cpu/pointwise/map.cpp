@@ -1,6 +1,7 @@
-// The map skeleton. An operation sees only contiguous lanes. Each block of an input is moved and
-// converted to those in the cache, unless it is so already or is still there from the last block.
-// So layouts, dtypes and operations are each compiled once, and not for each other.
+// The map skeleton. An operation sees only contiguous arrays of one dtype, its "lanes". Each block
+// of an input is moved and converted to that form in the cache, unless it has that form already or
+// is still there from the last block. So layouts, dtypes and operations are each compiled once, and
+// not for every combination.
 
 #include "cpu/pointwise/map.h"
 

@@ -196,7 +196,7 @@ void transpose(const Sheet& given, void* to, const void* from) {
     const Bits* const source = static_cast<const Bits*>(from) + column * sheet.along[kFrom];
     for_each_vector(sheet.lines, kSide, [&](std::int64_t line) HWY_ATTR {
       std::array<hn::Vec128<Bits>, kSide> rows;
-      // Each turn asks for its share of a later group's cache lines.
+      // Each iteration prefetches its share of a later group's cache lines.
       for (int i = 0; i < std::max(kSide / 4, 1); ++i) {
         const std::int64_t row = kRowsAhead + (line / kSide % 4 * (kSide / 4) + i);
         prefetch_unchecked(reinterpret_cast<const std::byte*>(source + line),

@@ -30,7 +30,7 @@ struct Floats {
   using Stored = T;
   using Packed = hn::ScalableTag<float>;
   using Sums = Packed;
-  /// The mask for two parts needs a register, and sixteen leave none over.
+  /// Two parts need a register for a mask, which a target with sixteen registers can't spare.
   static constexpr int kParts = std::is_same_v<T, hwy::bfloat16_t> && kTileRows > 3 ? 2 : 1;
 
   static HWY_INLINE hn::Vec<Packed> load(const T* from, [[maybe_unused]] int part) {
@@ -115,7 +115,7 @@ HWY_INLINE auto totals_of(D d, const hn::Vec<D> (&sums)[kDotColumns]) {
   return folded_to_four(d, pair(pair(sums[0], sums[2]), pair(sums[1], sums[3])));
 }
 
-/// Has the vector in a register at this point. The compiler would otherwise load it for each use.
+/// Forces the vector into a register. The compiler would otherwise load it again for each use.
 template <class V>
 HWY_INLINE void pin([[maybe_unused]] V& vector) {
 #if HWY_ARCH_X86_64
@@ -176,7 +176,8 @@ HWY_NOINLINE void multiply_rows(const DotBlock& given, int first_row) {
             for (int row = 0; row < Rows; ++row)
               sums[row][i] = Format::add(sums[row][i], own[row], other);
           }
-          // Or the compiler keeps what it has loaded for the next part, and spills sums for that.
+          // Without this, the compiler keeps its loads for the next part, and spills sums to make
+          // room.
           asm("" : "+r"(b));
         }
         a += kStep * sizeof(PackedOf<Format>);

@@ -70,7 +70,7 @@ void Multiplier::by_dots(const Matrix& first, const Matrix& second, BlockSizes s
                          Sums sums) const {
   for (std::int64_t done = 0, depth = 0; done < sizes.depth; done += depth) {
     depth = std::min(depth_, sizes.depth - done);
-    // Rows with a ragged end are copied, so that end goes alone.
+    // Rows that end in a partial vector must be copied, so that end is multiplied separately.
     if (depth % dots_.step != 0 && depth > kDotDepth) depth -= depth % kDotDepth;
     DotBlock block{.packed = first_,
                    .sums_pitch = sums.pitch,
@@ -107,7 +107,8 @@ void Multiplier::by_dots(const Matrix& first, const Matrix& second, BlockSizes s
                    [&](auto column, auto columns, auto* data, auto pitch) {
                      block.second = data;
                      block.second_pitch = pitch;
-                     // One tile of rows meets each column once; more go over the group again.
+                     // A single tile of rows reads each column once. With more tiles, the group is
+                     // read again.
                      block.ahead = block.is_spread ? kStreamLead : columns * pitch;
                      block.sums = sums.data + column;
                      block.columns = static_cast<int>(round_up(columns, kDotColumns));
@@ -131,7 +132,8 @@ void Multiplier::by_outer(const Matrix& first, const Matrix& second, BlockSizes 
     for (std::int64_t column = 0; column < sizes.columns; column += columns_) {
       const std::int64_t columns = std::min(columns_, sizes.columns - column);
       const std::int64_t pitch = pitch_for(columns);
-      // What few rows use once should not leave the L1 cache, nor make too many streams.
+      // With few rows, each staged element is used only once. So the slab is kept within the L1
+      // cache, and to a few streams.
       const std::int64_t slab = has_few_rows ? std::max<std::int64_t>(4096 / columns, 8) : depth;
       const bool adds = done > 0 && !is_unbroken;
       const bool is_partial = adds && slab < depth;
@@ -145,7 +147,7 @@ void Multiplier::by_outer(const Matrix& first, const Matrix& second, BlockSizes 
         const std::int64_t count = std::min(slab, depth - at);
         Matrix others = second.from(done + at, column);
         if (!is_direct) {
-          // Whatever lay beyond the last column might be subnormal, and slow.
+          // Clears what lies beyond the last column, since a subnormal number there would be slow.
           if (columns % kWidestLanes != 0) std::memset(second_, 0, count * pitch * 4);
           widener_.read(others.data, patch_of(others, count, columns), second_, pitch);
           others = {second_, DType::float32, pitch, 1};

@@ -12,7 +12,7 @@ namespace gemcut::cpu {
 enum class Method : std::uint8_t {
   dots,
   outer,
-  /// `outer`, with each sum as one chain, which terms of zero don't change.
+  /// Like `outer`, but each sum is one chain, so that adding zero terms doesn't change it.
   unbroken,
 };
 

@@ -4,7 +4,8 @@
 
 namespace gemcut::cpu {
 
-/// Processors with AMX have bfloat16 dot products too, but do two FMAs sooner than one of those.
+/// Processors with AMX have bfloat16 dot products too, but there two FMAs are quicker than one such
+/// instruction.
 inline bool has_quick_pairs() {
   const detail::ProductUnits units = detail::product_units();
   return units.has_bfloat16_dots && !units.has_bfloat16_tiles;

@@ -7,7 +7,7 @@
 namespace gemcut::cpu {
 namespace {
 
-/// Shallower dot products are mostly the adding up of lanes.
+/// In a shallower dot product, adding up the lanes would be most of the work.
 constexpr std::int64_t kLeastDotDepth = 64;
 
 /// For an invariant problem this alone decides, since it doesn't depend on the number of rows.
@@ -76,7 +76,7 @@ void attend_by(const AttentionProblem& problem, const Context& context) {
   attend_in_strips(problem, Kind, context);
 }
 
-/// They differ in how they make the scores.
+/// These variants differ in how they compute the scores.
 constexpr auto kAttentionVariants = std::to_array<Variant<AttentionProblem>>({
     {.name = "outer",
      .supports = [](const auto& problem) { return !problem.is_invariant; },

@@ -8,7 +8,7 @@
 
 namespace gemcut::cpu {
 
-/// The widest vector has so many lanes. The kernels' rows have room for whole ones.
+/// The widest vector has this many lanes. The kernels' rows have room for whole vectors.
 inline constexpr int kWidestLanes = 16;
 
 /// Each sum takes its terms one by one, in order of depth.

@@ -1,5 +1,5 @@
-// Keyed draws with few winners. The leaders so far set a bar, which most weights can be seen to
-// miss from one word and no logarithm. A row whose winners tie is run again with every key.
+// Keyed draws with few winners. The best keys so far set a bar. For most weights, one random word
+// shows that they miss it, with no logarithm. A row whose winners tie is done again with every key.
 
 #include <vector>
 
@@ -34,7 +34,7 @@ class Leaders {
     runners_.clear();
     bar_ = 0;
     for (std::int64_t first = 0; first < length;) {
-      // Blocks start short, since all of one is held to the same bar.
+      // The first blocks are short, since the bar is raised only between blocks.
       const auto count = static_cast<int>(
           std::min(std::clamp<std::int64_t>(first, kFirstBlock, kDrawBlock), length - first));
       admit(reader_.read(row * length + first, count), stream.next(2 * count), first, count);

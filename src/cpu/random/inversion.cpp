@@ -15,8 +15,8 @@ namespace {
 constexpr std::int64_t kGrain = 1 << 15;
 constexpr std::int64_t kCachedSums = 1 << 16;
 
-/// From left to right, as PyTorch adds them; any other order would round differently. Inlined, it
-/// would keep the total in memory.
+/// Adds from left to right, as PyTorch does, since any other order would round differently. It is
+/// not inlined, so that the total stays in a register.
 template <class Real, class Sum>
 [[gnu::noinline]] Sum continue_sums(Sum total, const Real* weights, int count, Sum* sums) {
   for (int i = 0; i < count; ++i) sums[i] = total += weights[i];
@@ -44,7 +44,7 @@ void search_each(std::span<const Sum> sums, const Sum* uniforms, const Rows& ind
   }
 }
 
-/// A sum reaches a uniform number just if it reaches this.
+/// A sum is at least the uniform number exactly when it is at least this.
 template <class Sum>
 Sum rounded_up(double uniform) {
   const auto nearest = static_cast<Sum>(uniform);

@@ -54,7 +54,8 @@ void hand_over_ties(const MultinomialProblem& problem, const Rows& keys, const R
     const std::span own(best.elements<Real>() + row * best.length, best.length);
     if (std::ranges::adjacent_find(own) == own.end()) continue;
     tied.push_back(row);
-    // Its order depends on the losers too, so they must be as it would have made them.
+    // PyTorch's order of ties depends on the losing keys too, so those must be exactly the ones
+    // that it would have made.
     if (problem.zero_key == 0 || own[problem.draws() - 1] <= 0) continue;
     Real* const start = keys.elements<Real>() + keys.offset(row);
     for (std::int64_t i = 0; i < keys.length; ++i) {

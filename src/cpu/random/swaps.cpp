@@ -12,7 +12,7 @@
 namespace gemcut::cpu {
 namespace {
 
-/// From here on a remainder of one word would be too uneven, and PyTorch draws two.
+/// From this length on, the remainder of one word would be too biased, so PyTorch draws two.
 constexpr std::int64_t kLeastLongLength = UINT32_MAX / 20;
 /// About as many misses as a core can have under way.
 constexpr int kLead = 32;

@@ -24,7 +24,8 @@ class RowTiling {
     const std::int64_t size = problem.elements.count;
     span_ = line.size >= kLongLine ? line.size : size;
     if (walks_across) {
-      // A few lines of many rows read long bursts, but merging centers is slow.
+      // Short chunks of many rows read memory in long bursts. Folds with a center need longer
+      // chunks, since merging centers is slow.
       const std::int64_t least = has_center(problem.recipe.fold) ? 32 : 8;
       chunk_ =
           size < kLeastAlong ? size : std::clamp<std::int64_t>(kTileSize / run.size, least, 128);

@@ -22,8 +22,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gemcut::cpu::HWY_NAMESPACE {
 namespace {
 
-/// From one vector of a row's elements to the next. A vector across short rows that lie one after
-/// the other stands for a vector's worth of their memory.
+/// The distance from one vector of a row's elements to the next. For a vector across short,
+/// adjacent rows, it is a vector's worth of their memory.
 template <int Lanes>
 std::int64_t vector_step_of(const StripSizes& sizes) {
   const Upcoming& next = sizes.upcoming;

@@ -8,7 +8,7 @@
 
 namespace gemcut::cpu {
 
-/// The widest vector has so many lanes. No strip is shorter.
+/// The widest vector has this many lanes. No strip is shorter.
 inline constexpr int kLeastStrip = 16;
 
 /// Contiguous runs of numbers. Each is part of a row, or holds one element of many rows.

@@ -55,7 +55,7 @@ class RowWindow {
                                : pitch_ * strip_width_ *
                                      (lies_across_ ? tiling.most_length : tiling.most_rows)) {}
 
-  /// Only the commoner of the two 16-bit dtypes is worth the build time of its own kernels.
+  /// To save build time, only bfloat16 has kernels of its own, and float16 is widened first.
   static DType strip_dtype(const RowwiseProblem& problem, int operand) {
     const bool stays_narrow = problem.dtype == DType::bfloat16 && problem.lanes == DType::float32 &&
                               problem.output_dtype == problem.dtype &&
@@ -105,7 +105,7 @@ class RowWindow {
     return {data_ + offset * width_, row_step_ * width_, step_ * width_};
   }
 
-  /// Makes what was written to its room reach the operand.
+  /// Copies what was written to the buffer into the operand.
   void write(const Cell& cell) const {
     if (!is_direct(cell)) for_each_patch(cell.rows, cell.elements, false);
   }

@@ -97,7 +97,7 @@ class RowSampler {
     });
   }
 
-  /// Or `lowest`, if that is higher.
+  /// The k-th highest logit, or `lowest` if that is higher.
   float kth_logit(std::int32_t k, float lowest) {
     if (k <= runs_) {  // At least k tokens reach the k-th peak.
       std::copy_n(peaks_, runs_, ordered_peaks_);
@@ -125,8 +125,9 @@ class RowSampler {
     return find(draw.drawn_goal(kept), weight).token.index;
   }
 
-  /// The tokens below this logit can't add up to what follows the first `share` of the weight, so
-  /// no search for that share ends among them. In a model's rows they are nearly all.
+  /// The tokens below this logit together weigh less than what remains after the first `share` of
+  /// the weight. So a search for that share never ends among them. In a model's rows, nearly all
+  /// tokens are below it.
   [[nodiscard]] float lowest_to_bin(double share) const {
     // A quarter of the bound leaves room for the rounding of weights.
     const auto octaves = static_cast<float>(2 - std::log2((1 - share) / problem_.length));

@@ -8,7 +8,7 @@ namespace {
 
 using enum ScatterProblem::Operand;
 
-/// Less, and workers would write the same pair of cache lines.
+/// With fewer bytes, workers would write to the same pair of cache lines.
 constexpr std::int64_t kLeastColumnBytes = 128;
 
 Part part_of(const ScatterProblem& problem, int axis, Range range) {

@@ -125,8 +125,8 @@ void update_tile(const ScatterProblem& problem, const std::byte* source, const T
   std::int64_t left = tile.lines;
   const bool is_dense =
       tile.along == Offsets<3>{0, Place::kItemBytes, 1} && lookup.stride == Place::kItemBytes;
-  // An update must wait for the one before it if they have the same place. Those of different lines
-  // never have, so a group may take one from each line.
+  // An update must wait for the one before it if both have the same place. Updates of different
+  // lines never do, so a group may take one from each line.
   const bool may_wait =
       How != Combine::assign && (!is_dense || seems_to_repeat(line.index, tile.length));
   if (tile.along[kOutput] == 0 && tile.across[kOutput] != 0 &&

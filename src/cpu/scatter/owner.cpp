@@ -240,8 +240,8 @@ void Owner::update(const Part& part, Range window, bool has_others) {
                   has_others);
     });
   }
-  // Each piece reads all the indices. Stock too keeps all sums of narrow items at once, and for
-  // wide ones takes more than this for each update.
+  // Each piece reads all the indices, so pieces should be large. Stock also keeps all sums of
+  // narrow items at once, and for wide items it takes more scratch than this for each update.
   constexpr std::int64_t kLeastBytes = 4 << 20;
   const std::int64_t most = problem.item_length < 16
                                 ? window.size()
@@ -265,7 +265,7 @@ void Owner::update_in_float32(const Part& part, Range window, bool has_others) {
       plan_.kernels().combining(Combine::assign, false, DType::float32, problem.dtype);
   const Apply narrow =
       plan_.kernels().combining(Combine::assign, false, problem.dtype, DType::float32);
-  // Few updates convert just their own places, and the rest of the sums is never touched.
+  // With few updates, only their own places are converted, and the other sums are never touched.
   const bool converts_all = plan_.is_tiled() && problem.reach().extent() <=
                                                     16 * problem.loop.count * problem.item_bytes();
   const auto convert = [&](bool widens) {

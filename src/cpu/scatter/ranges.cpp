@@ -10,7 +10,7 @@ namespace {
 void scatter_in_ranges(const ScatterProblem& problem, int most_owners, const Context& context) {
   const ScatterPlan plan(problem, context);
   const Ranges ranges(plan, most_owners);
-  // The ranges are even in updates and not in bytes.
+  // The ranges have equal numbers of updates, but not of bytes.
   const bool begins_late = problem.start && plan.is_tiled() && ranges.size() > 1 &&
                            problem.loop.count * problem.item_bytes() >= problem.dense_bytes;
   if (problem.start && !begins_late) begin_in_shares(*problem.start, context);

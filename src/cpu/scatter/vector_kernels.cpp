@@ -167,7 +167,7 @@ HWY_NOINLINE void apply_columns(const Updates& updates, std::int64_t& done) {
     return store(own, output + targets[0]);
   }
   if (length == kLanes && item_length == kLanes) {
-    // Each group takes time to compile.
+    // Groups are used only where they matter, since each adds build time.
     return in_groups<Op == Operation::sum && std::is_same_v<Source, float> ? 4 : 1>(
         count,
         [&](int i) HWY_ATTR {

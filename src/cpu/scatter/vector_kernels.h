@@ -52,7 +52,8 @@ struct ScatterKernels {
   /// Copies the updates whose targets lie in the window, now counted from its start, and returns
   /// their number. It may write a vector more, and may copy onto the batch itself.
   int (*keep)(const Batch& batch, Range window, std::int64_t* targets, std::int64_t* sources);
-  /// The dtypes are the same, or a half and float32. Only those are assigned.
+  /// The two dtypes are the same, or else a 16-bit float and float32. Assignment is only for such a
+  /// mixed pair.
   Apply (*combining)(Combine combine, bool scales, DType output, DType source);
 };
 

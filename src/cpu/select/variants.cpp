@@ -33,7 +33,8 @@ bool look_constant(const SelectProblem& problem) {
   });
 }
 
-/// One rank is found sooner by a bracket, and integers often tie so much that all is sorted.
+/// A bracket finds a single rank more quickly. Integers often have so many ties that binning would
+/// sort the whole row.
 bool suits_binning(const SelectProblem& problem) {
   const std::int64_t answers = problem.question.answers;
   return problem.codec.is_float() && !problem.question.wants_one_window() && answers > 1 &&

@@ -27,8 +27,8 @@ struct SelectKernels {
 
   static const SelectKernels& of(const KeyCodec& codec, Isa isa);
 
-  /// 1 if no key is below the one before it, else -1 if none is above it, and else 0. There must be
-  /// more than `kMinHeat` elements.
+  /// 1 if the keys never fall, -1 if they fall but never rise, and otherwise 0. There must be more
+  /// than `kMinHeat` elements.
   int (*trend)(std::span<const Bits> elements, const KeyCodec& codec);
   /// The least key of each `heat` consecutive elements; the last heat may be short.
   void (*heat_winners)(std::span<const Bits> elements, const KeyCodec& codec, int heat,

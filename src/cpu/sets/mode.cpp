@@ -19,7 +19,7 @@ constexpr std::int64_t kMaxKeysPerElement = 3;
 /// Elements that make a thread worth waking.
 constexpr std::int64_t kModeGrain = 2048;
 
-/// The rank at which it starts.
+/// The rank at which the first longest run starts.
 template <class ElementOfRank>
 std::int64_t longest_run(std::int64_t length, KeyCodec codec,
                          const ElementOfRank& element_of_rank) {
@@ -73,7 +73,7 @@ std::optional<std::int64_t> find_by_counting(std::span<const Bits> row, const El
 void find_in_each_row(const ModeProblem& problem, const Context& context, bool tries_counting) {
   const KeyCodec& codec = problem.codec;
   const SetsKernels& kernels = SetsKernels::of(codec, problem.keys.width, isa_for(context));
-  // A team shares only the sorting of a row, so whole rows are the better share.
+  // A team can share only the sorting of a row, so it is better to give workers whole rows.
   const std::int64_t grain = problem.keys.length < 2 * kModeGrain ? kModeGrain : 2 * kSortGrain;
   with_width(problem.keys.width, [&]<class Bits>(Bits) {
     for_each_contiguous_row<Bits>(

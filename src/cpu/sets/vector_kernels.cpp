@@ -117,7 +117,7 @@ void elect(const void* data, int length, int rows, const KeyCodec& codec, int* p
     auto best_key = hn::Zero(d);
     auto best_position = hn::Zero(d);
     for (int i = 0; i < length; ++i) {
-      // Counting only later votes gives the first of equal ones the most.
+      // Only later equal elements are counted, so the first of a group gets the highest count.
       auto seconders = hn::Zero(d);
 #pragma GCC unroll 4
       for (int later = i + 1; later < length; ++later) {

@@ -24,7 +24,8 @@ void check_indices(const Lookup& lookup, const Loop<1>& loop, const Context& con
     with_indices(lookup, [&](const auto* indices) {
       for (std::int64_t line = 0; line < tile.lines; ++line) {
         const auto* index = indices + tile.start[0] + line * tile.across[0];
-        // Negative only if one is out of range, by a loop that any processor has vectors for.
+        // A quick test that any processor can vectorise: a clear top bit means that all are in
+        // range.
         std::uint64_t signs = tile.along[0] == 1 ? 0 : ~std::uint64_t{0};
         const std::uint64_t last = lookup.bound - 1;
         for (std::int64_t i = 0; i < tile.length && tile.along[0] == 1; ++i) {

@@ -129,7 +129,7 @@ class Reducer {
     return round_up(ceil_div(sheet_rows_, tiles), 64);
   }
 
-  /// Columns that repay the merging of their states.
+  /// The fewest columns for which a piece is worth the merging of its state.
   static constexpr std::int64_t kLeastBlockLength = 32;
 
   [[nodiscard]] std::int64_t wanted_pieces(std::int64_t tiles) const {
@@ -184,14 +184,16 @@ class Reducer {
     }
   }
 
-  /// Short rows feel every instruction, and copied arguments stay in registers.
+  /// Every instruction counts for short rows, so the arguments are copied, which keeps them in
+  /// registers.
   static void along_each(Operation operation, const Element* data, const std::int64_t* offsets,
                          std::int64_t length, Positions positions, std::span<State> states) {
     for (State& state : states)
       state = operation.along(std::span(data + *offsets++, length), positions);
   }
 
-  /// Short segments are better packed into one run, which they are if their positions go on.
+  /// Short segments are best packed into one run. That is possible if their positions are
+  /// consecutive.
   [[nodiscard]] bool joins_segments() const {
     const Rows& positions = input_.positions;
     return input_.rows.length < kLeastBlockLength * 2 && input_.segments.count > 1 &&

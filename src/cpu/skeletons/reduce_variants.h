@@ -8,7 +8,7 @@
 
 namespace gemcut::cpu {
 
-/// A block must repay its setting up.
+/// A block needs enough rows to be worth setting up.
 inline bool suits_walking_across(const Rows& rows) {
   return rows.run_size() >= 8 && rows.run_size() * rows.length >= 64;
 }
@@ -33,7 +33,7 @@ inline constexpr auto kPlainReductionVariants = std::to_array<Variant<Problem>>(
     {.name = "along",
      .run = [](const Problem& problem,
                const Context& context) { Reduce(problem, ReductionWalk::along, 1, context); }},
-    // It lets small tests reach what a few long rows cause.
+    // It lets small tests reach the code that cuts a few long rows into pieces.
     {.name = "along-cut",
      .suits = never,
      .run = [](const Problem& problem,

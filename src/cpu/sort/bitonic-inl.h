@@ -32,7 +32,7 @@ class Bitonic {
   static constexpr std::size_t kPassRows = 1 << kPassStages;
 
  public:
-  /// Fewer keys take as long as this many.
+  /// Sorting fewer keys takes as long as sorting this many.
   static constexpr std::size_t kLeastSize = kLanes * std::max(kLanes, kPassRows);
 
   /// `table` has room for the keys, rounded up to a power of two and to `kLeastSize`.
@@ -88,7 +88,7 @@ class Bitonic {
     }
   }
 
-  /// Past the end stand keys that sort last.
+  /// Places past the end get keys that sort last.
   static HWY_INLINE Vector load_at(std::span<const Key> keys, std::size_t at) {
     if (at + kLanes <= keys.size()) return hn::LoadU(kTag, &keys[at]);
     const Vector last = hn::Set(kTag, std::numeric_limits<Key>::max());

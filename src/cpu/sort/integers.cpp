@@ -61,7 +61,8 @@ class Quicksort {
     return sides.left - keys.data();
   }
 
-  /// One key from each of that many equal parts, at a place that no period in the keys follows.
+  /// Takes one key from each of that many equal parts, at irregular places, so that a periodic
+  /// pattern can't bias it.
   static Key estimate(std::span<const Key> keys, double share, std::size_t subsample_size) {
     Key taken[kMaxPivotSubsample];
     subsample_size = std::min(subsample_size, keys.size());

@@ -15,7 +15,7 @@
 namespace gemcut::cpu {
 namespace {
 
-/// A thread's part in one row costs five wake-ups.
+/// Sharing one row among threads costs five wake-ups.
 constexpr std::int64_t kTeamGrain = 2 * kSortGrain;
 /// Stays in the L1 cache.
 constexpr std::int64_t kBatch = 1024;

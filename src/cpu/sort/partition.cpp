@@ -15,7 +15,7 @@
 namespace gemcut::cpu {
 namespace {
 
-/// A thread's part in one row costs counts of its own and four wake-ups.
+/// Sharing one row costs each thread a table of counts and four wake-ups.
 constexpr std::int64_t kTeamGrain = 2 * kSortGrain;
 /// Signed 16-bit keys take one bit more as prefixes.
 constexpr int kAnyNarrowKeyBits = 17;
@@ -167,7 +167,8 @@ class LongRow {
       return Bounds{};
     }
     const int size_bits = bit_width(run.size() / workers.size());
-    // Each key in use is a stream of writes, and past the L2 cache few of those can be kept up.
+    // Each distinct key is a stream of writes, and only a few streams run well once the output
+    // outgrows the L2 cache.
     const int counting_bits =
         std::clamp(size_bits - 1, 4, run.size() <= 1 << 18 ? kAnyNarrowKeyBits : kMaxCellBits);
     const auto fine = KeyPrefix<Key>::fit(*range, std::max(counting_bits, counting_bits_));

@@ -107,7 +107,7 @@ class PlainKeys {
   static Loops loops_for(Isa isa);
 
   static Key extend(Bits element) { return static_cast<std::make_signed_t<Bits>>(element); }
-  /// Its own inverse.
+  /// Applying it twice gives the key back.
   static Key unfold(Key key, Key mask) { return key ^ (key >> (8 * sizeof(Key) - 1) & mask); }
 
   /// Writes every element, and moves on only past a match: no branch would be predicted.

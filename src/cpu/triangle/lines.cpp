@@ -96,8 +96,8 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const Workers workers = workers_for(problem, context, tile_size);
   const std::int64_t lines = problem.lines.count;
   const std::int64_t length = problem.line.size;
-  // Lines differ in cost, so there are more parts than workers, unless evening that out would move
-  // memory from cache to cache.
+  // Lines differ in cost, so there are more parts than workers. The exception is data that is still
+  // cached, which balancing would move between the workers' caches.
   const bool is_cached = problem.count() * problem.width <= kCachedBytes * workers.size();
   const std::int64_t parts =
       workers.size() * (is_cached || workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)));

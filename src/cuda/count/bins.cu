@@ -1,5 +1,6 @@
-// A block counts in shared memory. Each slot there belongs for good to the first bin that asks for
-// it, so a few bins all have one, and of many bins the popular ones do. The rest go to memory.
+// A block counts in shared memory. Each slot there is kept by the first bin that asks for it. So
+// with few bins each gets a slot, and with many the popular ones do. The others are counted in
+// global memory.
 
 #include "core/scratch.h"
 #include "cuda/count/variants.h"

@@ -12,7 +12,7 @@ constexpr int kThreads = 256;
 template <class T>
 constexpr int kLoads = 64 / sizeof(T);
 
-/// What `lane` holds when `Apart` lanes are left of `Lanes`.
+/// What stock's `lane` holds once its `Lanes` lanes have been folded down to `Apart`.
 template <int Lanes, int Apart, class T>
 __device__ __forceinline__ T folded(const T* row, int length, int lane) {
   if constexpr (Apart < Lanes) {

@@ -17,8 +17,8 @@ struct FirstPeak {
   using Partial = Peak<Key, int>;
   using State = Peak<Key, std::int64_t>;
 
-  /// Narrow elements are too many to compare one by one. The best pack is kept whole, and only that
-  /// one is searched.
+  /// Comparing narrow elements one by one would be slow. So the best pack is kept whole, and only
+  /// that one is searched.
   static constexpr bool kKeepsPack = sizeof(Element) < 4;
   struct Sweep {
     Partial peak;

@@ -18,7 +18,7 @@ struct RunningPeak {
   Rows values;
   Rows indices;
 
-  /// Any element that follows it replaces it.
+  /// The state of an empty prefix, which any element replaces.
   __device__ static Partial start() { return {Order::lowest(), 0}; }
 
   __device__ void take(Partial& partial, Element element, int column) const {

@@ -7,7 +7,8 @@ namespace {
 
 using enum TileSize;
 
-/// The "-cut" variants are never chosen: they let small tests reach what few long rows cause.
+/// The "-cut" variants are never chosen. They let small tests reach the code that cuts a few long
+/// rows into pieces.
 constexpr int kTestPieces = 5;
 
 template <ReductionWalk Walk, TileSize Size = usual, int LeastPieces = 1>
@@ -21,7 +22,7 @@ bool fits_staged(const ExtremaProblem& problem) {
          rows.length * rows.width <= kMaxStagedRowBytes;
 }
 
-/// Rows of several whole packs need no staging, and would meet in the same banks.
+/// Rows of several whole packs need no staging, and would cause bank conflicts there.
 bool suits_staged(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
   const std::int64_t bytes = rows.length * rows.width;
@@ -37,7 +38,7 @@ bool suits_across(const ExtremaProblem& problem) {
   return (rows.is_interleaved() && rows.pitch() != 0) || problem.input.row_size() == 1;
 }
 
-/// Short rows of narrow elements give a lane too little to repay its merging.
+/// Short rows of narrow elements give a lane too little work to be worth merging.
 bool suits_large_along(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
   return rows.width == 2 && rows.step == 1 && problem.input.row_size() <= 256 &&

@@ -9,7 +9,7 @@ namespace gemcut::cuda {
 /// For problems with indices.
 void find_first_peaks(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
                       const Context& context, TileSize tile_size);
-/// For problems without.
+/// For problems without indices.
 void find_bounds(const ExtremaProblem& problem, ReductionWalk walk, int least_pieces,
                  const Context& context, TileSize tile_size);
 

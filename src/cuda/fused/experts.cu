@@ -1,5 +1,6 @@
-// Choices of one expert form parties, on the device, so the host never waits for them. Each choice
-// is then a row of two projections, which read an expert's weights once for each party.
+// The choices of each expert are grouped into "parties" on the device, so the host never waits for
+// them. Each choice is then a row of two projections, which read an expert's weights once for each
+// party.
 
 #include "core/scratch.h"
 #include "cuda/assertion.cuh"
@@ -28,7 +29,8 @@ struct Gathering {
   unsigned* chosen;
 };
 
-/// One block does it all. Who joins which party varies, but that changes no result.
+/// One block forms all parties. Which choice joins which party varies between runs, but that
+/// changes no result.
 __global__ __launch_bounds__(kMaxBlockThreads) void form_parties(
     const __grid_constant__ Gathering all) {
   __shared__ unsigned formed;

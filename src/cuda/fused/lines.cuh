@@ -22,7 +22,8 @@ __device__ __forceinline__ void with_float_element(DType dtype, const Use& use) 
   use(float{});
 }
 
-/// A chunk's bits. Nothing waits for them before `numbers`, so several can be in flight.
+/// A chunk's raw bits. Nothing waits for the load until `numbers` is called, so several loads can
+/// be in flight.
 struct Fetched {
   std::uint32_t words[kChunk];
   DType dtype;
@@ -81,7 +82,7 @@ struct Line {
     return number;
   }
 
-  /// An element in two steps, so that nothing waits for it before the second.
+  /// Loads an element in two steps, so that nothing waits for the load before the second.
   [[nodiscard]] __device__ std::uint32_t bits_at(std::int64_t index) const {
     if (index >= length) return 0;
     return dtype == DType::float32 ? *at<std::uint32_t>(index) : *at<std::uint16_t>(index);

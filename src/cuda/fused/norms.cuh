@@ -32,8 +32,8 @@ __device__ __forceinline__ void standardize_row(const NormLines& norm, const Lin
       use(first, first == own_first ? kept : read(first));
   };
 
-  // The mean is kept as two floats, since one would show beside a small spread. The passes find
-  // those two, and then the variance.
+  // The mean is kept as two floats, since the rounding error of one would matter where the spread
+  // is small. The passes find those two, and then the variance.
   float mean = 0;
   float rest = 0;
   float scale = 0;

@@ -7,7 +7,7 @@ namespace gemcut::cuda {
 
 inline constexpr int kMostTileRows = 16;
 
-/// From one expert's to the next.
+/// The strides from one expert's operands to the next one's.
 struct ExpertSteps {
   std::int64_t matrix = 0;
   std::int64_t bias = 0;

@@ -1,5 +1,5 @@
-// Copies that a thread starts several turns before it needs them. Registers couldn't hold so many,
-// and the compiler would put their loads off.
+// Copies to shared memory that a thread starts several iterations before it needs them. Registers
+// couldn't hold so many, and the compiler would delay plain loads.
 #pragma once
 
 #include "cuda/intrinsics.cuh"

@@ -62,8 +62,8 @@ __global__ __launch_bounds__(kMostTeamThreads,
                   });
 }
 
-/// A thread takes a chunk of the first half of what turns, with the partners' chunk; or a chunk
-/// of neighbours; or a chunk of what doesn't turn.
+/// A thread takes one of three things: a chunk of the rotated part's first half with its partner
+/// chunk, a chunk of interleaved pairs, or a chunk of the part that isn't rotated.
 __global__ __launch_bounds__(kThreads) void turn_pairs(const __grid_constant__ Rows<4> rows,
                                                        Divisor<std::int64_t> row_threads,
                                                        std::int64_t leading, RotaryPairs pairs) {

@@ -14,14 +14,14 @@ inline constexpr int kTileWarps = 8;
 inline constexpr int kHalfTile = kQuads;
 inline constexpr int kTileWidth = 2 * kHalfTile;
 
-/// A warp's share. It takes the place of the warp's ring.
+/// A warp's share of the sums. It reuses the shared memory of the warp's ring.
 struct TileSums {
   float products[kMostTileRows][kTileWidth];  ///< By input row and by row of weights.
   float squares[kMostTileRows];               ///< Of the inputs, for a norm that is folded in.
 };
 
-/// An RMS norm of bfloat16. Its weights multiply the inputs as they are read, and its scale the
-/// results. That would overflow float16.
+/// An RMS norm that is folded into a product. Its weights multiply the inputs as they are read, and
+/// its scale multiplies the results. It is only for bfloat16, since float16 would overflow.
 struct FoldedNorm {
   const __nv_bfloat16* weight = nullptr;
   float weight_offset = 0;
@@ -102,7 +102,8 @@ __device__ __forceinline__ void widen_bytes(std::uint32_t bytes, std::uint32_t* 
       const auto raised = bit_cast<__half2>(__byte_perm(from_zero, 0x64, 0x4140 + 0x202 * pair));
       pairs[pair] = bit_cast<std::uint32_t>(raised - __float2half2_rn(0x1p10F + 128));
     } else {
-      // It has room for seven bits, so the sign bit doubles what is taken away.
+      // A bfloat16 has room for only seven bits, so the sign bit instead doubles what is
+      // subtracted.
       const std::uint32_t raised = __byte_perm(bytes, 0x43, 0x4140 + 0x202 * pair);
       pairs[pair] = bit_cast<std::uint32_t>(bit_cast<__nv_bfloat162>(raised & 0xFF7FFF7FU) -
                                             bit_cast<__nv_bfloat162>(raised & 0xFF80FF80U));

@@ -21,7 +21,7 @@ using AnyLoop = Loop<GatherProblem::kOperands>;
 constexpr int kThreads = 256;
 constexpr int kItems = 4;
 constexpr int kPlanes = 4;
-/// They stay in the L2 cache.
+/// Bundles of up to this size stay in the L2 cache.
 constexpr std::int64_t kMaxBundledBytes = 16 << 20;
 
 /// The problem, with offsets that count units.

@@ -8,7 +8,7 @@ namespace {
 /// Fewer items leave multiprocessors idle unless each thread takes just one.
 constexpr std::int64_t kFillsGpu = 1 << 18;
 
-/// Copying a row must be repaid by the elements that are taken from it.
+/// Enough elements must be taken from a row to be worth copying it.
 bool suits_staged_rows(const GatherProblem& problem) {
   const std::int64_t length = problem.loop.axes[0].size;
   return problem.table_bytes() >= 1024 && length >= 256 && length * 16 >= problem.table_bytes() &&
@@ -19,7 +19,8 @@ std::int64_t items_in_plane(const GatherProblem& problem) {
   return problem.loop.count / problem.loop.axes[problem.shared_axis()].size;
 }
 
-/// A plane must be too large for the L1 cache, and its copy be repaid by what is taken from it.
+/// A plane must be too large for the L1 cache, and enough must be taken from it to be worth copying
+/// it.
 bool suits_interleaving(const GatherProblem& problem) {
   const int axis = problem.shared_axis();
   return axis > 0 && problem.loop.axes[axis].size >= 3 && problem.table_bytes() >= 128 << 10 &&

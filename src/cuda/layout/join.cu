@@ -34,7 +34,8 @@ struct Parts {
 template <class Unit>
 __global__ __launch_bounds__(kThreads) void join(const __grid_constant__ Parts parts,
                                                  Unit* output) {
-  // Lanes that read different parameters would take turns.
+  // Lanes that read different kernel parameters are serialised, so these are copied to shared
+  // memory.
   __shared__ Parts::Source sources[kMostParts];
   __shared__ int starts[kMostParts];
   if (thread_index() < parts.count) {

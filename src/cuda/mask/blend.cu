@@ -94,7 +94,7 @@ bool has_packs(const BlendProblem& problem, int size) {
   const void* const starts[] = {problem.output, problem.mask, problem.if_true.data,
                                 problem.if_false.data};
   if (loop.axes[0].step[kOutput] != 1 || loop.axes[0].size < size) return false;
-  // A second launch must be repaid.
+  // A leftover part takes a second launch, which only a large problem is worth.
   if (loop.axes[0].size % size != 0 && (loop.rank > 1 || loop.count < 1 << 20)) return false;
   for (int operand = 0; operand < 4; ++operand) {
     if (loop.axes[0].step[operand] == 0) continue;

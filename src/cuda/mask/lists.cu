@@ -178,7 +178,8 @@ template <class Index>
 void launch_moves(const PackProblem& problem, const InUnits& units, Queue& queue) {
   const Marks& marks = problem.marks;
   const std::int64_t units_per_mark = units.inner.count * units.outer.count;
-  // Parts repay their listing, but small problems are spread over the whole GPU.
+  // Parts are large enough to be worth listing their chunk again, but small problems are still
+  // spread over the whole GPU.
   const std::int64_t even_share = marks.size * units_per_mark / (64 * queue.gpu().multiprocessors);
   const auto part_units = static_cast<int>(std::clamp<std::int64_t>(even_share / 256, 1, 8) * 256);
   const std::int64_t parts =

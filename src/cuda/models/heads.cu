@@ -1,5 +1,5 @@
 // A team of lanes takes one head of one token, with a chunk each. The head passes through shared
-// memory, where each element finds the one that it turns with.
+// memory, where each element finds its partner in the rotation.
 
 #include "cuda/fused/norms.cuh"
 #include "cuda/models/kernels.h"

@@ -21,7 +21,7 @@ bool suits_tiles(const MapProblem& problem) {
 constexpr auto kVariants = std::to_array<Variant<MapProblem>>({
     {.name = "tiles", .suits = suits_tiles, .run = map<true>},
     {.name = "groups", .run = map<false>},
-    // It lets small tests reach what huge arrays cause.
+    // It lets small tests reach the code that cuts huge arrays into parts.
     {.name = "groups-cut", .suits = never, .run = map<false, 9000>},
 });
 

@@ -31,7 +31,8 @@ using SplitLauncher = void (*)(const AttentionProblem&, const Splits&, std::int6
 void attend_in_splits(const AttentionProblem& problem, SplitShape shape, bool cuts,
                       SplitLauncher launch, const Context& context);
 
-/// Only a launch before the whole graph writes it, so it may be read before the wait.
+/// The history is written only by a launch that comes before the whole graph, so it may be read
+/// before `await_previous_kernel`.
 __device__ __forceinline__ History history_of(const AttentionProblem& problem) {
   if (problem.history != nullptr) return *problem.history;
   return {problem.keys, problem.values, problem.mask, problem.key_count, problem.earlier_keys};

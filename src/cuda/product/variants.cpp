@@ -56,7 +56,7 @@ void attend_by(const AttentionProblem& problem, const Context& context) {
   Run(problem, Cuts, context);
 }
 
-/// The "cut" variants let small tests reach what many keys cause.
+/// The "cut" variants let small tests reach the code that splits many keys.
 constexpr auto kAttentionVariants = std::to_array<Variant<AttentionProblem>>({
     {.name = "tensor-cores",
      .supports = has_packed_heads,

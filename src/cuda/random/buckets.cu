@@ -278,7 +278,7 @@ __global__ __launch_bounds__(kThreads, 5) void order_buckets(const __grid_consta
   }
   const std::int64_t first_place = sum_over_block(count_earlier(plan, blockIdx.x)).total;
 
-  // Index bits must not reach a bin's number, or equal keys could part.
+  // Index bits must not affect a bin's number, or equal keys could land in different bins.
   const Record key_mask = ~plan.index_mask;
   const auto bin_of = [&](Record record) {
     return static_cast<std::uint32_t>((record & key_mask) >> 32) << used_bits >> (32 - kBinBits);

@@ -1,5 +1,5 @@
-// Draws with replacement. Weights are scaled to whole numbers, whose running sums are exact in
-// any order of addition: they never fall, and stand still over a weight of zero.
+// Draws with replacement. Weights are scaled to whole numbers, whose running sums are exact in any
+// order of addition: they never decrease, and a weight of zero leaves them unchanged.
 
 #include <cub/device/device_scan.cuh>
 

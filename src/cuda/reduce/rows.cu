@@ -123,7 +123,7 @@ __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
   const int block_rows = static_cast<int>(blockDim.x) >> pass.team_bits;
   const Seat seat = seat_in_block<LiesAcross>(pass.team_bits);
   const int member = seat.member;
-  // What the launch before read last is still in the L2 cache.
+  // Start with what the previous launch read last, which is still in the L2 cache.
   std::int64_t row = pass.given_count > 0 ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   const std::int64_t piece = pass.pieces.size() > 1 ? pass.pieces.divide(row) : 0;
   row = row * block_rows + seat.team;
@@ -310,7 +310,8 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
     totals = cutter.take<Tally<Real>>(problem.output != nullptr ? walk.row_count : 0);
   });
   run(lies_across, cutting, pieces, nullptr, 0, tallies);
-  // Each piece of a rewrite merges a few tallies for itself sooner than another launch would.
+  // With only a few tallies, it is quicker for each piece of a rewrite to merge them than to launch
+  // another kernel.
   if (problem.output != nullptr && pieces <= cutting.team)
     return run(lies_across, cutting, pieces, tallies, pieces, nullptr);
   run(false, {power_of_two_for(ceil_div(pieces, 2), kMaxBlockThreads), 0}, 1, tallies, pieces,

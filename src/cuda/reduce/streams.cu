@@ -98,7 +98,7 @@ __global__ __launch_bounds__(
   constexpr Recipe kRecipe{.fold = Kind};
   const int team = 1 << pass.team_bits;
   const Seat seat = seat_in_block<LiesAcross>(pass.team_bits);
-  // What the launch before read last is still in the L2 cache.
+  // Start with what the previous launch read last, which is still in the L2 cache.
   int block = static_cast<int>(pass.given_count > 0 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
   const int piece = pass.pieces.divide(block);
   const std::int64_t own_row = std::int64_t{block} * (blockDim.x >> pass.team_bits) + seat.team;
@@ -201,7 +201,8 @@ Cutting cutting_for(const RowwiseProblem& problem, std::int64_t units, bool lies
   constexpr std::int64_t kThreadsToFill = 1 << 19;
   const std::int64_t rows = problem.rows.count;
   const bool is_rewrite = problem.output != nullptr;
-  // More for each thread spreads the cost of a row's result, if that leaves enough threads.
+  // More elements for each thread spread the cost of a row's result, as long as enough threads
+  // remain.
   const std::int64_t share = lies_across ? 32 : std::clamp<std::int64_t>(rows * units >> 16, 2, 8);
   const auto cut = [&](int team, std::int64_t most_pieces) {
     return Cutting{team,
@@ -216,7 +217,7 @@ Cutting cutting_for(const RowwiseProblem& problem, std::int64_t units, bool lies
   const int team =
       power_of_two_for(std::max(ceil_div(units, share), std::min<std::int64_t>(units / 2, 4)),
                        is_rewrite ? kMaxBlockThreads : kTeamBlockThreads);
-  // Pieces cost a launch, and a rewrite its place in the caches.
+  // Pieces cost another launch, and a rewrite then no longer finds its row in the caches.
   if (units <= 2 * team * share || (is_rewrite && rows >= 96 && units <= 1 << 15)) return {team, 1};
   return cut(kTeamBlockThreads, 2048);
 }

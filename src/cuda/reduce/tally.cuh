@@ -33,14 +33,14 @@ __device__ __forceinline__ Tally<Real> merged(Fold fold, const Tally<Real>& a,
   return {gemcut::merged(fold, a.folded, a.count, b.folded, b.count), a.count + b.count};
 }
 
-/// The hardware's own is a few instructions, and its error doesn't show in 16 bits.
+/// The hardware's exponential takes a few instructions, and its error doesn't show in 16 bits.
 template <class T, class Real>
 __device__ __forceinline__ Real exp_for(Real number) {
   if constexpr (kIsHalf<T>) return __expf(number);
   return exp(number);
 }
 
-/// One copy of it serves every element.
+/// Not inlined, so that one copy of its code serves every element.
 template <class Real>
 __device__ __noinline__ Real power_of(Real base, Real exponent) {
   return pow(base, exponent);

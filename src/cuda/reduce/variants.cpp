@@ -79,7 +79,7 @@ void walk(const RowwiseProblem& problem, const Context& context) {
   Run(problem, WalksAcross, Cuts, context);
 }
 
-/// The "cut" variants let small tests reach what long rows cause.
+/// The "cut" variants let small tests reach the code that cuts long rows into pieces.
 constexpr auto kVariants = std::to_array<Variant<RowwiseProblem>>({
     {.name = "short", .supports = has_short_rows, .run = fold_short_rows},
     {.name = "strands",

@@ -11,7 +11,7 @@ namespace gemcut::cuda::sampling {
 inline constexpr int kBinBits = 11;
 inline constexpr int kBins = 1 << kBinBits;
 
-/// Never less for a lower logit.
+/// A lower logit never gets a lower bin.
 __device__ __forceinline__ int bin_of(const Binning& binning, float logit) {
   constexpr float kWhole = 0x1p23F;  // Adding it rounds to an integer, in the low bits.
   return __float_as_int(fmaf(binning.best - logit, binning.bins_per_logit, kWhole)) -
@@ -26,7 +26,7 @@ class Bins {
     Mass before;
   };
 
-  /// The team must have met since the last `close` and `locate`.
+  /// The team must have passed a barrier since the last `close` and `locate`.
   __device__ void clear() {
     static_assert(kBins == 2 * kThreads);
     reinterpret_cast<uint2*>(low_)[thread_index()] = {};
@@ -81,8 +81,8 @@ class Bins {
     return group_ends_[kGroups - 1];
   }
 
-  /// The bin that spans `goal`, which is less than the sum of all. The block must have met since
-  /// the last call.
+  /// The bin that spans `goal`, which is less than the sum of all. The block must have passed a
+  /// barrier since the last call.
   __device__ Place locate(const Team& team, Mass goal) {
     if (warp_index() == 0) {
       const int group = __popc(lanes_where(group_ends_[lane_index()] <= goal));

@@ -149,7 +149,7 @@ class Logits {
     }
   }
 
-  /// Or -1, if this thread has none.
+  /// The index of this thread's first NaN, or -1 if it has none.
   [[nodiscard]] __device__ int first_nan() const {
     int index = isnan(loose_logit_) ? loose_index_ : -1;
 #pragma unroll 1

@@ -15,7 +15,7 @@ struct Hit {
 /// Lives in shared memory.
 class Shortlist {
  public:
-  /// Before the block first meets.
+  /// Call it before the block's first barrier.
   __device__ void open() { own_size_ = 0; }
 
   __device__ void add(Word word) {

@@ -68,7 +68,8 @@ class Team {
     return blocks_ > 1 ? in_cluster_block(shared, block) : shared;
   }
 
-  /// Merges the states of all threads. The team must meet again before the next merge of that type.
+  /// Merges the states of all threads. The team must pass a barrier before the next merge of that
+  /// type.
   template <class State>
   __device__ State merge(State state) const {
     __shared__ alignas(State) std::byte memory[(kWarps + 1) * sizeof(State)];

@@ -14,7 +14,7 @@ void scan(const RunningProblem& problem, const Context& context) {
 
 constexpr auto kVariants = std::to_array<Variant<RunningProblem>>({
     {.name = "teams", .supports = has_integers, .run = scan<1>},
-    // It lets small tests reach what a few long rows cause.
+    // It lets small tests reach the code that cuts a few long rows into pieces.
     {.name = "teams-cut", .supports = has_integers, .suits = never, .run = scan<3>},
     {.name = "trees",
      .supports = [](const auto& problem) { return problem.tree_block > 0; },

@@ -77,7 +77,7 @@ struct Target {
   }
 };
 
-/// Each slot belongs for good to the first unit that asks for it.
+/// Each slot is kept by the first unit that asks for it.
 template <class Sum, int Size, class Index>
 class Cache {
   using Key = std::conditional_t<sizeof(Index) == 4, unsigned, unsigned long long>;

@@ -50,7 +50,7 @@ bool suits_slabs(const ScatterProblem& problem) {
          windows * problem.loop.axes[problem.loop.rank - 1].size >= 96;
 }
 
-/// The cache must be filled and emptied.
+/// There must be enough updates to be worth filling and emptying the cache.
 bool suits_cache(const ScatterProblem& problem) {
   return problem.loop.count * ceil_div(problem.item_bytes(), 16) >= 1 << 18 &&
          problem.loop.count * problem.table_bytes() >= problem.reach().extent() * 256;

@@ -171,7 +171,8 @@ __device__ __forceinline__ void list_marks(const std::uint8_t* marks, std::uint3
   }
   const std::uint32_t before = sum_over_block(count).before;
   if (total > (end - begin) / 16) {
-    // So many that a warp does better to take its threads' shares together, a lane to a mark.
+    // With this many marks, it is quicker for a warp to list its threads' shares together, a lane
+    // to a mark.
     const auto* const words = reinterpret_cast<const LaneMask*>(marks);
     const std::uint32_t words_end = 4 * shuffle_from(last, kWarpSize - 1);
     std::uint32_t* next = indices + shuffle_from(before, 0);

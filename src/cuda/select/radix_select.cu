@@ -27,7 +27,7 @@ constexpr int kBinBits = 11;
 constexpr int kBins = 1 << kBinBits;
 /// One block goes through this many words as quickly as two more kernels start.
 constexpr std::uint32_t kMaxShortList = 1 << 14;
-/// So many are ranked by comparing each with all.
+/// Up to this many are ranked by comparing each with all the others.
 constexpr std::uint32_t kMaxFinalists = 128;
 
 struct Lists {

@@ -50,7 +50,7 @@ bool suits_network(const SelectProblem& problem) {
   return is_topk(problem) ? 4 * answers > length : 1500 * answers > length || answers > 4;
 }
 
-/// Each answer but a top-k's costs a pass, and a sort costs as much as ten.
+/// Except in a top-k, each answer costs a pass, and a sort costs as much as ten passes.
 bool suits_bracket(const SelectProblem& problem) {
   const std::int64_t answers = problem.question.answers;
   return is_topk(problem) ? 5 * answers <= 3 * problem.keys.length : answers <= 8;

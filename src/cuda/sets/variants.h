@@ -9,7 +9,8 @@ namespace gemcut::cuda {
 void unique_by_runs(const UniqueProblem& problem, const Context& context);
 /// Single elements in a small range. It sorts those that turn out not to be.
 void unique_by_bitmap(const UniqueProblem& problem, const Context& context);
-/// Single float32 elements, with no positions. It leaves those with a NaN to the next.
+/// Single float32 elements, with no positions. Inputs with a NaN are passed on to
+/// `unique_by_sorting`.
 bool fits_cub(const UniqueProblem& problem);
 void unique_by_cub(const UniqueProblem& problem, const Context& context);
 /// Single elements.
@@ -22,7 +23,7 @@ bool fits_hashing(const ModeProblem& problem);
 void mode_by_hashing(const ModeProblem& problem, const Context& context);
 void mode_by_sorting(const ModeProblem& problem, const Context& context);
 
-/// Up to here a search takes less time than its value takes to arrive.
+/// With up to this many boundaries, a search is quicker than the load of its value.
 inline constexpr std::int64_t kFewBoundaries = 7;
 
 /// One row of boundaries, or rows that fit in shared memory.

@@ -14,7 +14,7 @@ __device__ __forceinline__ std::int64_t load_index(const Lookup& lookup, std::in
                           : load(static_cast<const std::int64_t*>(lookup.indices) + place);
 }
 
-/// Apart, since its division and its assertion would otherwise stand in every unrolled step.
+/// Not inlined, since its division and its assertion would then be repeated in every unrolled step.
 __device__ __noinline__ inline std::int64_t position_far_outside(std::int64_t index,
                                                                  std::int64_t bound,
                                                                  IndexWrap wrap) {

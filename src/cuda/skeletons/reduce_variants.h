@@ -15,7 +15,7 @@ inline bool fits_staging(const Reduction& input) {
          rows.length * rows.width <= kMaxStagedRowBytes;
 }
 
-/// Rows of several whole packs need no staging, and would meet in the same banks.
+/// Rows of several whole packs need no staging, and would cause bank conflicts there.
 inline bool suits_staging(const Rows& rows) {
   const std::int64_t bytes = rows.length * rows.width;
   return (bytes == 16 || bytes % 16 != 0) && rows.count >= 4096;
@@ -40,7 +40,7 @@ inline constexpr auto kPlainReductionVariants = std::to_array<Variant<Problem>>(
     {.name = "along",
      .run = [](const Problem& problem,
                const Context& context) { Reduce(problem, ReductionWalk::along, 1, context); }},
-    // It lets small tests reach what a few long rows cause.
+    // It lets small tests reach the code that cuts a few long rows into pieces.
     {.name = "along-cut",
      .suits = never,
      .run = [](const Problem& problem,

@@ -13,7 +13,7 @@ enum class ReductionWalk : std::uint8_t {
   staged,  ///< Short packed rows pass through shared memory, a thread to a row.
 };
 
-/// A block's rows then need no more shared memory than it gets unasked.
+/// A block's rows then fit in the shared memory that a kernel gets by default.
 inline constexpr int kMaxStagedRowBytes = 160;
 
 }  // namespace gemcut::cuda

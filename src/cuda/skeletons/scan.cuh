@@ -27,7 +27,8 @@ struct ScanJob {
   typename Operation::State* piece_states = nullptr;  ///< Of all pieces but the last.
 };
 
-/// What one team scans. Teams past the last row get no columns, and keep their block company.
+/// What one team scans. Teams past the last row get no columns, but still take part in their
+/// block's barriers.
 template <class Element>
 struct ScanShare {
   std::int64_t row;

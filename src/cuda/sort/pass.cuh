@@ -10,7 +10,7 @@ inline constexpr int kBuckets = 256;
 inline constexpr int kPassItems = 16;
 inline constexpr int kMaxPassThreads = 512;
 
-/// Whether this thread keeps the accounts of the bucket with its number.
+/// Whether this thread keeps the counts of the bucket that has its number.
 __device__ __forceinline__ bool keeps_bucket() { return threadIdx.x < kBuckets; }
 
 /// Where a thread's item stands in its tile. A warp holds one range, so that warps rank apart.

@@ -43,8 +43,8 @@ Tiling plan_tiles(const Rows& keys, Walk store, const Gpu& gpu) {
                 .load = walk_for<RowTeam>(keys),
                 .store = store};
 
-  // Small blocks overlap their loads with each other's sorting, but interleaved rows need company
-  // to fill a sector.
+  // Small blocks overlap their loads with each other's sorting, but a block needs several
+  // interleaved rows to fill a sector.
   const bool is_across = tiling.load == Walk::across || tiling.store == Walk::across;
   const int wanted_rows = std::max((team_size == 1 ? 128 : 64) / team_size, is_across ? 8 : 1);
   while (2 * tiling.rows() <= wanted_rows && keys.count > tiling.rows() * gpu.multiprocessors &&

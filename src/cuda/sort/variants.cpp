@@ -23,7 +23,8 @@ bool suits_network_32(const SortProblem& problem) {
   return keys.length > 128 && pads_little && has_work_enough && suits_network(problem);
 }
 
-/// Shorter rows take one level of partition, and the launches that do nothing would show.
+/// Shorter rows take only one level of partition, so the launches that do nothing would be a
+/// noticeable cost.
 bool suits_narrowing(const SortProblem& problem) { return problem.keys.length >= 4'000'000; }
 
 /// Three radix passes cost no more than a partition.
@@ -40,7 +41,7 @@ bool suits_cub(const SortProblem& problem) {
 /// Each row takes at least a block and a table of counts.
 bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 1024; }
 
-/// Large tiles are the usual ones wherever they win; their rows let small tests reach them.
+/// Large tiles are already the default wherever they win. These entries let small tests reach them.
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
     {.name = "cub", .supports = fits_cub, .suits = suits_cub, .run = sort_by_cub},
     {.name = "network-32",

@@ -15,8 +15,8 @@ bool suits_transposing(const TriangleProblem& problem) {
   return closest >= 0 && problem.line.size >= 24 && problem.lines.axes[closest].size >= 8;
 }
 
-/// In place, short lines leave no pack whole, and single stores are better made side by side; but
-/// of very many such lines, most are zeroed whole.
+/// In place, short lines leave no pack whole, so single stores by neighbouring threads are quicker.
+/// But with very many such lines, most are zeroed whole.
 bool suits_packs(const TriangleProblem& problem) {
   return problem.input != nullptr || problem.line.size * problem.width >= 16 ||
          problem.lines.axes[0].size > 16 * problem.line.size;
