@@ -1,4 +1,4 @@
-"""Sorts a layer's arguments by their look, since their names and places vary between models."""
+"""Sorts a layer's arguments by type and shape, since models name and order them differently."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ class Arguments(NamedTuple):
     tables: tuple[Tensor, Tensor] | None  # Rotary cosines and sines.
     mask: Tensor | None
     cache: Any
-    # All that tells this kind of call from others. It begins with the arguments' names.
+    # Everything that distinguishes this kind of call. It begins with the arguments' names.
     form: tuple[Hashable, ...]
 
 

@@ -87,7 +87,7 @@ def make_room(layer: Any, like: Tensor, groups: int, size: int) -> tuple[Room, i
         if form != (Tensor, like.dtype, like.device, (batch, groups, length, size), False):
             raise Declined("cache", "its cache holds tensors of another form")
     keys, values = (torch.cat([held, added], 2).narrow(2, 0, end) for held in (keys, values))
-    # At once, or a chain of layers would hold the whole cache twice.
+    # The old tensors are dropped now, or a chain of layers would hold the whole cache twice.
     layer.keys, layer.values = keys.narrow(2, 0, length), values.narrow(2, 0, length)
     return (keys, values, length), spare
 

@@ -24,7 +24,7 @@ def difference(
     stocks, exact = (
         _run_in(dtype, layer, given, args, kwargs, plan).double() for dtype in (None, torch.float64)
     )
-    # A token may have other experts after the least change, so with those the median token decides.
+    # The least change can send a token to other experts. So with experts, the median token decides.
     pooled = torch.median if plan.feed_forward.router else torch.mean
     own, others, scale = (
         float(pooled(each.where((stocks + exact).isfinite(), 0).square().mean(-1)).sqrt())

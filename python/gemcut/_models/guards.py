@@ -22,7 +22,7 @@ from gemcut._models.declined import Declined
 # A function that ran, and its globals.
 Ran = tuple[CodeType, dict[str, Any]]
 
-# transformers' own, which compute the same. `generate` switches between them on a GPU.
+# transformers' own kernels, which all compute the same. On a GPU, `generate` switches between them.
 EXPERT_KERNELS = frozenset(["auto", "eager", "grouped_mm", "batched_mm"])
 
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
@@ -84,7 +84,7 @@ class Code:
         )
 
 
-# A model's layers share theirs, so that a chain of them checks it once.
+# A model's layers share one guard of their code, so that a chain of layers checks it only once.
 _codes: "weakref.WeakValueDictionary[tuple[int, ...], Code]" = weakref.WeakValueDictionary()
 
 

@@ -32,7 +32,7 @@ class _Finder(threading.local):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        # A module may have been under way when it was asked for, and be ready only now.
+        # A module may have been half imported when it was asked for, and be ready only now.
         if name.startswith("transformers.models."):
             _act_on_what_is_ready()
         if name not in _waiting or self._is_asking:

@@ -23,7 +23,7 @@ from gemcut._models.stretches import Stretch
 from gemcut._report import observer
 from gemcut._switch import state
 
-# Fewer wouldn't repay the making of a stretch.
+# Fewer steps wouldn't be worth setting up a stretch.
 _LEAST_STEPS = 4
 _STEP_METHODS = "prepare_inputs_for_generation", "_update_model_kwargs_for_generation"
 _PARAMETERS_OF_CHECK = ["unfinished_sequences", "tokens", "length"]
@@ -87,7 +87,7 @@ class _StandIn:
         return self._output
 
     def _begin_stretch(self, inputs: dict[str, Any]) -> None:
-        # Learned positions have an end, which the text may never come to.
+        # Learned positions end somewhere, and the text may stop before it gets there.
         cache = next(each for name, each in self._output.items() if name != "logits")
         positions = getattr(self._model.config, "max_position_embeddings", None) or math.inf
         usual = caches.least_spare(len(inputs[scripts.TOKENS]))
@@ -120,7 +120,7 @@ def _is_from_library(thing: object) -> bool:
 
 
 def _has_its_own_forward(kind: type[nn.Module]) -> bool:
-    """A program may have replaced or wrapped that of a library's class."""
+    """A program may have replaced or wrapped this method of a library's class."""
     spaces = (
         getattr(each, "__globals__", {}) for each in (kind.forward, inspect.unwrap(kind.forward))
     )
@@ -165,7 +165,7 @@ def _may_stand_in_for(model: Any, input_ids: Tensor, given: dict[str, Any]) -> b
 
 
 class _StopCheck:
-    """Takes the place of transformers' own, in one call of its loop."""
+    """Replaces transformers' own stopping test, for one call of its loop."""
 
     def __init__(self, stand_in: _StandIn, stocks: Any) -> None:
         self._stand_in, self._stocks = stand_in, stocks

@@ -15,7 +15,7 @@ from gemcut._models.declined import Declined, unrecognised
 from gemcut._models.trace import Trace
 from gemcut._switch import adapter
 
-# A trace takes milliseconds, so a layer that keeps changing gets one for so many calls.
+# A trace takes milliseconds, so a layer that keeps changing gets only one in this many calls.
 _FIRST_TRACES, _CALLS_PER_TRACE = 32, 256
 _MOST_PLANS, _MOST_RUNNERS = 16, 8
 _MOST_GPU_HEAD_SIZE = 256
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 
 
 class Record:
-    """One layer's. It must not hold the layer, which would then never be freed."""
+    """One layer's plans. It must not hold the layer, which would then never be freed."""
 
     def __init__(self) -> None:
         # A refusal is kept as its reason and its words, since an exception would hold the model.

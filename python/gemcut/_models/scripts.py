@@ -12,7 +12,7 @@ from gemcut._models import arguments, layers, steps, tapes
 from gemcut._models.declined import Declined
 from gemcut._models.plans import Plan, Record
 
-# The loop must give the model no other tensor, since we know how only these grow.
+# The loop must pass the model no other tensor, since these are the only ones that we can extend.
 TOKENS, POSITIONS, PADDING = "input_ids", "position_ids", "attention_mask"
 
 

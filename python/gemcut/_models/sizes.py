@@ -7,9 +7,9 @@ import torch
 from gemcut._arrays import native
 from gemcut._fused import parts
 
-# Our kernels read so many bytes in the time that Python takes to go through a layer with stock's.
+# Our kernels read this many bytes in the time that Python takes to go through a layer with stock's.
 _BYTES_OF_A_LAYER, _BYTES_OF_EXPERTS = 900e6, 1800e6
-# Stock's products would need a floating copy of int8 weights, which costs so many readings.
+# Stock's products would need a floating copy of int8 weights, which costs this many reads.
 _READINGS_TO_UNPACK = 6
 # Our GPU kernels read transposed weights at about a tenth of the memory's speed.
 _MOST_TRANSPOSED_BYTES = _BYTES_OF_A_LAYER / 10

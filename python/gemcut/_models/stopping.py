@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-# A step too many would be a large share of a shorter text.
+# In a shorter text, one wasted step would be a large share of the time.
 _STEPS_IN_TIME = 8
 
 
@@ -40,7 +40,7 @@ class LateCheck:
         earlier, self._awaited = self._awaited, None
         if earlier is not None and self._ends_text(earlier):
             self.went_too_far = True
-            # Any other amount has another thread's draws in it.
+            # Any other amount means that another thread has drawn numbers too.
             if self._generator.get_offset() - earlier.drawn == self._drawn_by_a_step:
                 self._generator.set_offset(earlier.drawn)
             return True

@@ -17,7 +17,7 @@ from gemcut._models.declined import Declined
 
 
 class _Part(NamedTuple):
-    """One layer's."""
+    """One layer's part in a stretch."""
 
     role: scripts.Role
     output: Tensor

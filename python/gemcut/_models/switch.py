@@ -18,7 +18,7 @@ _MODULE, LOOP_MODULE = "transformers.modeling_layers", "transformers.generation.
 
 counts: collections.Counter[str] = collections.Counter()
 _is_on = False
-# What stood in the places that we have changed, by owner and name.
+# The original attributes that we have replaced, keyed by owner and name.
 _replaced: dict[tuple[Any, str], Any] = {}
 _warned: set[str] = set()
 

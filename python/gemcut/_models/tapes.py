@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# They tell a tensor's form, and nothing of its values.
+# These calls reveal a tensor's form, but nothing about its values.
 _QUESTIONS = frozenset(
     ["__get__", "__len__", "dim", "is_floating_point", "numel", "size", "stride"]
 )
@@ -64,7 +64,7 @@ class Recorder(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self._is_repeatable, self._tensors_seen = True, 0
-        # By a tensor's id. They keep their tensors, or an id could be used again.
+        # Keyed by a tensor's id. The entries hold their tensors, so that no id is reused.
         self._makers: dict[int, tuple[Tensor, _Call | None]] = {}
         self._varying: set[int] = set()
 

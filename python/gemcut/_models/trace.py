@@ -24,7 +24,7 @@ from gemcut._models.arguments import Arguments
 from gemcut._models.copies import copy_of
 from gemcut._models.declined import unrecognised
 
-# A norm's epsilon shows in tiny numbers, and activations differ in large ones.
+# Tiny inputs reveal a norm's epsilon, and large ones tell activations apart.
 _TOKEN_SCALES = ((1.0, 1e-3, 3.0), (0.3, 2.0, 0.03))
 BATCH, TOKENS = len(_TOKEN_SCALES), len(_TOKEN_SCALES[0])
 _EARLIER_TOKENS = 2
@@ -214,7 +214,7 @@ class Trace:
         are_known = all(map(guards.is_from_transformers, [forward, forward.__wrapped__, *kernels]))
         if not are_known or (kernel is not None and kernel not in guards.EXPERT_KERNELS):
             raise unrecognised("its experts have a kernel of their own")
-        # A later version may declare what we know nothing of.
+        # A later version of transformers may declare options that we don't know.
         declared = {name for name, each in vars(module).items() if each is True}
         if not module.has_gate or {*declared, *module._parameters} - _EXPERT_TRAITS:
             raise unrecognised("its experts are of another kind")
