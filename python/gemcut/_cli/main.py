@@ -127,10 +127,11 @@ def _info(_: argparse.Namespace) -> None:
         )
     for topic, text in facts.items():
         print(f"{topic + ':':17}{text}")
-    print(f"\n{'operator':30}{'family':11}{'tier':7}dtypes")
+    width = 2 + max(len(operator.title) for operator in _operators.OPERATORS)
+    print(f"\n{'operator':{width}}{'family':12}{'tier':7}dtypes")
     for operator in _operators.OPERATORS:
         tier = "fast" if operator.is_fast else "exact"
-        print(f"{operator.title:30}{operator.family:11}{tier:7}{' '.join(operator.dtypes)}")
+        print(f"{operator.title:{width}}{operator.family:12}{tier:7}{' '.join(operator.dtypes)}")
 
 
 def _build_adapter(_: argparse.Namespace) -> None:
