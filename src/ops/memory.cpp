@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "core/portable.h"
 #include "gemcut/detail/pool.h"
@@ -73,10 +74,9 @@ bool BlockPool::deallocate(void* block) noexcept {
   lent_bytes_ -= bytes;
   try {
     const auto [joined, size] = *add_free(start, bytes);
-    // The kernel may now take these back. Advice on a part of a huge page would split it.
-    std::byte* const first = std::max(rounded_up(joined), rounded_down(start));
-    std::byte* const end = std::min(rounded_down(joined + size), rounded_up(start + bytes));
-    if (first < end) madvise(first, end - first, MADV_FREE);
+    // Advice on a part of a huge page would split it.
+    offer_older_pages(std::max(rounded_up(joined), rounded_down(start)),
+                      std::min(rounded_down(joined + size), rounded_up(start + bytes)));
     shrink_to(limit_);
   } catch (const std::bad_alloc&) {
     munmap(start, bytes);
@@ -125,6 +125,35 @@ std::size_t BlockPool::remove_free(Ranges::iterator range) {
   free_.erase(range);
   held_bytes_ -= bytes;
   return bytes;
+}
+
+bool BlockPool::is_free(std::byte* huge_page) const {
+  auto range = free_.upper_bound(huge_page);
+  if (range == free_.begin()) return false;
+  --range;
+  return huge_page + kHugePage <= range->first + range->second;
+}
+
+/// Notes that these huge pages are free. Letting the kernel take a page back costs some 10 us and
+/// interrupts the other threads, so it waits until the page has stayed unused for a while.
+void BlockPool::offer_older_pages(std::byte* first, std::byte* end) {
+  std::byte* run = nullptr;
+  std::size_t run_bytes = 0;
+  const auto offer_run = [&] {
+    if (run_bytes > 0) madvise(run, std::exchange(run_bytes, 0), MADV_FREE);
+  };
+  for (std::byte* page = first; page < end; page += kHugePage) {
+    auto* const slot = std::find(recent_pages_.begin(), recent_pages_.end() - 1, page);
+    std::byte* const oldest = std::exchange(*slot, page);
+    std::rotate(recent_pages_.begin(), slot, slot + 1);
+    if (oldest == page || oldest == nullptr || !is_free(oldest)) continue;
+    if (oldest != run + run_bytes) {
+      offer_run();
+      run = oldest;
+    }
+    run_bytes += kHugePage;
+  }
+  offer_run();
 }
 
 bool BlockPool::grow(std::size_t bytes) {

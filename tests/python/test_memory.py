@@ -52,13 +52,16 @@ def test_it_holds_back_no_more_than_its_limit_and_nothing_once_disabled():
     assert kept.resize_(9 * MIB)[: 4 * MIB].all()
 
 
-def test_the_kernel_may_take_back_what_is_held():
+def test_the_kernel_may_take_back_what_is_held_and_not_in_constant_use():
     def lazily_free():
         with open("/proc/self/smaps_rollup") as file:
             return next(int(line.split()[1]) << 10 for line in file if line.startswith("LazyFree"))
 
     with gemcut.enabled(only="memory"):
-        block(40)
+        for _ in range(50):
+            block(40)
+        assert lazily_free() < 2 * MIB
+        block(110)
         assert lazily_free() >= 30 * MIB
 
 

@@ -1,6 +1,7 @@
 // Internal: large blocks of host memory, whose pages are kept for the next ones.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -33,6 +34,8 @@ class GEMCUT_API BlockPool {
 
   Ranges::iterator add_free(std::byte* start, std::size_t bytes);
   std::size_t remove_free(Ranges::iterator range);
+  [[nodiscard]] bool is_free(std::byte* huge_page) const;
+  void offer_older_pages(std::byte* first, std::byte* end);
   bool grow(std::size_t bytes);
   void shrink_to(std::size_t held);
 
@@ -40,6 +43,8 @@ class GEMCUT_API BlockPool {
   Ranges free_;
   std::set<std::pair<std::size_t, std::byte*>> free_by_size_;
   std::unordered_map<void*, std::size_t> lent_;
+  /// The huge pages that fell free last, the newest first. The kernel may take back all others.
+  std::array<std::byte*, 32> recent_pages_{};
   std::size_t held_bytes_ = 0;
   std::size_t lent_bytes_ = 0;
   std::size_t most_lent_bytes_ = 0;
