@@ -54,6 +54,16 @@ def _has_accurate_layers(step: workloads.Step) -> bool:
     return passes_check_mode(step, fast=True, only="models")
 
 
+def compile_step() -> float:
+    """Returns how long the first steps took, in which `torch.compile` works."""
+    global _step
+    start = time.perf_counter()
+    _step = torch.compile(_step)
+    for _ in range(2):
+        _step()
+    return time.perf_counter() - start
+
+
 def seconds_per_step() -> float:
     times: list[float] = []
     while sum(times) < _BATCH_SECONDS:

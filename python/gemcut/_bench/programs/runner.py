@@ -1,11 +1,12 @@
 """Races whole programs on one device."""
 
+import contextlib
 import importlib.util
 import multiprocessing
 import statistics
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 
 import torch
 
@@ -41,23 +42,36 @@ def run_programs(programs: Sequence[Program], device: str) -> Run:
     )
 
 
-def _race(program: Program, device: str) -> Result:
-    """Page faults move a program by half between runs, so the contenders take turns."""
+@contextlib.contextmanager
+def contenders(program: Program, device: str, count: int) -> Iterator[list[Executor]]:
+    """A process for gemcut, and then others for stock, which have the same results."""
     fresh = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, fresh) as ours, ProcessPoolExecutor(1, fresh) as stock:
-        both = (ours, stock)
+    with contextlib.ExitStack() as stack:
+        sides: list[Executor] = [
+            stack.enter_context(ProcessPoolExecutor(1, fresh)) for _ in range(count)
+        ]
         threads = torch.get_num_threads()
         outcomes = [
-            each.submit(contender.prepare, program, device, threads, each is ours) for each in both
+            side.submit(contender.prepare, program, device, threads, side is sides[0])
+            for side in sides
         ]
-        if outcomes[0].result() != outcomes[1].result():
+        if len({each.result() for each in outcomes}) > 1:
             raise RuntimeError(f"{program.name}: gemcut's result differs from stock's")
-        rounds = [
-            [each.submit(contender.seconds_per_step).result() for each in both]
-            for _ in range(_ROUNDS)
-        ]
-        peak, stock_peak = (each.submit(contender.peak_bytes).result() for each in both)
-    seconds, stock_seconds = map(statistics.median, zip(*rounds, strict=True))
+        yield sides
+
+
+def seconds_per_step(sides: Sequence[Executor]) -> list[float]:
+    """Page faults move a program by half between runs, so the contenders take turns."""
+    rounds = [
+        [side.submit(contender.seconds_per_step).result() for side in sides] for _ in range(_ROUNDS)
+    ]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def _race(program: Program, device: str) -> Result:
+    with contenders(program, device, 2) as sides:
+        seconds, stock_seconds = seconds_per_step(sides)
+        peak, stock_peak = (side.submit(contender.peak_bytes).result() for side in sides)
     return Result(
         name=program.name,
         family=program.family,
