@@ -69,7 +69,8 @@ struct Bin {
   std::uint32_t count;
 };
 
-/// The bins of two ranks, for all threads of a block.
+/// The bins of two ranks, for all threads of a block. A rank that no bin holds, as happens if the
+/// row changes between passes, gets an empty one.
 __device__ void find_bins(const std::uint32_t* counts, const Target& ranks, Bin (&found)[2]) {
   constexpr int kEach = kBins / kThreads;
   __shared__ Bin shared[2];
@@ -77,7 +78,8 @@ __device__ void find_bins(const std::uint32_t* counts, const Target& ranks, Bin 
   std::uint32_t sum = 0;
 #pragma unroll
   for (int i = 0; i < kEach; ++i) sum += own[i] = counts[threadIdx.x * kEach + i];
-  std::uint32_t before = sum_over_block(sum).before;
+  const auto sums = sum_over_block(sum);
+  std::uint32_t before = sums.before;
 #pragma unroll
   for (int i = 0; i < kEach; before += own[i++]) {
     const Bin bin{threadIdx.x * kEach + i, before, own[i]};
@@ -85,8 +87,8 @@ __device__ void find_bins(const std::uint32_t* counts, const Target& ranks, Bin 
     if (static_cast<std::uint32_t>(ranks.upper) - before < own[i]) shared[1] = bin;
   }
   __syncthreads();
-  found[0] = shared[0];
-  found[1] = shared[1];
+  found[0] = static_cast<std::uint32_t>(ranks.lower) < sums.total ? shared[0] : Bin{};
+  found[1] = static_cast<std::uint32_t>(ranks.upper) < sums.total ? shared[1] : Bin{};
 }
 
 /// Calls `use(word)` for this thread's share of a list, where `blocks` blocks take turns.
@@ -297,7 +299,7 @@ __global__ __launch_bounds__(kThreads) void finish_selection(
   FinishMemory& memory = *reinterpret_cast<FinishMemory*>(dynamic_shared_memory());
   if (threadIdx.x == 0) {
     memory.finalist_count = 0;
-    memory.upper = ~Wide{0};
+    memory.lower = memory.upper = ~Wide{0};
   }
   await_previous_kernel();
   const Candidates all(problem, level, lists, blockIdx.x);
@@ -341,7 +343,9 @@ __global__ __launch_bounds__(kThreads) void finish_selection(
   __syncthreads();
   Wide next = ~Wide{0};
   for_each_word(size, 1, word_at, [&](Wide word) {
-    if (span.holds(word)) memory.finalists[atomicAdd(&memory.finalist_count, 1)] = word;
+    // There are too many only if the row has changed since it was counted.
+    if (span.holds(word))
+      memory.finalists[atomicAdd(&memory.finalist_count, 1) % kMaxFinalists] = word;
     if (word > span.high) next = min(next, word);
   });
   if (ranks.upper != ranks.lower && rank + 1 == in_span) {
@@ -360,7 +364,8 @@ __global__ __launch_bounds__(kThreads) void finish_selection(
   __syncthreads();
   if (threadIdx.x != 0) return;
   const auto found = [&](Wide word) {
-    const auto position = static_cast<std::uint32_t>(word) & lists.last_position();
+    const auto position =
+        min(static_cast<std::uint32_t>(word) & lists.last_position(), row.size - 1);
     return Found<Bits>{*row.address(position), position};
   };
   all.task.write(found(memory.lower), found(memory.upper), ranks.weight);
