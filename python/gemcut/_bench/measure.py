@@ -74,6 +74,8 @@ def _time_batch(contender: Contender, size: int, device: str) -> float:
     call = contender.call
     inputs = list(itertools.islice(itertools.cycle(contender.inputs), size))
     with contender.setting():
+        if size > 1:  # The other contender's turn has emptied caches and pools.
+            call(inputs[-1])
         synchronize(device)
         start = time.perf_counter()
         for each in inputs:

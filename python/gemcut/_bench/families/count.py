@@ -7,5 +7,7 @@ def complete(case: Case, drawer: Drawer) -> None:
         case.data = f"below:{drawer.up_to(1 << 20)}"
     elif case.operator == "histc":
         case.args = [drawer.up_to(10_000), -4, 4]
+        if case.rows * case.length > 1 << 24:
+            case.dtype = "float64"  # Stock's float32 counts would stop growing.
     else:
         drawer.with_dim(case, may_be_whole=True)

@@ -27,6 +27,8 @@ def complete(case: Case, drawer: Drawer) -> None:
             drawer.source.choice([32, 64, 128]),
         ]
         case.args = [drawer.up_to(64)]
+        if drawer.device == "cuda" and case.layout == "padded":
+            case.layout = "contiguous"  # Stock has no kernel for keys that are not aligned.
     elif case.operator == "conv1d":
         case.args = [min(case.args[0], case.length, 31)]
         case.kwargs["groups"] = case.shape[1]

@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from gemcut._bench.sweep.cases import MAX_ELEMENTS, Case, Drawer
 
 # Stock's time for unique slices grows with their number far more than with their length.
 _MAX_SLOW_ROWS = {"cpu": 50_000, "cuda": 1 << 22}
+# On a GPU, one of its threads compares whole slices, which takes minutes if they are very long.
+_MAX_SLICE_LENGTH = {"cpu": math.inf, "cuda": 1 << 14}
 
 
 def reference(operator: str, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -42,7 +45,9 @@ def complete(case: Case, drawer: Drawer) -> None:
         case.kwargs["dim"] = case.dim
     elif case.operator.startswith("unique"):
         case.kwargs = {"return_inverse": drawer.flip(), "return_counts": drawer.flip()}
-        if drawer.flip(0.3) and case.length <= _MAX_SLOW_ROWS[drawer.device]:
+        device = drawer.device
+        is_quick = case.length <= _MAX_SLOW_ROWS[device] and case.rows <= _MAX_SLICE_LENGTH[device]
+        if drawer.flip(0.3) and is_quick:
             case.kwargs["dim"] = case.dim
         else:
             case.dim = None

@@ -55,7 +55,9 @@ def _check(case: Case, call: Call, device: str) -> str:
     calls_before = measure.calls_taken()
     with measure.with_kernels():
         actual = tensors_in(call.bound()())
-    may_stay = case.family in (*_operators.EVERYDAY_FAMILIES, "product")
+    may_stay = case.family in (*_operators.EVERYDAY_FAMILIES, "product") or (
+        device == "cuda" and case.operator == "embedding_dense_backward"
+    )
     if measure.calls_taken() == calls_before and not may_stay:
         return "left to stock"
     try:
