@@ -95,10 +95,26 @@ Verdict plan_softplus(Job& job, const at::Tensor& input, const at::Scalar& beta,
                     {beta.toFloat(), threshold.toFloat()});
 }
 
-/// Stock skips the exponential for positive numbers, and may then be quicker for a small call.
+/// Looks at a few elements that are spread over every dimension.
+bool seems_positive(const at::Tensor& input) {
+  constexpr std::int64_t kSamples = 32;
+  if (judge_memory(input) != Verdict::ours) return false;
+  const auto* const bytes = static_cast<const std::int8_t*>(input.const_data_ptr());
+  for (std::int64_t sample = 0; sample < kSamples; ++sample) {
+    std::int64_t offset = 0;
+    for (int dim = 0; dim < input.dim(); ++dim) {
+      const std::int64_t share = sample * (2 * dim + 1) % kSamples;
+      offset += input.sizes()[dim] * share / kSamples * input.strides()[dim];
+    }
+    if (bytes[(offset + 1) * input.element_size() - 1] < 0) return false;  // It has the sign.
+  }
+  return true;
+}
+
+/// Stock skips the exponential for positive numbers, and is then at the limit.
 bool elu_gains(const at::Tensor& input, const at::Scalar& /*alpha*/, const at::Scalar& /*scale*/,
                const at::Scalar& /*input_scale*/) {
-  return gains(input) && (input.numel() >= 1 << 14 || takes_every_call());
+  return gains(input) && (takes_every_call() || (input.numel() >= 4096 && !seems_positive(input)));
 }
 
 Verdict plan_elu(Job& job, const at::Tensor& input, const at::Scalar& alpha,

@@ -110,10 +110,13 @@ std::vector<at::Tensor> try_histograms(at::TensorOptions options, const at::Gene
   return {x.histc(170, -7.7, 9.3), x.histc(70, 0, 7)};
 }
 
-/// On a GPU we need one more launch than stock, which makes a small call slower.
+/// On a GPU we need one more launch than stock, and a copy of an input with gaps. That makes a
+/// small call slower.
 bool histc_gains(const at::Tensor& input, std::int64_t /*bins*/, const at::Scalar& /*low*/,
                  const at::Scalar& /*high*/) {
-  return input.is_cpu() || input.numel() >= least_elements_for(false);
+  const int factor = input.is_non_overlapping_and_dense() ? 4 : 32;
+  return input.is_cpu() || settings.takes_small_calls.load(std::memory_order_relaxed) ||
+         input.numel() >= factor * kLeastForGpu;
 }
 
 Verdict plan_histc(Job& job, const at::Tensor& input, std::int64_t bins, const at::Scalar& low,

@@ -109,8 +109,11 @@ GEMCUT_HOT bool cat_gains(const at::ITensorListRef& inputs, std::int64_t dim) {
     if (is_dense && run < each.numel() &&
         run * static_cast<std::int64_t>(each.element_size()) < kLongRunBytes)
       return true;
-    return !each.is_contiguous(each.suggest_memory_format()) &&
-           (each.is_cuda() || is_dense || !has_long_runs(each, each));
+    if (each.is_contiguous(each.suggest_memory_format())) return false;
+    // On a GPU, one launch of ours takes parts that have a single run in each row.
+    if (each.is_cuda())
+      return each.strides().back() == 1 && run == c10::multiply_integers(each.sizes().slice(axis));
+    return is_dense || !has_long_runs(each, each);
   };
   // NOLINTNEXTLINE(modernize-use-ranges): the list is no range in that sense.
   return std::any_of(inputs.begin(), inputs.end(), is_slow_for_stock);
@@ -152,9 +155,10 @@ bool flip_gains(const at::Tensor& input, at::IntArrayRef dims) {
       (dims[0] == 3 || dims[0] == -1) && input.sizes()[1] > 1 &&
       input.sizes()[1] * input.element_size() <= 16)
     return false;
-  if (!input.is_non_overlapping_and_dense()) return true;
+  const bool is_dense = input.is_non_overlapping_and_dense();
+  if (!is_dense && input.strides().back() != 1) return true;
   // The shortest run that moves whole, or that is reversed.
-  std::int64_t run = input.numel();
+  std::int64_t run = is_dense ? input.numel() : input.sizes().back();
   for (const std::int64_t dim : dims) {
     if (!has_dim(input, dim) || input.size(dim) == 1) continue;
     run = std::min(run, input.stride(dim) > 1 ? input.stride(dim) : 2 * input.size(dim));
@@ -252,10 +256,14 @@ bool pad_gains(const at::Tensor& input, at::SymIntArrayRef given) {
          std::ranges::max(amounts) > 0;
 }
 
+/// Each line costs our CPU kernel more than stock's loop over so few elements.
+bool has_tiny_lines(const at::Tensor& input) { return input.dim() > 1 && input.size(-1) <= 2; }
+
 bool constant_pad_gains(const at::Tensor& input, at::SymIntArrayRef amounts,
                         const at::Scalar& /*value*/) {
   if (!pad_gains(input, amounts)) return false;
   if (input.is_cuda() || settings.takes_small_calls.load(std::memory_order_relaxed)) return true;
+  if (has_tiny_lines(input)) return false;
   // Stock fills the whole result first, which wastes little if most of it is border.
   const at::IntArrayRef sides = c10::asIntArrayRefUnchecked(amounts);
   double growth = 1;
@@ -271,7 +279,8 @@ bool border_gains(const at::Tensor& input, at::SymIntArrayRef amounts) {
   if (!pad_gains(input, amounts) || input.dim() < 2) return false;
   const bool has_channels_last = input.suggest_memory_format() != at::MemoryFormat::Contiguous;
   return input.is_cuda() || settings.takes_small_calls.load(std::memory_order_relaxed) ||
-         input.size(has_channels_last ? 1 : -1) * input.element_size() <= kLongRunBytes / 2;
+         (!has_tiny_lines(input) &&
+          input.size(has_channels_last ? 1 : -1) * input.element_size() <= kLongRunBytes / 2);
 }
 
 Verdict plan_constant_pad(Job& job, const at::Tensor& input, at::SymIntArrayRef amounts,
@@ -316,8 +325,8 @@ GEMCUT_BIND(layout, bindings) {
   bindings.on_devices<ops::upsample_nearest1d>(plan_upsample<Scale>);
   bindings.on_devices<ops::upsample_nearest2d>(plan_upsample<Scale, Scale>);
   bindings.on_devices<ops::upsample_nearest3d>(plan_upsample<Scale, Scale, Scale>);
-  bindings.as_composite<ops::max_pool2d>(plan_max_pool<false>, {"max_pool2d"});
-  bindings.on_devices<ops::max_pool2d_with_indices>(plan_max_pool<true>);
+  bindings.as_composite<ops::max_pool2d>(plan_max_pool<false>, {"max_pool2d"}, max_pool_gains);
+  bindings.where_it_gains<ops::max_pool2d_with_indices>(max_pool_gains, plan_max_pool<true>);
 }
 
 }  // namespace gemcut::torch_adapter::layout_family

@@ -208,6 +208,17 @@ Verdict plan_upsample(Job& job, const at::Tensor& input, at::SymIntArrayRef size
   return take_upsample(job, input, c10::asIntArrayRefUnchecked(sizes), {scales...});
 }
 
+/// Our CPU kernel's vectors run along a row of results, and each image has some set-up.
+inline bool max_pool_gains(const at::Tensor& input, at::IntArrayRef size,
+                           at::IntArrayRef /*stride*/, at::IntArrayRef /*padding*/,
+                           at::IntArrayRef /*dilation*/, bool /*rounds_up*/) {
+  if (!input.is_cpu() || !is_plain(input) || input.dim() < 2 || size.empty() ||
+      settings.takes_small_calls.load(std::memory_order_relaxed))
+    return true;
+  return input.size(-1) > std::max<std::int64_t>(size.back(), 3) &&
+         input.size(-2) * input.size(-1) > 32;
+}
+
 template <bool HasIndices>
 Verdict plan_max_pool(Job& job, const at::Tensor& input, at::IntArrayRef size,
                       at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation,
@@ -226,11 +237,6 @@ Verdict plan_max_pool(Job& job, const at::Tensor& input, at::IntArrayRef size,
       return Verdict::arguments;
   }
   if (input.size(-2) * input.size(-1) >= 1 << 28) return Verdict::dimensions;
-  // Our vectors run along a row of results, and each image has some set-up.
-  const std::int64_t reads = sizes.back() * sizes[sizes.size() - 2] * size.front() * size.back();
-  if (input.is_cpu() && (sizes.back() == 1 || reads <= 64) &&
-      !settings.takes_small_calls.load(std::memory_order_relaxed))
-    return Verdict::layout;
   // For channels last, stock's CPU kernel is vectorised already, and its GPU kernel gives other
   // indices for -inf.
   const at::MemoryFormat format = input.suggest_memory_format();

@@ -6,6 +6,7 @@
 #include <ATen/ops/_index_put_impl_ops.h>
 #include <ATen/ops/all_ops.h>
 #include <ATen/ops/any_ops.h>
+#include <ATen/ops/copy_native.h>
 #include <ATen/ops/index_ops.h>
 #include <ATen/ops/isin_ops.h>
 #include <ATen/ops/masked_fill_ops.h>
@@ -138,6 +139,15 @@ Verdict plan_masked_select(Job& job, const at::Tensor& input, const at::Tensor& 
       });
 }
 
+/// On the host, to a contiguous tensor. Stock would rewrite every true byte as 1.
+void copy_small(const at::Tensor& from, const at::Tensor& to) {
+  if (from.is_contiguous() && from.scalar_type() != at::kBool) {
+    std::memcpy(to.mutable_data_ptr(), from.const_data_ptr(), from.nbytes());
+  } else {
+    at::native::copy_(const_cast<at::Tensor&>(to), from);
+  }
+}
+
 Verdict plan_masked_scatter(Job& job, const at::Tensor& input, const at::Tensor& given_mask,
                             const at::Tensor& source) {
   GEMCUT_REQUIRE(judge_masked(input, given_mask));
@@ -150,10 +160,12 @@ Verdict plan_masked_scatter(Job& job, const at::Tensor& input, const at::Tensor&
   job.spares_targets = true;
   return job.take(
       input.device(), {{input.sizes(), input.scalar_type()}}, [&](const Context& context) {
+        const at::Tensor& result = job.result();
+        if (!job.is_in_place()) copy_small(input, result);
         const at::Tensor mask = broadcast(given_mask, input.sizes());
         const Core core(mask, false);
         const Moves moves(input, true);
-        const View full = moves.output(input, 0);
+        const View full = moves.output(result, 0);
         const at::Tensor flat =
             source.dim() == 1 || source.is_contiguous() ? source : source.reshape(-1);
         masked_assign(
@@ -161,6 +173,14 @@ Verdict plan_masked_scatter(Job& job, const at::Tensor& input, const at::Tensor&
             core.packed(moves.flat(flat), full, flat.numel() / core.elements_per_true(mask)),
             {.allows_spare_values = true}, context);
       });
+}
+
+/// Stock's own steps would be much of a small call. Other calls reach our in-place form through
+/// them.
+bool masked_scatter_gains(const at::Tensor& input, const at::Tensor& mask,
+                          const at::Tensor& /*source*/) {
+  return input.numel() > 0 && input.numel() <= 1 << 12 &&
+         at::is_expandable_to(mask.sizes(), input.sizes());
 }
 
 Verdict fill(Job& job, const at::Tensor& input, const at::Tensor& mask, const at::Tensor& value) {
@@ -271,6 +291,7 @@ GEMCUT_BIND(mask, bindings) {
   bindings.on_cpu<ops::nonzero_static>(nullptr, plan_nonzero_static);
   bindings.on_devices<ops::masked_select, ops::masked_select_out>(plan_masked_select);
   bindings.on_devices<ops::masked_scatter_>(plan_masked_scatter);
+  bindings.on_cpu<ops::masked_scatter>(masked_scatter_gains, plan_masked_scatter);
   bindings.on_devices<ops::masked_fill_Scalar, ops::masked_fill__Scalar>(plan_masked_fill);
   bindings.on_devices<ops::masked_fill_Tensor, ops::masked_fill__Tensor>(
       plan_masked_fill_by_tensor);

@@ -20,6 +20,9 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   const std::int64_t count = input.numel();
   const bool is_last = input.stride(dim) == 1;
   const bool has_halves = is_half(input.scalar_type());
+  // The result is contiguous, so we would read and write in different orders.
+  const bool crosses = !input.is_contiguous() && (!is_last || input.stride(-1) != 1);
+  if (crosses && (input.is_cpu() ? !has_halves : !is_last && length < 64)) return false;
   if (input.is_cuda()) {
     const bool streams = input.scalar_type() != at::kDouble;
     if (!is_last) return length >= (streams ? 16 : 64);
@@ -29,7 +32,7 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   if (!is_last)
     return has_halves ? length >= 1 << 14
                       : length >= 8 && count >= (length < 16 ? 1 << 17 : 1 << 14);
-  if (length < 32) return count >= (length < 16 ? 256 : 8192);
+  if (length < 32) return count >= (length < 16 && input.element_size() < 8 ? 256 : 1 << 15);
   // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
   if (count == length) return count >= 1 << 17;
   return count >= 1 << 19 && (has_halves || TakesLog || (length >= 256 && length <= 4096));
@@ -62,7 +65,8 @@ inline bool layer_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape,
   if (takes_every_call()) return true;
   const std::int64_t length = size_of_rows(shape);
   if (input.is_cuda()) return gains_on_gpu(input, length);
-  return length < 32 || (length <= 128 && input.numel() >= 1 << 19 && input.element_size() <= 4);
+  return input.element_size() <= 4 && length <= 128 &&
+         input.numel() >= (length < 32 ? 256 : 1 << 19);
 }
 
 inline bool rms_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape) {
@@ -87,7 +91,10 @@ inline bool instance_norm_gains(const at::Tensor& input) {
 
 /// With few classes, finding each target's score in an image is most of the work.
 inline bool cross_entropy_gains(const at::Tensor& logits) {
-  return takes_every_call() || logits.is_cuda() || logits.dim() == 2 || logits.size(1) >= 16;
+  if (takes_every_call() || logits.dim() == 2 || logits.size(1) >= 16) return true;
+  // On a GPU, stock is slow for small images, since each takes a block of threads.
+  return logits.is_cuda() && (logits.size(1) > 4 || logits.numel() < 1 << 20 ||
+                              logits.numel() < 1024 * logits.size(0) * logits.size(1));
 }
 
 /// On a GPU, stock adds all the losses up in one warp.
@@ -95,7 +102,7 @@ inline bool nll_loss_gains(const at::Tensor& scores, const at::Tensor& targets,
                            const OptionalTensor& /*weights*/, std::int64_t reduction,
                            const c10::SymInt& /*ignored*/) {
   return takes_every_call() ||
-         (scores.is_cuda() && scores.dim() == 2 && reduction != 0 && targets.numel() >= 1 << 15);
+         (scores.is_cuda() && scores.dim() == 2 && reduction != 0 && targets.numel() >= 1 << 16);
 }
 
 }  // namespace gemcut::torch_adapter::normalize_family

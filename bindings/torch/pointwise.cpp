@@ -37,6 +37,8 @@
 #include <ATen/ops/sub_ops.h>
 #include <ATen/ops/trunc_ops.h>
 
+#include <ranges>
+
 #include "hooks/hook.h"
 #include "hooks/probe.h"
 #include "hooks/runs.h"
@@ -63,6 +65,18 @@ std::int64_t long_run_for(const at::Tensor& operand) {
   const bool has_gaps =
       !operand.is_non_overlapping_and_dense() && std::ranges::count(operand.strides(), 0) == 0;
   return has_gaps && operand.element_size() >= 4 ? kLongRunBytes / 4 : kLongRunBytes;
+}
+
+/// For operands of one shape. Neither is expanded, and their dimensions lie in different orders.
+bool lie_crosswise(const at::Tensor& first, const at::Tensor& second) {
+  const auto closest = [](const at::Tensor& each) {
+    return std::ranges::min(std::views::iota(std::int64_t{0}, each.dim()), {}, [&](auto dim) {
+      return each.sizes()[dim] > 1 ? each.strides()[dim] : INT64_MAX;
+    });
+  };
+  const std::int64_t own = closest(first);
+  const std::int64_t other = closest(second);
+  return own != other && first.strides()[own] != 0 && second.strides()[other] != 0;
 }
 
 GEMCUT_HOT bool gains_alone(const at::Tensor& input) {
@@ -106,8 +120,14 @@ GEMCUT_HOT bool gains_with(Binary operation, const at::Tensor& first, const at::
       most >= least_elements_for(true))
     return true;
   if (most < 1 << 20 && first.numel() * second.numel() < least_elements_for(is_cpu)) return false;
-  if (first.is_contiguous() && second.is_contiguous() && first.sizes() == second.sizes())
-    return false;
+  if (first.sizes() == second.sizes()) {
+    if (first.is_contiguous() && second.is_contiguous()) return false;
+    // While the cache holds the operands, stock's scalar loop is as quick as our transposing.
+    const std::int64_t cached = first.element_size() == 8 ? 1 << 20 : 1 << 13;
+    if (is_cpu && most <= cached && lie_crosswise(first, second) &&
+        !settings.takes_small_calls.load(std::memory_order_relaxed))
+      return false;
+  }
   return !has_long_runs(first, second, long_run_for(first.numel() == most ? first : second));
 }
 

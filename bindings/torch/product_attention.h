@@ -19,6 +19,10 @@ inline bool attention_gains(const at::Tensor& queries, const at::Tensor& keys) {
                                      (lies_along(queries, -1) && lies_along(keys, -1)));
   }
   if (queries.size(-2) > 4) return !has_tiles(queries);
+  // One head is one task for us, and stock's float32 product is quicker on one thread.
+  if (queries.scalar_type() == at::kFloat && keys.size(-2) >= 1024 &&
+      queries.numel() == queries.size(-2) * queries.size(-1))
+    return false;
   // So few queries don't repay a copy of the keys, which stock's float32 product reads as they lie.
   return queries.scalar_type() != at::kFloat || keys.stride(-2) != 1;
 }

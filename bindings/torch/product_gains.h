@@ -32,6 +32,13 @@ inline bool has_tiles(const at::Tensor& like) {
          (like.scalar_type() == at::kHalf && units.has_float16_tiles);
 }
 
+/// Of a 16-bit float.
+inline bool has_onednn_for(const at::Tensor& like) {
+  static const bool has_bfloat16 = at::get_cpu_capability() == "AVX512" && at::hasMKLDNN();
+  return has_bfloat16 &&
+         (like.scalar_type() == at::kBFloat16 || detail::product_units().has_bfloat16_tiles);
+}
+
 /// Whether it is contiguous along `dim`, and on a GPU can be read 16 bytes at a time.
 inline bool lies_along(const at::Tensor& tensor, std::int64_t dim) {
   if (tensor.stride(dim) != 1) return false;
@@ -66,7 +73,7 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   const detail::ProductUnits units = detail::product_units();
   const std::int64_t shorter = std::min(rows, columns);
   // In a product of about a microsecond, our set-up would make us slower.
-  if (batch * shorter * std::max(rows, columns) * depth <= 4096 && shorter <= 8) return false;
+  if (batch * rows * columns * depth <= (shorter <= 8 ? 4096 : 512)) return false;
   const bool has_dots = depth >= 64 && (rows <= columns ? has_deep_columns : has_deep_rows);
   // Stock has loops of its own for a few dot products, and we work on four at a time.
   if (shorter == 1 && has_deep_rows && has_deep_columns &&
@@ -84,6 +91,8 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
     return has_dots && repays_copy && shorter > (batch > 1 ? 0 : 2) &&
            shorter <= (has_deep_rows && has_deep_columns ? 16 : 4);
   }
+  // We copy a few columns of a deep matrix slowly, and here stock has vector code for it.
+  if (!has_deep_columns && columns < 32 && depth >= 4096 && has_onednn_for(like)) return false;
   if (has_tiles(like)) return has_dots && shorter <= 8;
   // Every processor with AMX has float16 vectors too, and oneDNN uses them.
   if (units.has_bfloat16_tiles) return has_dots && shorter <= 16;
@@ -138,20 +147,21 @@ inline bool distances_gain(const at::Tensor& first, const at::Tensor& second, do
 /// We have kernels only for depthwise convolutions in one dimension.
 inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
                               const OptionalTensor& /*bias*/, at::SymIntArrayRef strides,
-                              at::SymIntArrayRef /*paddings*/, at::SymIntArrayRef /*dilations*/,
+                              at::SymIntArrayRef paddings, at::SymIntArrayRef /*dilations*/,
                               bool is_transposed, at::SymIntArrayRef /*output_paddings*/,
                               const c10::SymInt& groups) {
   const bool is_depthwise = input.dim() == 3 && weight.dim() == 3 && !is_transposed &&
-                            strides.size() == 1 && groups == input.size(1) &&
-                            groups == weight.size(0) && weight.size(1) == 1;
+                            strides.size() == 1 && paddings.size() == 1 &&
+                            groups == input.size(1) && groups == weight.size(0) &&
+                            weight.size(1) == 1;
   if (!is_depthwise || !is_narrow_float(input)) return false;
   if (takes_every_product(input)) return true;
   if (groups == 1 || strides[0] != 1) return false;
   if (input.is_cpu()) {
     // Where oneDNN lacks the dtype, stock makes a call for each channel.
-    static const bool has_bfloat16 = at::get_cpu_capability() == "AVX512" && at::hasMKLDNN();
-    return input.size(2) >= 16 || input.scalar_type() == at::kHalf ||
-           (input.scalar_type() == at::kBFloat16 && !has_bfloat16);
+    if (is_half(input.scalar_type()) && !has_onednn_for(input)) return true;
+    // Our vectors run along a channel's results.
+    return input.size(2) >= 16 && paddings[0] >= (weight.size(2) - input.size(2)) / 2 + 4;
   }
   return weight.size(2) <= 8 && (input.stride(2) == 1 || input.numel() <= 1 << 19);
 }

@@ -33,7 +33,8 @@ inline bool suits_exact_tier(const at::Tensor& input, RowShape rows, Statistic s
 
 inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic statistic) {
   const bool has_halves = is_half(input.scalar_type());
-  if (statistic == Statistic::product) return has_halves && input.numel() >= 4096;
+  if (statistic == Statistic::product) return has_halves && input.numel() >= 1 << 14;
+  if (statistic == Statistic::norm && input.numel() < 64) return false;
   if (statistic == Statistic::norm && !has_halves && rows.is_contiguous)
     return input.numel() >= (rows.size > 16 ? 4096 : 256);
   if (statistic > Statistic::product) return true;

@@ -2,6 +2,7 @@
 
 #include "gemcut/scan.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/cumprod_ops.h>
 #include <ATen/ops/cumsum_ops.h>
@@ -10,6 +11,7 @@
 
 #include "hooks/hook.h"
 #include "hooks/probe.h"
+#include "hooks/runs.h"
 #include "hooks/tensors.h"
 
 namespace gemcut::torch_adapter::scan_family {
@@ -17,18 +19,27 @@ namespace {
 
 using OptionalType = std::optional<at::ScalarType>;
 
+bool is_stock_as_quick(const at::Tensor& input, std::int64_t dim, OptionalType dtype) {
+  const std::int64_t length = input.size(dim);
+  const std::int64_t rows = input.numel() / length;
+  const bool is_wide = input.element_size() == 8 && !dtype;  // Then nothing needs converting.
+  if (input.is_cuda()) return is_wide && length <= 64 && input.numel() < kLeastForGpu;
+  // We would copy it first, which pays only where stock's own walk misses the cache.
+  if (!input.is_contiguous()) return input.stride(dim) < 256 || length < 256;
+  if (input.stride(dim) != 1) return false;
+  // Each thread then has one chain of floats, whose latency is the limit.
+  if (input.is_floating_point() && length >= 4096 && rows <= at::get_num_threads()) return true;
+  // The processor overlaps stock's chains for short rows, and a few long ones leave us no trick.
+  return is_wide && ((length >= 8 && length <= 256) || (rows == 1 && length <= 4096));
+}
+
 /// A single row of floats can't be scanned in parallel on the CPU, and on a GPU stock's order
 /// varies between runs. On a GPU, stock also reads any single row once, where we read it twice.
 bool gains(const at::Tensor& input, std::int64_t dim, OptionalType dtype) {
   if (input.numel() == 0 || input.dim() == 0 || !has_dim(input, dim)) return false;
-  if (input.is_cpu() && !settings.takes_small_calls.load(std::memory_order_relaxed)) {
-    // We would copy it first, which pays only where stock's own walk misses the cache.
-    if (!input.is_contiguous()) return input.stride(dim) >= 256 && input.size(dim) >= 64;
-    // The processor overlaps stock's chains for such short rows, and nothing needs converting.
-    const bool has_short_rows =
-        input.stride(dim) == 1 && input.size(dim) >= 12 && input.size(dim) <= 256;
-    if (has_short_rows && input.element_size() == 8 && !dtype) return false;
-  }
+  if (!settings.takes_small_calls.load(std::memory_order_relaxed) &&
+      is_stock_as_quick(input, dim, dtype))
+    return false;
   if (input.numel() > input.size(dim)) return true;
   return !at::isFloatingType(dtype.value_or(input.scalar_type())) &&
          (input.is_cpu() || input.scalar_type() != dtype.value_or(at::kLong));

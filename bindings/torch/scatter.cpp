@@ -28,6 +28,9 @@ namespace {
 
 using OptionalTensor = std::optional<at::Tensor>;
 
+/// Of the gradient of an embedding, in stock's GPU kernels.
+constexpr std::int64_t kMostUnsortedIndices = 3072;
+
 /// Whether the call is within the limits of the GPU kernel that adds in a fixed order.
 bool can_be_sorted(std::int64_t indices, std::int64_t places) {
   return indices < std::int64_t{1} << 31 && places < std::int64_t{1} << 32;
@@ -296,6 +299,12 @@ Verdict plan_index_fill(Job& job, const at::Tensor& input, std::int64_t dim,
       indices, true);
 }
 
+/// Stock's result has the input's strides, and it fills a clone through our in-place form.
+bool index_fill_gains(const at::Tensor& input, std::int64_t /*dim*/, const at::Tensor& /*indices*/,
+                      const at::Scalar& /*value*/) {
+  return input.is_contiguous();
+}
+
 Verdict plan_index_reduce(Job& job, const at::Tensor& input, std::int64_t dim,
                           const at::Tensor& indices, const at::Tensor& source,
                           std::string_view name, bool includes_input) {
@@ -309,6 +318,14 @@ Verdict plan_index_reduce(Job& job, const at::Tensor& input, std::int64_t dim,
       name == "mean"};
   updates.rounds_counts_once = is_added_by_scatter(input, dim, indices);
   return take_slices(job, updates, dim, indices);
+}
+
+/// For few indices, stock's GPU kernel needs no sort, and so has two launches fewer than ours.
+bool embedding_backward_gains(const at::Tensor& gradient, const at::Tensor& indices,
+                              const c10::SymInt& /*rows*/, const c10::SymInt& /*padding*/,
+                              bool scales_by_frequency) {
+  return gradient.is_cpu() || indices.numel() > kMostUnsortedIndices || scales_by_frequency ||
+         gradient.numel() >= 1 << 23 || settings.takes_small_calls.load(std::memory_order_relaxed);
 }
 
 Verdict plan_embedding_backward(Job& job, const at::Tensor& gradient, const at::Tensor& indices,
@@ -326,8 +343,8 @@ Verdict plan_embedding_backward(Job& job, const at::Tensor& gradient, const at::
   const std::int64_t count = indices.numel();
   if (gradient.is_cuda() && !can_be_sorted(count, rows)) return Verdict::dimensions;
   // For a small table, stock may add its partial sums atomically.
-  if (gradient.is_cuda() && (count > 3072 || scales_by_frequency) && count / 8 >= rows &&
-      !is_deterministic())
+  if (gradient.is_cuda() && (count > kMostUnsortedIndices || scales_by_frequency) &&
+      count / 8 >= rows && !is_deterministic())
     job.ties = Ties::updates;
   const EmbeddingBackwardOptions options{padding.expect_int(), scales_by_frequency};
   return job.take(gradient.device(), {{{rows, gradient.size(-1)}, gradient.scalar_type()}},
@@ -428,9 +445,11 @@ GEMCUT_BIND(scatter, bindings) {
   bindings.on_devices<ops::index_add, ops::index_add_, ops::index_add_out>(plan_index_add);
   bindings.on_devices<ops::index_copy, ops::index_copy_, ops::index_copy_out>(plan_index_copy);
   bindings.on_devices<ops::index_fill__int_Scalar>(plan_index_fill);
+  bindings.on_cpu<ops::index_fill_int_Scalar>(index_fill_gains, plan_index_fill);
   bindings.on_devices<ops::index_reduce, ops::index_reduce_, ops::index_reduce_out>(
       plan_index_reduce);
-  bindings.on_devices<ops::embedding_dense_backward>(plan_embedding_backward);
+  bindings.where_it_gains<ops::embedding_dense_backward>(embedding_backward_gains,
+                                                         plan_embedding_backward);
   bindings.on_devices<ops::segment_reduce>(plan_segment_reduce);
   bindings.as_composite<ops::one_hot>(plan_one_hot, {});
 }

@@ -54,7 +54,9 @@ struct Updates {
                input, source, result, options, context);
           if (!averages) return;
           const at::Tensor divisors = counts(result, options.includes_input, send, context);
-          divisors.masked_fill_(divisors.eq(0), 1);
+          // Only narrow counts can wrap round to zero.
+          if (!options.includes_input || result.element_size() < 4)
+            divisors.masked_fill_(divisors.eq(0), 1);
           result.is_floating_point() ? result.div_(divisors) : result.div_(divisors, "floor");
         });
   }

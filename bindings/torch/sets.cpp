@@ -57,6 +57,9 @@ void search(const at::Tensor& boundaries, const at::Tensor& values, const at::Te
     const at::ScalarType common = ops::result_type_Tensor::call(boundaries, values);
     return search(boundaries.to(common), values.to(common), result, options, context);
   }
+  // On a GPU, stock's copy is quicker than the core's.
+  if (values.is_cuda() && !values.is_contiguous())
+    return search(boundaries, values.contiguous(), result, options, context);
   searchsorted(input_view(boundaries), input_view(values), output_view(result), options, context);
 }
 

@@ -46,6 +46,12 @@ Verdict plan(Job& job, const at::Tensor& input, const c10::SymInt& diagonal) {
                       Keep(input_view(input), output_view(job.result()), options, context);
                     });
   }
+  if (input.is_contiguous()) {
+    return job.take(input.device(), {}, [&](const Context& context) {
+      const View view = output_view(input);
+      Keep(view, view, options, context);
+    });
+  }
   const bool is_refused = matrix_shares_memory(input);
   if (!is_refused && detail::may_overlap_itself(distinct_matrices(input_view(input)))) {
     return Verdict::overlap;

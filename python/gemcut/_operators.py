@@ -122,7 +122,9 @@ _TABLE = (
     ),
     Operator("index_add", "scatter", _forms("index_add"), _COMPARED),
     Operator("index_copy", "scatter", _forms("index_copy"), _WRITTEN),
-    Operator("index_fill", "scatter", ("index_fill_.int_Scalar",), _WRITTEN),
+    Operator(
+        "index_fill", "scatter", ("index_fill.int_Scalar", "index_fill_.int_Scalar"), _WRITTEN
+    ),
     Operator("index_reduce", "scatter", _forms("index_reduce"), _SELECTED),
     Operator("embedding_dense_backward", "scatter", ("embedding_dense_backward",), _FLOATS),
     Operator("segment_reduce", "scatter", ("segment_reduce",), _FLOATS),
@@ -138,7 +140,7 @@ _TABLE = (
         tuple(f"masked_fill{form}.{value}" for form in ("", "_") for value in ("Scalar", "Tensor")),
         _WRITTEN,
     ),
-    Operator("masked_scatter", "mask", ("masked_scatter_",), _WRITTEN),
+    Operator("masked_scatter", "mask", ("masked_scatter", "masked_scatter_"), _WRITTEN),
     Operator("where", "mask", ("where.self", "where.self_out"), _WRITTEN),
     *(
         Operator(name, "mask", (name, *(f"{name}.{form}" for form in _REDUCTIONS)), _WRITTEN)

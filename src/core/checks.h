@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 
 #include "gemcut/view.h"
@@ -17,6 +18,8 @@ inline void require(bool condition, std::string_view subject, std::string_view c
 
 /// Turns a dim that may count from the end into an axis. A 0-dim view acts as one element.
 int checked_axis(std::string_view op, const View& view, int dim);
+
+inline const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
 
 /// Requires one device for all views, and outputs that can be written in any order.
 /// Null entries stand for operands that the call doesn't have.

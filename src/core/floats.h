@@ -27,7 +27,7 @@ GEMCUT_PORTABLE float float_from(DType dtype, std::uint32_t bits) {
   const std::uint32_t rebias = magnitude >= 0x7C00 ? 224U << 23 : 112U << 23;
   const float size = magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F
                                        : same_bits<float>((magnitude << 13) + rebias);
-  return (bits & 0x8000) != 0 ? -size : size;
+  return same_bits<float>(same_bits<std::uint32_t>(size) | (bits & 0x8000) << 16);
 }
 
 /// Rounds to the nearest, and a tie to even.

@@ -49,8 +49,12 @@ struct Key {
 constexpr auto kSuccessors = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"across-large", "across"},
     {"across-small", "across"},
+    {"along-large", "along"},
+    {"along-small", "along"},
     {"elements-small", "elements"},
+    {"lines-large", "lines"},
     {"radix-large", "sort"},
+    {"radix-small", "radix"},  // Of a sort, where the next is of a selection.
     {"radix-small", "sort"},
     {"sieve", "threshold"},
     {"sifting", "radix-select"},
@@ -65,7 +69,8 @@ std::optional<int> variant_named(std::string_view name, const Candidates& candid
     if (candidates.name(variant) == name) return variant;
   }
   for (const auto& [retired, successor] : kSuccessors) {
-    if (name == retired) return variant_named(successor, candidates);
+    if (name != retired) continue;
+    if (const std::optional<int> variant = variant_named(successor, candidates)) return variant;
   }
   return std::nullopt;
 }

@@ -1,4 +1,5 @@
-// The exponential that a softmax needs. Compiled once per Highway target, hence the odd guard.
+// The exponential that softmaxes and activations need. Compiled once per Highway target, hence the
+// odd guard.
 #if defined(GEMCUT_CPU_EXPONENTIAL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GEMCUT_CPU_EXPONENTIAL_INL_H
 #undef GEMCUT_CPU_EXPONENTIAL_INL_H
@@ -55,6 +56,29 @@ HWY_INLINE hn::Vec<D> exp_up_to_zero(D d, hn::Vec<D> x) {
     series = hn::MulAdd(series, rest, hn::Set(d, kTerms[i] * kExcess));
   const auto power = hn::ShiftLeft<kFractionBits>(hn::BitCast(hn::RebindToUnsigned<D>(), biased));
   return hn::IfThenZeroElse(vanishes, hn::Mul(series, hn::BitCast(d, power)));
+}
+
+/// exp(-|x|), but zero for a large positive x, where the curves that use it don't need it. That
+/// avoids subnormal numbers, which are slow.
+template <class D>
+HWY_INLINE hn::Vec<D> left_decay_of(D d, hn::Vec<D> x) {
+  return exp_up_to_zero(d, hn::Neg(hn::IfThenElse(x > hn::Set(d, 32), hn::Inf(d), hn::Abs(x))));
+}
+
+/// GELU's tanh form is x times the sigmoid of x (kGeluLinear + kGeluCubic x^2).
+inline constexpr auto kGeluLinear =
+    static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
+
+template <class D>
+HWY_INLINE hn::Vec<D> gelu_decay_of(D d, hn::Vec<D> x) {
+  return left_decay_of(d, x * hn::MulAdd(x * x, hn::Set(d, kGeluCubic), hn::Set(d, kGeluLinear)));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> gelu_tanh_of(D d, hn::Vec<D> x) {
+  const auto e = gelu_decay_of(d, x);
+  return hn::IfThenElse(x < hn::Zero(d), x * e, x) / (e + hn::Set(d, 1));
 }
 
 }  // namespace gemcut::cpu::HWY_NAMESPACE

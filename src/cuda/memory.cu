@@ -16,7 +16,7 @@ __global__ void write_truths(const Unit* bytes,
                              const __grid_constant__ Locator<1, std::int64_t> locator,
                              std::int64_t count, Unit* truths) {
   await_previous_kernel();
-  const std::int64_t number = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t number = thread_in_grid();
   if (number < count) truths[number] = as_booleans(bytes[locator.place_of(number)[0]]);
 }
 

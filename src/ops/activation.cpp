@@ -28,7 +28,8 @@ void detail::map_curve(Curve curve, std::array<float, 2> parameters, const View&
   cpu::map_with(problem,
                 {.compute = cpu::kernel_for(curve, cpu::isa_for(context)),
                  .input_count = y != nullptr ? 2 : 1,
-                 .third = std::bit_cast<std::uint64_t>(parameters)},
+                 .third = std::bit_cast<std::uint64_t>(parameters),
+                 .cost = 4},
                 context);
   last_variant() = "buffers";
 }

@@ -26,13 +26,17 @@ void reduce(std::string_view op, const View& input, bool counts, const View& out
                             context);
   }
   const DType dtype = input.dtype();
-  const ReducedDims dims(input, output.sizes());
-  run_variant(SumProblem{.device = input.device(),
-                         .term = {counts ? significant_bits(dtype) : 0,
-                                  is_convertible(dtype) && dtype != DType::uint8},
-                         .input = dims.reduction(input, false),
-                         .output = dims.results(output)},
-              context);
+  ReducedDims dims(input, output.sizes());
+  dims.drop_repeats(input);
+  const Reduction distinct = dims.reduction(input, false);
+  run_variant(
+      SumProblem{.device = input.device(),
+                 .term = {counts ? significant_bits(dtype) : 0,
+                          is_convertible(dtype) && dtype != DType::uint8},
+                 .input = distinct,
+                 .output = dims.results(output),
+                 .times = input.element_count() / distinct.rows.count / distinct.row_size()},
+      context);
 }
 
 }  // namespace

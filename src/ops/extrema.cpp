@@ -4,6 +4,7 @@
 #include "core/variant.h"
 #include "ops/comparable.h"
 #include "ops/devices.h"
+#include "ops/repeats.h"
 #include "problems/extrema.h"
 
 namespace gemcut {
@@ -39,7 +40,13 @@ void reduce(std::string_view op, const View& input, bool is_least, const Results
     require(input.sizes()[dim] > 0, op, "a reduced dimension is empty");
   }
   check(op, input, results, sizes);
-  if (input.element_count() == 0) return;
+  const auto solve = [&](const View& first, const RowResults& own) {
+    reduce(op, first, is_least, {own[0], own[1], own[2]}, context);
+  };
+  if (input.element_count() == 0 ||
+      solve_repeated_rows(input, {results.values, results.indices, results.opposite_values}, -1,
+                          context, solve))
+    return;
 
   // The extreme byte is true or false as it should be, but an earlier element may be equally true.
   std::optional<Comparable> comparable;

@@ -21,8 +21,8 @@ void check_loss(const View& scores, const View& targets, const View& output,
     require(targets.sizes()[dim] == scores.sizes()[dim > 0 ? dim + 1 : 0], kLoss,
             "the targets must have the scores' sizes, but for the classes");
   }
-  const View* const weights = address_of(options.weights);
-  const View* const total_weight = address_of(options.total_weight);
+  const View* const weights = pointer_to(options.weights);
+  const View* const total_weight = pointer_to(options.total_weight);
   for (const View* const each : {&output, weights, total_weight}) {
     require(each == nullptr || each->dtype() == scores.dtype(), kLoss,
             "weights and outputs must have the scores' dtype");
@@ -60,10 +60,10 @@ void standardize(const View& input, int first_dim, const View& output,
   require(output.dtype() == input.dtype(), kOp, "the output must have the input's dtype");
   RowwiseViews views{.input = input,
                      .output = &output,
-                     .weight = address_of(options.weight),
-                     .bias = address_of(options.bias),
-                     .results = address_of(options.scales),
-                     .others = address_of(options.means)};
+                     .weight = pointer_to(options.weight),
+                     .bias = pointer_to(options.bias),
+                     .results = pointer_to(options.scales),
+                     .others = pointer_to(options.means)};
   double count = 1;
   for (int dim = checked_axis(kOp, input, first_dim); dim < input.rank(); ++dim) {
     views.row_dims.set(dim);

@@ -3,6 +3,7 @@
 #include "core/checks.h"
 #include "core/variant.h"
 #include "ops/reduce_rows.h"
+#include "ops/repeats.h"
 
 namespace gemcut {
 namespace {
@@ -53,7 +54,7 @@ void reduce(Statistic statistic, const View& input, const View& output,
   require(input.element_count() > 0, kOp, "the input must not be empty");
   require(!options.means || statistic == Statistic::variance || statistic == Statistic::deviation,
           kOp, "only a variance or a deviation comes with means");
-  RowwiseViews views{.input = input, .results = &output, .others = address_of(options.means)};
+  RowwiseViews views{.input = input, .results = &output, .others = pointer_to(options.means)};
   double count = 1;
   for (int dim = 0; dim < std::min(input.rank(), output.rank()); ++dim) {
     views.row_dims[dim] = output.sizes()[dim] == 1;
@@ -61,6 +62,12 @@ void reduce(Statistic statistic, const View& input, const View& output,
   }
   RowwiseProblem problem =
       rowwise_problem(kOp, views, recipe_for(statistic, options, count), options.is_invariant);
+  const auto solve = [&](const View& first, const RowResults& own) {
+    ReduceOptions own_options = options;
+    if (own[1] != nullptr) own_options.means = *own[1];
+    reduce(statistic, first, *own[0], own_options, context);
+  };
+  if (solve_repeated_rows(input, {views.results, views.others}, -1, context, solve)) return;
   if (needs_wide_lanes(problem)) problem.lanes = DType::float64;
   run_variant(problem, context);
 }

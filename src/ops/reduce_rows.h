@@ -20,8 +20,6 @@ struct RowwiseViews {
   const View* others = nullptr;
 };
 
-inline const View* address_of(const std::optional<View>& view) { return view ? &*view : nullptr; }
-
 /// Checks the views. Sums are kept in the input's dtype, or float32 if that is narrower.
 RowwiseProblem rowwise_problem(std::string_view op, const RowwiseViews& views, Recipe recipe,
                                bool is_invariant);

@@ -9,6 +9,7 @@
 #include "gemcut/detail/ties.h"
 #include "ops/comparable.h"
 #include "ops/devices.h"
+#include "ops/repeats.h"
 #include "problems/select.h"
 
 namespace gemcut {
@@ -82,7 +83,17 @@ void pose(const Call& call, const Context& context, const auto& solve) {
 }
 
 void select(const Call& call, const Context& context) {
-  pose(call, context, [&](const SelectProblem& problem) { run_variant(problem, context); });
+  const auto solve = [&](const View& first, const RowResults& own) {
+    select(
+        {call.op, first, call.dim, call.question, call.descending, call.q, own[0], own[1], own[2]},
+        context);
+  };
+  pose(call, context, [&](const SelectProblem& problem) {
+    if (!call.dim ||
+        !solve_repeated_rows(call.input, {call.values, call.indices, call.upper_indices},
+                             checked_axis(call.op, call.input, *call.dim), context, solve))
+      run_variant(problem, context);
+  });
 }
 
 Call topk_call(const View& input, std::int64_t k, const View& values, const View& indices,

@@ -13,8 +13,6 @@
 namespace gemcut {
 namespace {
 
-const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
-
 /// One call of `unique` or `unique_consecutive`.
 class UniqueCall {
  public:

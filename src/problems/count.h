@@ -29,6 +29,7 @@ struct SumProblem {
   Term term;
   Reduction input;
   Rows output;
+  std::int64_t times;  ///< How often each element counts. An expanded input repeats them.
 };
 
 /// Count contiguous elements. Those with no bin are left out.

@@ -49,6 +49,17 @@ struct RemapProblem {
   Rule rules[kMaxRules];
   Offsets<kOperands> origin{};
   Loop<kOperands> loop;
+
+  /// The longest axis after the first along which no rule's coordinate changes, or 0 for none.
+  [[nodiscard]] int plane_axis() const {
+    int longest = 0;
+    for (int axis = 1; axis < loop.rank; ++axis) {
+      const auto& [size, step] = loop.axes[axis];
+      const bool is_free = std::count(step.of + kCoordinates, step.of + kOperands, 0) == kMaxRules;
+      if (is_free && (longest == 0 || size > loop.axes[longest].size)) longest = axis;
+    }
+    return longest;
+  }
 };
 
 /// Each row of the output is made of a contiguous run from each part. Sizes count bytes.

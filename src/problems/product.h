@@ -2,13 +2,12 @@
 
 #include <cstdint>
 
+#include "core/checks.h"
 #include "core/loop.h"
 #include "core/numbers.h"
 #include "gemcut/product.h"
 
 namespace gemcut {
-
-inline const View* pointer_to(const std::optional<View>& view) { return view ? &*view : nullptr; }
 
 /// Steps count elements. With no data, it stands for an operand that the call doesn't have.
 struct Matrix {

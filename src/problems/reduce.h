@@ -123,6 +123,16 @@ GEMCUT_PORTABLE Folded<Real> merged(Fold fold, Folded<Real> a, Real a_count, Fol
   return {center, a.sum + b.sum, a.squares + b.squares};
 }
 
+/// A GPU can do it in float32 with one rounding. A second would put the worst of many rows past
+/// twice stock's error.
+template <class Real>
+GEMCUT_PORTABLE Real inverse_root(Real number) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Real) == 4) return __frsqrt_rn(number);
+#endif
+  return 1 / std::sqrt(number);
+}
+
 /// A row is rewritten as `exp(x - center) * scale`, or else as `(x - center) * scale + shift`.
 template <class Real>
 struct Outcome {
@@ -178,13 +188,13 @@ GEMCUT_PORTABLE Outcome<Real> outcome_of(Finish finish, const Recipe& recipe, Fo
       outcome.shift = nan_if_infinite - std::log(row.sum);
       break;
     case Finish::standard:
-      outcome.result = outcome.scale = 1 / std::sqrt(variance + epsilon);
+      outcome.result = outcome.scale = inverse_root(variance + epsilon);
       outcome.other = row.center + offset;
       outcome.center = static_cast<Lane>(row.center);
       outcome.shift = (outcome.center - row.center - offset) * outcome.scale;
       break;
     case Finish::root_mean_square:
-      outcome.result = outcome.scale = 1 / std::sqrt(row.sum / divisor + epsilon);
+      outcome.result = outcome.scale = inverse_root(row.sum / divisor + epsilon);
       break;
   }
   return outcome;

@@ -99,7 +99,8 @@ struct Slices {
 
   /// The stable, lexicographic order.
   [[nodiscard]] GEMCUT_PORTABLE bool precedes(std::int64_t first, std::int64_t second) const {
-    for (std::int64_t column = 0; column < length; ++column) {
+    // A merge sort compares its padding with itself, which would read a whole slice.
+    for (std::int64_t column = 0; column < length && first != second; ++column) {
       const Bits one = at(first)[column];
       const Bits other = at(second)[column];
       if (one != other && codec.encode(one) != codec.encode(other)) {

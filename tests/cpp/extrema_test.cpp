@@ -164,8 +164,14 @@ class Extrema : public OnEachDevice {
           test.is_least ? amin(source, to_values, context) : amax(source, to_values, context);
         },
         [&] { check_bounds(values, to_values, expected_values, first_values); });
-    (test.is_least ? argmin : argmax)(source, indices.upload(device()), {});
-    EXPECT_TRUE(indices.uploaded_equals(expected_indices));
+    const auto find_indices = [&](const Context& context) {
+      (test.is_least ? argmin : argmax)(source, to_indices, context);
+    };
+    const auto check_indices = [&] { EXPECT_TRUE(indices.uploaded_equals(expected_indices)); };
+    if (indices.size() == input.array.size()) on_each(find_indices, check_indices);
+    indices.upload(device());
+    find_indices({});
+    check_indices();
     EXPECT_TRUE(input.array.uploaded_equals(input.array));
   }
 
@@ -216,6 +222,7 @@ TEST_P(Extrema, SmallCasesReachEveryVariant) {
     check_reduction({.dtype = dtype, .sizes = {9, 3, 35}, .dims = {0, 2}});
   }
   check_reduction({.sizes = {9, 1, 3}, .dims = {1}, .has_odd_results = true});
+  check_reduction({.sizes = {9, 1, 3}, .dims = {1}});
   check_reduction({.sizes = {2, 50001}, .dims = {1}});  // For a cluster of blocks.
   EXPECT_TRUE(reduction_variants_.is_complete());
   EXPECT_TRUE(scan_variants_.is_complete());

@@ -169,6 +169,7 @@ TEST_P(Layout, SmallCasesReachEveryVariant) {
     for (const Border border : kBorders)
       check_pad(dtype, border, {2, 9, 40}, {0, 2, 3}, {2, 12, 47});
     check_resize(dtype, {2, 14, 3}, {2, 46, 3});
+    check_pad(dtype, Border::constant, {19, 5, 3}, {0, 1, 2}, {19, 7, 6});
     check_windows(dtype, {2, 2, 9, 40}, {{{3, 2, 1, 1}, {3, 2, 1, 1}}});
   }
   EXPECT_TRUE(coverage_.is_complete());

@@ -101,6 +101,13 @@ TEST_P(Scan, EachNumberOfFewColumns) {
   }
 }
 
+TEST_P(Scan, ManySmallSheets) {
+  threads_ = 3;
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::int32}) {
+    for (const std::int64_t length : {3, 36, 37}) check_scan(dtype, {2001, length, 7}, 1);
+  }
+}
+
 TEST_P(Scan, LargeInputsAreSharedOut) {
   threads_ = 5;
   check_scan(DType::int64, {300'001}, 0);

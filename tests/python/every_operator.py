@@ -52,7 +52,11 @@ CALLS = {
     "index_fill": lambda x: x.index_fill(-1, torch.arange(0, 2, device=x.device), 7),
     "index_reduce": lambda x: x.detach().index_reduce(-1, places_in(x), x.detach(), "prod"),
     "embedding_dense_backward": lambda x: torch.ops.aten.embedding_dense_backward(
-        x.mT, places_in(x), x.shape[-1], -1, False
+        x.mT,
+        places_in(x),
+        x.shape[-1],
+        -1,
+        x.is_cuda,  # Otherwise a GPU leaves so few to stock.
     ),
     "segment_reduce": lambda x: torch.segment_reduce(
         x.detach(), "max", offsets=torch.arange(0, len(x) + 1, 2, device=x.device)

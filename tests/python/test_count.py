@@ -73,7 +73,7 @@ def test_bincount_raises_stocks_error_for_a_negative_element(device):
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
 def test_histc_at_and_between_edges(device, dtype):
-    bell = make((100_000,), dtype)
+    bell = make((300_000,), dtype)
     x = torch.cat([bell, (bell * 30).round() / 10, make((100,), dtype, "special")]).to(device)
     for bins, low, high in (
         (1, -1, 1),
@@ -83,7 +83,7 @@ def test_histc_at_and_between_edges(device, dtype):
         (70_000, -3, 4),
     ):
         assert_gives_like_stock("histc", lambda a=(bins, low, high): x.histc(*a))
-    assert_gives_like_stock("histc", lambda: x[:-100].view(400, 500).T.histc())
+    assert_gives_like_stock("histc", lambda: x[:-100].view(600, 1000).T.histc())
     for arguments in (5, 2, 1), (0, 0, 1), (5, 0, 0), (5, 0, float("inf")):
         assert_as_stock(lambda a=arguments: x.histc(*a))
     assert_as_stock(torch.ones(5, device=device).histc)

@@ -160,7 +160,7 @@ def test_shuffles_and_upsampling_in_any_layout(device):
 
 
 def test_results_are_numpys(device):
-    x = torch.randn(4, 3, 130, 140, device=device)
+    x = torch.randn(8, 3, 130, 140, device=device)
     a = x.cpu().numpy()
     with ours("copy_", "cat", "flip", "roll", "max_pool2d"):
         pairs = [
@@ -168,7 +168,7 @@ def test_results_are_numpys(device):
             (torch.stack([x, -x], -1), [a.T, -a.T]),
             (x.mT[:, :, ::2].flip(0, 2), a.swapaxes(2, 3)[::-1, :, -2::-2]),
             (x.roll(1, 1), a[:, [2, 0, 1]]),
-            (F.max_pool2d(x, 2), a.reshape(4, 3, 65, 2, 70, 2).max((3, 5))),
+            (F.max_pool2d(x, 2), a.reshape(8, 3, 65, 2, 70, 2).max((3, 5))),
         ]
     pairs[1] = pairs[1][0].permute(4, 3, 2, 1, 0), pairs[1][1]
     for actual, expected in pairs:

@@ -47,3 +47,14 @@ def test_floats_go_in_stocks_order_for_every_shape(device, dtype, shape):
         for dim in 0, 1:
             assert_gives_like_stock("cumsum", lambda dim=dim: x.cumsum(dim))
         assert_gives_like_stock("cumprod", lambda: (x / 50 + 1).cumprod(1))
+
+
+@pytest.mark.parametrize(("dtype", "number"), [(torch.uint8, 255), (torch.int8, -128)])
+def test_sums_of_bytes_pass_32_bits(device, dtype, number):
+    length = 17_000_001
+    x = torch.full((2, length), number, dtype=dtype, device=device)
+    expected = number * torch.arange(1, length + 1, device=device)
+    with taking_small_calls(), counting("cumsum") as counted:
+        actual = x.cumsum(1)
+    assert counted == {("cumsum", "calls"): 1}
+    assert torch.equal(actual, expected.expand(2, -1))

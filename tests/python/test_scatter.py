@@ -28,6 +28,7 @@ from support import (
     peak_bytes,
     run_python,
     shapes,
+    taking_small_calls,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(is in beta|reduce argument of torch.scatter)")
@@ -169,7 +170,7 @@ def test_embedding_gradients_in_any_layout(device, data):
     padding = data.draw(st.sampled_from([-1, 0, 2]))
     can_scale = dtype.itemsize > 2 and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     scales = can_scale and data.draw(st.booleans())
-    with deterministic():
+    with deterministic(), taking_small_calls(only=()):
         assert_gives_like_stock(
             "embedding_dense_backward",
             lambda: embedding_backward(gradient, index, rows, padding, scales),
@@ -391,7 +392,8 @@ def test_small_tensors_of_no_dimensions_or_no_elements(device):
         ("embedding_dense_backward", lambda: embedding_backward(x[1], zero, 4, -1, False)),
         ("one_hot", lambda: F.one_hot(none, 3)),
     ]:
-        assert_gives_like_stock(operator, call)
+        with taking_small_calls(only=()):
+            assert_gives_like_stock(operator, call)
 
 
 def test_small_outs_keep_their_strides_and_gaps(device):

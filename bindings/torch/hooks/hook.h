@@ -221,8 +221,9 @@ class Bindings {
   /// A composite's plan is a short cut for plain tensors. If it declines with `layout`, stock
   /// decomposes the operator, so autograd and subclasses see the same operators as without gemcut.
   template <class... Overloads, class Plan>
-  void as_composite(Plan* plan, std::initializer_list<const char*> parts) {
-    (add<Overloads>(plan, Kind::composite, parts), ...);
+  void as_composite(Plan* plan, std::initializer_list<const char*> parts,
+                    typename Leading<Plan>::Gains* gains = nullptr) {
+    (add<Overloads>(plan, Kind::composite, parts, reinterpret_cast<AnyFunction>(gains)), ...);
   }
 
   /// Registers the hooks of an overload such as "sort.stable".

@@ -39,7 +39,7 @@ bool has_long_runs(const at::Tensor& first, const at::Tensor& second, std::int64
   if (elements < least_elements_for(!is_on_gpu)) return true;
   const std::array<std::int64_t, 2> steps = dims[0].strides;
   // Gathering elements of 8 bytes into vectors costs as much as stock's scalar loop.
-  const bool may_have_gaps = !is_on_gpu && first.element_size() == 8 && second.element_size() == 8;
+  const bool may_have_gaps = !is_on_gpu && first.element_size() == 8;
   if (std::ranges::max(steps) > (may_have_gaps ? 3 : 1)) return false;
   std::int64_t run = 1;
   for (int i = 0; i < count && dims[i].strides == std::array{steps[0] * run, steps[1] * run}; ++i)

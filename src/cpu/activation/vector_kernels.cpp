@@ -29,9 +29,6 @@ using Words = hn::RebindToSigned<D>;
 
 HWY_INLINE V all(float number) { return hn::Set(D(), number); }
 HWY_INLINE V decay_of(V x) { return exp_up_to_zero(D(), hn::Neg(hn::Abs(x))); }
-/// Like `decay_of`, but zero for a large positive x, where the curves that use it don't need it.
-/// That avoids subnormal numbers, which are slow.
-HWY_INLINE V left_decay_of(V x) { return decay_of(hn::IfThenElse(x > all(32), hn::Inf(D()), x)); }
 HWY_INLINE V positive_part(V x) { return hn::IfThenZeroElse(x < all(0), x); }
 HWY_INLINE V negative_part(V x) { return hn::IfThenElseZero(x < all(0), x); }
 
@@ -83,10 +80,6 @@ HWY_INLINE V expm1_up_to_zero(V x) {
   return hn::MulAdd(power, series(rest, kTerms), power - all(1));
 }
 
-/// GELU is x times the sigmoid of x (kGeluLinear + kGeluCubic x^2).
-constexpr auto kGeluLinear = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-constexpr float kGeluCubic = kGeluLinear * 0.044715F;
-
 /// tanh(log(1 + exp(x))) is `top / (top + gap)`, given e = exp(-|x|).
 struct MishFraction {
   V top;
@@ -112,16 +105,16 @@ HWY_INLINE V loss_of_probability(V x, V y) {
 template <Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]] V q) {
   using enum Curve;
-  if constexpr (Kind == gelu || Kind == gelu_gradient) {
-    const V e = left_decay_of(x * hn::MulAdd(x * x, all(kGeluCubic), all(kGeluLinear)));
+  if constexpr (Kind == gelu) return gelu_tanh_of(D(), x);
+  if constexpr (Kind == gelu_gradient) {
+    const V e = gelu_decay_of(D(), x);
     const V top = hn::IfThenElse(x < all(0), e, all(1));
-    if constexpr (Kind == gelu) return x * top / (e + all(1));
     const V inverse = all(1) / (e + all(1));
     const V slope = hn::MulAdd(x * x, all(3 * kGeluCubic), all(kGeluLinear));
     return y * inverse * hn::MulAdd(x * e * inverse, slope, top);
   }
   if constexpr (Kind == mish || Kind == mish_gradient) {
-    const V e = left_decay_of(x);
+    const V e = left_decay_of(D(), x);
     const auto [top, gap] = mish_fraction(x, e);
     if constexpr (Kind == mish) return x * (top / (top + gap));
     const V inverse = all(1) / (top + gap);
@@ -132,7 +125,7 @@ HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]
     const V scaled = x * p;
     if (hn::AllTrue(D(), scaled > q)) return x;
     return hn::IfThenElse(scaled > q, x,
-                          (positive_part(scaled) + log1p_of(left_decay_of(scaled))) / p);
+                          (positive_part(scaled) + log1p_of(left_decay_of(D(), scaled))) / p);
   }
   if constexpr (Kind == elu) {
     if (hn::AllFalse(D(), x < all(0))) return q * x;

@@ -28,7 +28,8 @@ struct Sum {
   }
 
   void write(std::int64_t first_row, std::span<State> states) const {
-    write_results<State>(problem->output, first_row, states, [](State sum) { return sum; });
+    write_results<State>(problem->output, first_row, states,
+                         [times = problem->times](State sum) { return sum * times; });
   }
 
   const CountKernels* kernels;

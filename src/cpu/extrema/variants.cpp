@@ -106,7 +106,8 @@ void scan(const RunningExtremaProblem& problem, const Context& context) {
 /// A few short rows share cache lines that are still there for the next of them.
 bool suits_scan_across(const RunningExtremaProblem& problem) {
   const Rows& rows = problem.indices;
-  return rows.is_interleaved() && (rows.run_size() >= 8 || rows.length > 1024);
+  const std::int64_t side_by_side = std::min(rows.run_size(), problem.input.run_size());
+  return rows.is_interleaved() && (side_by_side >= 8 || rows.length > 1024);
 }
 
 bool is_scan_interleaved(const RunningExtremaProblem& problem) {
@@ -119,12 +120,7 @@ constexpr auto kRunningVariants = std::to_array<Variant<RunningExtremaProblem>>(
      .run = scan<true>,
      .competes = is_scan_interleaved},
     {.name = "along", .run = scan<false>},
-    {.name = "across-small",
-     .suits = never,
-     .run = scan<true, small>,
-     .competes = is_scan_interleaved},
     {.name = "along-small", .suits = never, .run = scan<false, small>},
-    {.name = "along-large", .suits = never, .run = scan<false, large>},
     {.name = "across-cut",
      .suits = never,
      .run = scan<true, usual, kTestPieces>,

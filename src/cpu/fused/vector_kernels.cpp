@@ -116,13 +116,7 @@ template <Activation Kind>
 HWY_INLINE V activated(V x) {
   if constexpr (Kind == Activation::silu) return x * sigmoid(x);
   if constexpr (Kind == Activation::gelu) return x * normal_distribution(x);
-  if constexpr (Kind == Activation::gelu_tanh) {
-    // (1 + tanh u) / 2 is the sigmoid of 2u.
-    constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const D d;
-    return x * sigmoid(x * hn::MulAdd(x * x, hn::Set(d, static_cast<float>(kSlope * 0.044715)),
-                                      hn::Set(d, static_cast<float>(kSlope))));
-  }
+  if constexpr (Kind == Activation::gelu_tanh) return gelu_tanh_of(D(), x);
   return x;
 }
 

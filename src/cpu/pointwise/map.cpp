@@ -241,9 +241,7 @@ void map_with(const MapProblem& problem, const MapFunction& function, const Cont
   // the other operands long ones, which may then need no moving.
   const Blocks blocks(loop, budget,
                       loop.count * widest <= 2 << 20 ? std::max(64 / widest, 16) : 128);
-  // Other families' functions cost several times as much as ours.
-  const int cost = problem.operation == Operation::other ? 4 * widest : widest;
-  const Workers workers = workers_for(loop, cost, context);
+  const Workers workers = workers_for(loop, function.cost * widest, context);
   const Isa isa = isa_for(context);
   for_each_block(blocks, workers, [&] {
     return Mapper(problem, function, isa, workers, std::min(budget, loop.count), widest);

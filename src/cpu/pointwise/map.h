@@ -9,6 +9,7 @@ struct MapFunction {
   Compute compute = nullptr;  ///< Null for a copy.
   int input_count = 1;
   std::uint64_t third = 0;  ///< Passed on to `compute`.
+  int cost = 1;             ///< Of an element, as a multiple of an addition's.
 };
 
 void map_with(const MapProblem& problem, const MapFunction& function, const Context& context);

@@ -154,8 +154,9 @@ class RowWorker {
 
 void walk_rows(const RowwiseProblem& problem, bool walks_across, const Context& context) {
   const RowTiling tiling(problem, walks_across);
-  const std::int64_t cost =
-      (has_center(problem.recipe.fold) ? 3 : 1) * problem.rows.count * (problem.elements.count + 4);
+  const Fold fold = problem.recipe.fold;
+  const int weight = fold == Fold::exponentials ? 8 : has_center(fold) ? 3 : 1;
+  const std::int64_t cost = weight * problem.rows.count * (problem.elements.count + 4);
   const Workers workers = Workers(context).at_most(cost / kGrain / 2);
   const auto share_out = [&](std::int64_t tasks, const auto& work) {
     const Workers busy = workers.at_most(tasks);

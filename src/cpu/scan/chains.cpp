@@ -39,6 +39,8 @@ class Chains {
       }
       for (; std::is_floating_point_v<T> && row + kRowsAtOnce <= rows.end; row += kRowsAtOnce)
         scan_rows<kRowsAtOnce>(row * length, length, kStart);
+      for (; std::is_floating_point_v<T> && row + 2 <= rows.end; row += 2)
+        scan_rows<2>(row * length, length, kStart);
       for (; row < rows.end; ++row) scan_rows<1>(row * length, length, kStart);
     });
   }
@@ -77,6 +79,14 @@ class Chains {
   void run_across() const {
     constexpr std::int64_t kLeastWidth = 16;
     const std::int64_t columns = problem_.columns;
+    if (const std::int64_t most = kBlock / (problem_.length * columns);
+        most >= kRowsAtOnce && columns < 8) {
+      return workers_.run([&](int worker) {
+        const Range sheets = workers_.share(worker, problem_.sheets);
+        for (std::int64_t sheet = sheets.begin; sheet < sheets.end; sheet += most)
+          scan_small_sheets(sheet, std::min(most, sheets.end - sheet));
+      });
+    }
     const std::int64_t parts = std::max(ceil_div(columns, kBlock),
                                         ceil_div<std::int64_t>(workers_.size(), problem_.sheets));
     const std::int64_t width = std::min(round_up(ceil_div(columns, parts), kLeastWidth), columns);
@@ -150,6 +160,23 @@ class Chains {
     std::array total{kStart};
     if (at < rows * length) advance<1>(total, {from + at}, {to + at}, length);
     write(first, rows * length, to);
+  }
+
+  /// Several are converted at once, since a call for each would be most of the work.
+  void scan_small_sheets(std::int64_t sheet, std::int64_t count) const {
+    const std::int64_t columns = problem_.columns;
+    const std::int64_t size = problem_.length * columns;
+    std::array<T, kBlock> buffer;
+    const T* const from = read(sheet * size, count * size, buffer.data());
+    T* const to = room(sheet * size, buffer.data());
+    for (std::int64_t start = 0; start < count * size; start += size) {
+      for (std::int64_t column = start; column < start + columns; ++column) {
+        Total total = kStart;
+        for (std::int64_t at = column; at < start + size; at += columns)
+          to[at] = static_cast<T>(total = Step()(total, from[at]));
+      }
+    }
+    write(sheet * size, count * size, to);
   }
 
   template <int Rows>

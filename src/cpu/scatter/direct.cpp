@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cpu/isa.h"
 #include "cpu/skeletons/groups.h"
 #include "cpu/skeletons/lookups.h"
 #include "cpu/skeletons/prefetch.h"
@@ -13,16 +14,45 @@ using enum ScatterProblem::Operand;
 
 constexpr int kGroup = kLinesInTurn;
 
-template <Combine How, class T>
-T combined(T own, T update) {
-  if constexpr (How == Combine::assign) return update;
-  if constexpr (How == Combine::sum) return own + update;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(update)) [[unlikely]] {
-      return update;
-    }
+template <DType Kind>
+struct Half {
+  std::uint16_t bits;
+};
+
+/// Converting float16 without F16C would cost more than all else, so this needs AVX2.
+template <DType Kind>
+float number_in(Half<Kind> half) {
+#ifdef __x86_64__
+  if constexpr (Kind == DType::float16) {
+    auto number = same_bits<float>(std::uint32_t{half.bits});
+    asm("vcvtph2ps %0, %0" : "+x"(number));  // This file is compiled only for the baseline.
+    return number;
   }
-  return How == Combine::max ? std::max(own, update) : std::min(own, update);
+#endif
+  return float_from(Kind, half.bits);
+}
+auto number_in(auto number) { return number; }
+
+template <Combine How, class T, class Source>
+T combined(T own, Source update) {
+  if constexpr (How == Combine::assign) {
+    return update;
+  } else if constexpr (How == Combine::sum) {
+    return own + number_in(update);
+  } else if constexpr (std::is_class_v<T>) {
+    const float held = number_in(own);
+    const float sent = number_in(update);
+    const int wins = static_cast<int>(How == Combine::max ? held < sent : sent < held) |
+                     static_cast<int>(std::isnan(sent));
+    return {static_cast<std::uint16_t>(own.bits ^ ((own.bits ^ update.bits) & -wins))};
+  } else {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (std::isnan(update)) [[unlikely]] {
+        return update;
+      }
+    }
+    return How == Combine::max ? std::max(own, update) : std::min(own, update);
+  }
 }
 
 /// Out of line, so that the loops keep their registers.
@@ -31,10 +61,18 @@ T combined(T own, T update) {
   return position_of(index, lookup);
 }
 
+/// `bound` is the lookup's, which the caller keeps in a register.
+template <class Index>
+std::int64_t position_at(const Index* place, std::uint64_t bound, const Lookup& lookup) {
+  const std::int64_t index = load_once(place);
+  return static_cast<std::uint64_t>(index) < bound ? index : position_of_unusual(index, lookup);
+}
+
 /// Where a line has got to in each operand, and how to make its next update.
-template <Combine How, class T, class Index, int Length>
+template <Combine How, class T, class Index, int Length, class Source>
 struct Cursor {
   static constexpr std::int64_t kItemBytes = Length * sizeof(T);
+  static constexpr std::int64_t kSourceBytes = Length * sizeof(Source);
 
   std::byte* to;
   const std::byte* from;
@@ -46,9 +84,8 @@ struct Cursor {
   }
 
   void update(std::int64_t offset) const {
-    using Item = std::array<T, Length>;
-    const Item item = *reinterpret_cast<const Item*>(from);
-    Item& own = *reinterpret_cast<Item*>(to + offset);
+    const auto item = *reinterpret_cast<const std::array<Source, Length>*>(from);
+    auto& own = *reinterpret_cast<std::array<T, Length>*>(to + offset);
     for (int i = 0; i < Length; ++i) own[i] = combined<How>(own[i], item[i]);
   }
 };
@@ -64,12 +101,8 @@ template <int Size, bool SharesIndex, class Place>
   for (; count > 0; --count, place = place.moved(between, 1)) {
     std::array<std::int64_t, Size> offsets;
 #pragma GCC unroll 4
-    for (int i = 0; i < (SharesIndex ? 1 : Size); ++i) {
-      const std::int64_t index = load_once(place.moved(within, i).index);
-      offsets[i] =
-          stride *
-          (static_cast<std::uint64_t>(index) < bound ? index : position_of_unusual(index, lookup));
-    }
+    for (int i = 0; i < (SharesIndex ? 1 : Size); ++i)
+      offsets[i] = stride * position_at(place.moved(within, i).index, bound, lookup);
     if constexpr (Size > 1 && !SharesIndex) {
       prefetch_unchecked(place.from, kGroupsAhead * between[kSource]);
       prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
@@ -87,17 +120,16 @@ template <class Place>
   constexpr std::int64_t kAhead = 512;
   const auto bound = static_cast<std::uint64_t>(lookup.bound);
   const auto find = [&, indices = place.index](std::int64_t i) {
-    const std::int64_t index = load_once(indices + i);
-    return static_cast<std::uint64_t>(index) < bound ? index : position_of_unusual(index, lookup);
+    return position_at(indices + i, bound, lookup);
   };
   in_groups<8>(length, find, [place](int in_group, std::int64_t position) mutable {
     if (in_group == 0) {
-      prefetch_unchecked(place.from, kAhead * Place::kItemBytes);
+      prefetch_unchecked(place.from, kAhead * Place::kSourceBytes);
       prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
                          kAhead * sizeof(*place.index));
     }
     place.update(position * Place::kItemBytes);
-    place = place.moved({0, Place::kItemBytes, 1}, 1);
+    place = place.moved({0, Place::kSourceBytes, 1}, 1);
   });
 }
 
@@ -110,10 +142,10 @@ bool seems_to_repeat(const Index* indices, std::int64_t length) {
   return length <= 16 || repeats >= 3;
 }
 
-template <Combine How, class T, class Index, int Length = 1>
-void update_tile(const ScatterProblem& problem, const std::byte* source, const Tile<3>& tile) {
-  using Place = Cursor<How, T, Index, Length>;
-  const Lookup& lookup = problem.lookups[0];
+template <Combine How, class T, class Index, int Length = 1, class Source = T>
+void update_tile(std::byte* output, const Lookup& lookup, const std::byte* source,
+                 const Tile<3>& tile) {
+  using Place = Cursor<How, T, Index, Length, Source>;
   const auto update = [&](Place start, const Offsets<3>& within, const Offsets<3>& between,
                           std::int64_t count) {
     (within[kIndices] == 0
@@ -121,10 +153,10 @@ void update_tile(const ScatterProblem& problem, const std::byte* source, const T
          : update_groups<kGroup, false, Place>)(lookup, start, within, between, count);
   };
   Place line =
-      Place{problem.output, source, static_cast<const Index*>(lookup.indices)}.moved(tile.start, 1);
+      Place{output, source, static_cast<const Index*>(lookup.indices)}.moved(tile.start, 1);
   std::int64_t left = tile.lines;
   const bool is_dense =
-      tile.along == Offsets<3>{0, Place::kItemBytes, 1} && lookup.stride == Place::kItemBytes;
+      tile.along == Offsets<3>{0, Place::kSourceBytes, 1} && lookup.stride == Place::kItemBytes;
   // An update must wait for the one before it if both have the same place. Updates of different
   // lines never do, so a group may take one from each line.
   const bool may_wait =
@@ -147,12 +179,29 @@ void update_tile(const ScatterProblem& problem, const std::byte* source, const T
   }
 }
 
+/// To save build time, narrow dtypes have kernels only for 64-bit indices.
 template <Combine How, class Index>
 UpdateTile extreme_kernel_for(DType dtype) {
-  if (dtype == DType::float32) return update_tile<How, float, Index>;
-  if (dtype == DType::float64) return update_tile<How, double, Index>;
-  if (dtype == DType::int32) return update_tile<How, std::int32_t, Index>;
-  return dtype == DType::int64 ? update_tile<How, std::int64_t, Index> : nullptr;
+  using enum DType;
+  if (dtype == float32) return update_tile<How, float, Index>;
+  if (dtype == float64) return update_tile<How, double, Index>;
+  if (dtype == int32) return update_tile<How, std::int32_t, Index>;
+  if (dtype == int64) return update_tile<How, std::int64_t, Index>;
+  if constexpr (sizeof(Index) == 8) {
+    if (dtype == uint8) return update_tile<How, std::uint8_t, Index>;
+    if (dtype == float16) return update_tile<How, Half<float16>, Index>;
+    if (dtype == bfloat16) return update_tile<How, Half<bfloat16>, Index>;
+  }
+  return nullptr;
+}
+
+UpdateTile float32_kernel_for(const ScatterProblem& problem) {
+  using enum DType;
+  if (problem.combine != Combine::sum || problem.item_length > 1 || problem.lookups[0].is_narrow)
+    return nullptr;
+  return problem.dtype == float16
+             ? update_tile<Combine::sum, float, std::int64_t, 1, Half<float16>>
+             : update_tile<Combine::sum, float, std::int64_t, 1, Half<bfloat16>>;
 }
 
 template <class Index>
@@ -196,6 +245,10 @@ UpdateTile direct_kernel_for(const ScatterProblem& problem) {
       (problem.table_bytes() > kCachedBytes && !moves_whole_lines) ||
       (problem.combine != Combine::assign && seem_to_have_one_place(problem)))
     return nullptr;
+  if (problem.dtype == DType::float16 && problem.combine != Combine::assign &&
+      detail::active_isa() < Isa::avx2)
+    return nullptr;
+  if (problem.rounds_once) return float32_kernel_for(problem);
   return (problem.lookups[0].is_narrow
               ? kernel_for<std::int32_t>
               : kernel_for<std::int64_t>)(problem.combine, problem.dtype, problem.item_length);

@@ -11,8 +11,9 @@ namespace gemcut::cpu {
 /// takes.
 inline constexpr int kLinesInTurn = 4;
 
-/// Makes a tile's updates, and those of each place in order. Throws at a bad index.
-using UpdateTile = void (*)(const ScatterProblem& problem, const std::byte* source,
+/// Makes a tile's updates, and those of each place in order. Throws at a bad index. If the
+/// problem `rounds_once`, the output is of float32.
+using UpdateTile = void (*)(std::byte* output, const Lookup& lookup, const std::byte* source,
                             const Tile<3>& tile);
 
 /// Null if the problem should go through batches.

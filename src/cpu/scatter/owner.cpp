@@ -193,6 +193,21 @@ void ScatterPlan::apply(Batch& batch, std::byte* output, const std::byte* source
   }
 }
 
+void ScatterPlan::apply(const Part& part, std::byte* output, std::int64_t skipped,
+                        const Workers& alone) const {
+  const int widening = problem_.rounds_once ? 2 : 1;
+  Lookup lookup = problem_.lookups[0];
+  lookup.stride *= widening;
+  const Loop<3> loop = part.loop.narrowed<3>();
+  for_each_tile(loop, shape_in_order(loop), alone, [&](Tile<3> tile) {
+    for (int i = 0; i < 3; ++i) tile.start[i] += part.origin[i];
+    tile.start[kOutput] -= skipped;
+    for (Offsets<3>* const each : {&tile.start, &tile.along, &tile.across})
+      (*each)[kOutput] *= widening;
+    direct_(output, lookup, problem_.has_one_value ? repeated_.data() : problem_.source, tile);
+  });
+}
+
 template <class Visit>
 void Owner::for_each_batch(const Part& part, Range window, bool has_others,
                            const Visit& visit) const {
@@ -227,14 +242,9 @@ void Owner::for_each_batch(const Part& part, Range window, bool has_others,
 void Owner::update(const Part& part, Range window, bool has_others) {
   const ScatterProblem& problem = plan_.problem();
   if (window.size() == 0) return;
-  if (plan_.is_direct() && !has_others) {
-    const Loop<3> loop = part.loop.narrowed<3>();
-    return for_each_tile(loop, shape_in_order(loop), workers_.at_most(1), [&](Tile<3> tile) {
-      for (int i = 0; i < 3; ++i) tile.start[i] += part.origin[i];
-      plan_.apply(tile);
-    });
-  }
   if (!problem.rounds_once) {
+    if (plan_.is_direct() && !has_others)
+      return plan_.apply(part, problem.output, 0, workers_.at_most(1));
     return for_each_batch(part, window, has_others, [&](Batch& batch) {
       plan_.apply(batch, problem.output + window.begin, problem.source, part.item_length,
                   has_others);
@@ -283,10 +293,14 @@ void Owner::update_in_float32(const Part& part, Range window, bool has_others) {
     });
   };
   convert(true);
-  for_each_batch(part, window, has_others, [&](Batch& batch) {
-    for (int i = 0; i < batch.size; ++i) batch.targets[i] *= 2;
-    plan_.apply(batch, sums_, problem.source, part.item_length, has_others);
-  });
+  if (plan_.is_direct() && !has_others) {
+    plan_.apply(part, sums_, window.begin, workers_.at_most(1));
+  } else {
+    for_each_batch(part, window, has_others, [&](Batch& batch) {
+      for (int i = 0; i < batch.size; ++i) batch.targets[i] *= 2;
+      plan_.apply(batch, sums_, problem.source, part.item_length, has_others);
+    });
+  }
   convert(false);
 }
 

@@ -31,10 +31,9 @@ class ScatterPlan {
   void apply(Batch& batch, std::byte* output, const std::byte* source, std::int64_t item_length,
              bool is_sparse) const;
 
-  /// Makes a tile's updates with no batch. Only for a plan that `is_direct`.
-  void apply(const Tile<3>& tile) const {
-    direct_(problem_, problem_.has_one_value ? repeated_.data() : problem_.source, tile);
-  }
+  /// Makes a part's updates with no batch, in an output that starts `skipped` bytes into the
+  /// problem's. Only for a plan that `is_direct`.
+  void apply(const Part& part, std::byte* output, std::int64_t skipped, const Workers& alone) const;
 
   [[nodiscard]] bool is_direct() const { return direct_ != nullptr; }
   /// Whether any multiple of an item's size cuts a dense output between items.

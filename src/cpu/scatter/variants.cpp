@@ -41,8 +41,10 @@ bool has_direct_kernel(const ScatterProblem& problem) {
 }
 
 /// Reading the indices and values is then all the cost, and each owner of a range would pay all of
-/// it.
-bool suits_direct(const ScatterProblem& problem) { return useful_workers(problem) <= 12; }
+/// it. A tiny table can't be shared out at all.
+bool suits_direct(const ScatterProblem& problem) {
+  return useful_workers(problem) <= 12 || problem.reach().extent() <= 4096;
+}
 
 constexpr auto kVariants = std::to_array<Variant<ScatterProblem>>({
     {.name = "slabs", .supports = has_slabs, .suits = suits_slabs, .run = scatter_by_slabs},

@@ -7,7 +7,7 @@
 #include <bit>
 #include <numeric>
 
-#include "core/scratch.h"
+#include "cpu/buffer.h"
 #include "cpu/sets/passes.h"
 #include "cpu/sort/variants.h"
 #include "problems/slices.h"
@@ -143,9 +143,8 @@ void write_runs(const UniqueProblem& problem, const void* sorted, const std::int
   const Workers workers =
       Workers(context).at_most(std::min(cells, problem.count * problem.length / kPassGrain));
   const SetsKernels& kernels = SetsKernels::of(problem.codec, problem.width, isa_for(context));
-  const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-    starts.cells = cutter.take<RankedBits::Cell>(cells);
-  });
+  const Buffer<RankedBits::Cell> marks(workers, cells);
+  starts.cells = marks.data();
   with_width(problem.width, [&]<class Bits>(Bits) {
     const Runs<Bits> runs(problem, sorted, order);
     workers.run([&](int worker) { runs.mark(kernels, starts, workers.share(worker, cells)); });

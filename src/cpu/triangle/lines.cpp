@@ -96,11 +96,14 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const Workers workers = workers_for(problem, context, tile_size);
   const std::int64_t lines = problem.lines.count;
   const std::int64_t length = problem.line.size;
+  const auto keep_within = [&](Range own_lines, Range columns) {
+    with_any_width(problem.width, [&]<class T>(T) { keep_part<T>(problem, own_lines, columns); });
+  };
+  if (workers.size() == 1) return keep_within({0, lines}, {0, length});
   // Lines differ in cost, so there are more parts than workers. The exception is data that is still
   // cached, which balancing would move between the workers' caches.
   const bool is_cached = problem.count() * problem.width <= kCachedBytes * workers.size();
-  const std::int64_t parts =
-      workers.size() * (is_cached || workers.size() == 1 ? 1 : scaled(16, inverse(tile_size)));
+  const std::int64_t parts = workers.size() * (is_cached ? 1 : scaled(16, inverse(tile_size)));
   const std::int64_t part_lines = ceil_div(lines, parts);
   const std::int64_t part_length =
       std::max(ceil_div(length, std::max<std::int64_t>(parts / lines, 1)), kLeastPartLength);
@@ -109,10 +112,8 @@ void keep_by_lines(const TriangleProblem& problem, const Context& context, TileS
   const auto keep = [&](std::int64_t part) {
     const std::int64_t line = part / parts_along * part_lines;
     const std::int64_t column = part % parts_along * part_length;
-    with_any_width(problem.width, [&]<class T>(T) {
-      keep_part<T>(problem, {.begin = line, .end = std::min(line + part_lines, lines)},
-                   {.begin = column, .end = std::min(column + part_length, length)});
-    });
+    keep_within({line, std::min(line + part_lines, lines)},
+                {column, std::min(column + part_length, length)});
   };
   Dealer dealer(count, workers);
   workers.run([&](int worker) {

@@ -39,7 +39,6 @@ constexpr auto kVariants = std::to_array<Variant<TriangleProblem>>({
      .competes = is_transposed},
     {.name = "lines", .run = tiled<keep_by_lines>},
     {.name = "lines-small", .suits = never, .run = tiled<keep_by_lines, small>},
-    {.name = "lines-large", .suits = never, .run = tiled<keep_by_lines, large>},
 });
 
 }  // namespace

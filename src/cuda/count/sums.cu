@@ -15,6 +15,7 @@ struct Sum {
 
   Term term;
   Rows output;
+  std::int64_t times;
 
   __device__ static State start() { return 0; }
   __device__ static State start_sweep() { return 0; }
@@ -48,7 +49,7 @@ struct Sum {
   }
 
   __device__ void write(std::int64_t row, State state) const {
-    output.elements<State>()[output.offset(row)] = state;
+    output.elements<State>()[output.offset(row)] = state * times;
   }
 };
 
@@ -58,7 +59,8 @@ void add_up(const SumProblem& problem, ReductionWalk walk, int least_pieces,
             const Context& context) {
   Queue queue(problem.device.index, context);
   with_width(problem.input.rows.width, [&]<class Bits>(Bits) {
-    reduce(Sum<Bits>{problem.term, problem.output}, problem.input, walk, least_pieces, queue);
+    reduce(Sum<Bits>{problem.term, problem.output, problem.times}, problem.input, walk,
+           least_pieces, queue);
   });
 }
 

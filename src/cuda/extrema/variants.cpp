@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "cuda/memory.h"
+#include "cuda/skeletons/reduce_variants.h"
+
 namespace gemcut::cuda {
 namespace {
 
@@ -16,27 +19,26 @@ void reduce(const ExtremaProblem& problem, const Context& context) {
   (problem.indices ? find_first_peaks : find_bounds)(problem, Walk, LeastPieces, context, Size);
 }
 
-bool fits_staged(const ExtremaProblem& problem) {
-  const Rows& rows = problem.input.rows;
-  return problem.input.segments.count == 1 && rows.is_packed() &&
-         rows.length * rows.width <= kMaxStagedRowBytes;
+bool fits_staged(const ExtremaProblem& problem) { return fits_staging(problem.input); }
+bool suits_staged(const ExtremaProblem& problem) { return suits_staging(problem.input.rows); }
+
+/// Every index is then zero, and they fill a block of memory.
+bool has_lone_indices(const ExtremaProblem& problem) {
+  const Rows& indices = problem.indices;
+  return !problem.values && problem.input.row_size() == 1 && indices.rank == 1 &&
+         indices.pitch() == 1;
 }
 
-/// Rows of several whole packs need no staging, and would cause bank conflicts there.
-bool suits_staged(const ExtremaProblem& problem) {
-  const Rows& rows = problem.input.rows;
-  const std::int64_t bytes = rows.length * rows.width;
-  return (bytes == 16 || bytes % 16 != 0) && rows.count >= 4096;
+void clear_indices(const ExtremaProblem& problem, const Context& context) {
+  clear(problem.indices.data, problem.indices.count * sizeof(std::int64_t), problem.device.index,
+        context);
 }
 
 bool fits_across(const ExtremaProblem& problem) {
   return !problem.indices || problem.input.segments.count == 1;
 }
 
-bool suits_across(const ExtremaProblem& problem) {
-  const Rows& rows = problem.input.rows;
-  return (rows.is_interleaved() && rows.pitch() != 0) || problem.input.row_size() == 1;
-}
+bool suits_across(const ExtremaProblem& problem) { return suits_walking_across(problem.input); }
 
 /// Short rows of narrow elements give a lane too little work to be worth merging.
 bool suits_large_along(const ExtremaProblem& problem) {
@@ -50,6 +52,7 @@ bool may_pay_across(const ExtremaProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
+    {.name = "lone", .supports = has_lone_indices, .run = clear_indices},
     {.name = "across",
      .supports = fits_across,
      .suits = suits_across,
@@ -61,7 +64,6 @@ constexpr auto kVariants = std::to_array<Variant<ExtremaProblem>>({
      .run = reduce<ReductionWalk::staged>},
     {.name = "along-large", .suits = suits_large_along, .run = reduce<ReductionWalk::along, large>},
     {.name = "along", .run = reduce<ReductionWalk::along>},
-    {.name = "along-small", .suits = never, .run = reduce<ReductionWalk::along, small>},
     {.name = "across-cut",
      .supports = fits_across,
      .suits = never,

@@ -5,9 +5,9 @@
 
 namespace gemcut::cuda {
 
-void remap_lines(const RemapProblem& problem, const Context& context);
-/// The same, but always with 64-bit offsets, which the other uses only where it needs them.
-void remap_wide_lines(const RemapProblem& problem, const Context& context);
+/// Planes need a `plane_axis`. With `is_wide` offsets have 64 bits even where 32 would do.
+void remap_units(const RemapProblem& problem, const Context& context, bool takes_planes,
+                 bool is_wide);
 void join_rows(const JoinProblem& problem, const Context& context);
 void pool_windows(const PoolProblem& problem, const Context& context);
 

@@ -16,7 +16,7 @@ template <class Bits>
 __global__ __launch_bounds__(kThreads) void insert(const Bits* members, std::int64_t count,
                                                    MemberKeys keys, KeyTable table) {
   await_previous_kernel();
-  const std::int64_t number = std::int64_t{blockIdx.x} * kThreads + thread_index();
+  const std::int64_t number = thread_in_grid();
   if (number >= count) return;
   const Bits bits = __ldcs(members + number);
   const std::uint64_t key = keys.key(bits);

@@ -18,7 +18,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void add_losses(
     std::int64_t count, const Loss* given, Loss* made) {
   await_previous_kernel();
   Loss sum{};
-  for (std::int64_t i = std::int64_t{blockIdx.x} * kMaxBlockThreads + thread_index(); i < count;
+  for (std::int64_t i = thread_in_grid(); i < count;
        i += std::int64_t{gridDim.x} * kMaxBlockThreads) {
     if (given != nullptr) {
       sum = sum + given[i];

@@ -10,9 +10,9 @@ void map(const MapProblem& problem, const Context& context) {
   map_in_groups(problem, context, Tiles, Limit);
 }
 
-/// Tiles may take three launches.
+/// Tiles may take three launches, and the L2 cache joins a smaller input's loads nearly as well.
 bool suits_tiles(const MapProblem& problem) {
-  return problem.loop.count >= 1 << 20 &&
+  return problem.loop.count >= 1 << 22 &&
          crosswise_axis(problem.loop, MapProblem::kFirst) +
                  crosswise_axis(problem.loop, MapProblem::kSecond) >
              0;

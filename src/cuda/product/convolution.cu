@@ -14,7 +14,7 @@ template <class T>
 __global__ __launch_bounds__(kThreads) void convolve(
     const __grid_constant__ ConvolutionProblem problem, int team_bits,
     Divisor<std::int64_t> stretches, Divisor<std::int64_t> channels) {
-  std::int64_t batch = (std::int64_t{blockIdx.x} * kThreads + thread_index()) >> team_bits;
+  std::int64_t batch = thread_in_grid() >> team_bits;
   const int team = 1 << team_bits;
   const std::int64_t first =
       stretches.divide(batch) * (kItems * team) + (thread_index() & (team - 1));

@@ -233,7 +233,7 @@ __device__ __forceinline__ std::uint32_t count_earlier(const Plan& plan, std::ui
 }
 
 __device__ __noinline__ void place_by_brute_force(const Plan& plan) {
-  for (std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x; index < plan.length;
+  for (std::int64_t index = thread_in_grid(); index < plan.length;
        index += std::int64_t{gridDim.x} * kThreads) {
     plan.output.put(plan.exact_place(index, 0, plan.length, [](std::int64_t i) { return i; }),
                     index);

@@ -22,7 +22,7 @@ using Sum = unsigned long long;
 template <class Use>
 __device__ void for_each_weight(const MultinomialProblem& problem, const Use& use) {
   const Rows& weights = problem.weights;
-  const std::int64_t first = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * kItems;
+  const std::int64_t first = thread_in_grid() * kItems;
   const std::int64_t end = min(first + kItems, weights.count * weights.length);
   for (std::int64_t i = first, row = first / weights.length; i < end; ++i) {
     row += i == (row + 1) * weights.length;

@@ -173,7 +173,7 @@ __global__ __launch_bounds__(kThreads) void bid(const __grid_constant__ Multinom
 
 __global__ void read_bids(const __grid_constant__ MultinomialProblem problem, Auction auction) {
   await_previous_kernel();
-  const std::int64_t row = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t row = thread_in_grid();
   if (row >= problem.indices.count) return;
   Bid best = 0;
 #pragma unroll 8
@@ -200,7 +200,7 @@ __global__ __launch_bounds__(kThreads) void write_keys(
 __global__ void check_winners(const __grid_constant__ MultinomialProblem problem) {
   await_previous_kernel();
   const Rows& indices = problem.indices;
-  const std::int64_t row = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t row = thread_in_grid();
   if (row >= indices.count) return;
   std::int64_t* const own = indices.elements<std::int64_t>() + indices.offset(row);
   if (is_valid_row(problem, row, own[0])) return;
@@ -218,7 +218,7 @@ template <class Bits>
 __global__ void line_up(const __grid_constant__ Rows keys, const __grid_constant__ Rows winners,
                         Lineup lineup) {
   await_previous_kernel();
-  const std::int64_t thread = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t thread = thread_in_grid();
   const std::int64_t row = thread / winners.length;
   if (row >= winners.count) return;
   const std::int64_t* const own = winners.elements<std::int64_t>() + winners.offset(row);
@@ -232,7 +232,7 @@ __global__ void line_up(const __grid_constant__ Rows keys, const __grid_constant
 
 __global__ void reorder(const __grid_constant__ Rows winners, Lineup lineup) {
   await_previous_kernel();
-  const std::int64_t thread = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t thread = thread_in_grid();
   const std::int64_t row = thread / winners.length;
   if (row >= winners.count) return;
   const std::int64_t first = row * winners.length;

@@ -32,7 +32,7 @@ __global__ __launch_bounds__(kThreads) void scan_trees(const RunningProblem prob
   await_previous_kernel();
   const int team = 1 << team_bits;
   const int member = thread_index() & (team - 1);
-  const std::int64_t row = (std::int64_t{blockIdx.x} * kThreads + thread_index()) >> team_bits;
+  const std::int64_t row = thread_in_grid() >> team_bits;
   const std::int64_t length = row < problem.sheets ? problem.length : 0;
   const T* const input = static_cast<const T*>(problem.input) + row * length;
   T* const output = static_cast<T*>(problem.output) + row * length;
@@ -108,7 +108,7 @@ __global__ __launch_bounds__(kThreads) void scan_chains(const RunningProblem pro
                                                         Divisor<std::int64_t> columns) {
   constexpr int kDepth = 8;
   await_previous_kernel();
-  std::int64_t sheet = std::int64_t{blockIdx.x} * blockDim.x + thread_index();
+  std::int64_t sheet = thread_in_grid();
   const std::int64_t column = columns.divide(sheet);
   if (sheet >= problem.sheets) return;
   const std::int64_t first = sheet * problem.length * problem.columns + column;

@@ -35,7 +35,7 @@ __global__ __launch_bounds__(kThreads, 2) void reduce_short_segments(
     const __grid_constant__ Segments segments, const __grid_constant__ Chains chains) {
   const SegmentProblem& problem = segments.problem;
   await_previous_kernel();
-  std::int64_t number = std::int64_t{blockIdx.x} * kThreads + thread_index();
+  std::int64_t number = thread_in_grid();
   const std::int64_t unit = segments.units.divide(number);
   std::int64_t sheet = number;
   const std::int64_t segment = segments.count.divide(sheet);

@@ -42,18 +42,23 @@ bool suits_windows(const ScatterProblem& problem) {
 
 bool has_slabs(const ScatterProblem& problem) { return windows_per_slab(problem) > 0; }
 
-/// Narrow items that fill much of the output, in slabs enough for all of the GPU.
+/// Narrow items that fill much of the output, in slabs enough for all of the GPU. The L2 cache
+/// joins the stores to a tiny slab by itself.
 bool suits_slabs(const ScatterProblem& problem) {
   const std::int64_t windows = windows_per_slab(problem);
+  const std::int64_t slabs = problem.loop.axes[problem.loop.rank - 1].size;
   return problem.item_bytes() <= 8 && windows <= 4 && problem.loop.count >= 1 << 20 &&
-         problem.loop.count * 16 >= problem.dense_bytes &&
-         windows * problem.loop.axes[problem.loop.rank - 1].size >= 96;
+         problem.loop.count * 16 >= problem.dense_bytes && windows * slabs >= 96 &&
+         problem.dense_bytes >= 256 * slabs;
 }
 
-/// There must be enough updates to be worth filling and emptying the cache.
+/// There must be enough updates to be worth filling and emptying the cache. Those to many
+/// separate tables meet too seldom in memory, and would meet more often in a block's cache.
 bool suits_cache(const ScatterProblem& problem) {
-  return problem.loop.count * ceil_div(problem.item_bytes(), 16) >= 1 << 18 &&
-         problem.loop.count * problem.table_bytes() >= problem.reach().extent() * 256;
+  const double tables =
+      static_cast<double>(problem.reach().extent()) / static_cast<double>(problem.table_bytes());
+  return problem.loop.count * ceil_div(problem.item_bytes(), 16) >= 1 << 18 && tables < 96 &&
+         static_cast<double>(problem.loop.count) >= 256 * tables;
 }
 
 /// The "wide" variant lets small tests reach the 64-bit offsets of huge arrays.

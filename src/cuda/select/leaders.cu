@@ -72,7 +72,7 @@ __global__ __launch_bounds__(kThreads) void keep_leaders(
   const Rows& input = problem.keys;
   const int lanes = 1 << lane_bits;
   const int lane = thread_index() & (lanes - 1);
-  const std::int64_t own_row = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) >> lane_bits;
+  const std::int64_t own_row = thread_in_grid() >> lane_bits;
   const std::int64_t row = min(own_row, input.count - 1);
   const Bits* const elements = input.elements<Bits>() + input.offset(row);
   const auto length = static_cast<int>(input.length);

@@ -20,7 +20,7 @@ __global__ __launch_bounds__(kThreads) void find_middle(
   static_assert(Wires % 2 == 0);
   await_previous_kernel();
   const Rows& input = problem.keys;
-  const std::int64_t row = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t row = thread_in_grid();
   if (row >= input.count) return;
   const Bits* const elements = input.elements<Bits>() + input.offset(row);
   const auto length = static_cast<int>(input.length);

@@ -17,7 +17,7 @@ template <class Bits>
 __global__ void read_answers(const __grid_constant__ SelectProblem problem,
                              const std::int64_t* order, std::int64_t threads_per_row) {
   await_previous_kernel();
-  const std::int64_t thread = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t thread = thread_in_grid();
   const std::int64_t row = thread / threads_per_row;
   const Rows& keys = problem.keys;
   if (row >= keys.count) return;

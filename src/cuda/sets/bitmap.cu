@@ -40,7 +40,7 @@ template <class Bits>
 __global__ void start_entries(Rotated map, KeyCodec codec, Entries entries, int bits_each,
                               std::int64_t last_index) {
   await_previous_kernel();
-  const std::int64_t first = (std::int64_t{blockIdx.x} * kThreads + threadIdx.x) * bits_each;
+  const std::int64_t first = thread_in_grid() * bits_each;
   if (first >= map.bits.size) return;
   const std::uint32_t origin = map.rank_of(map.bit_of(map.least));
   const RankedBits::Cell cell = map.bits.cell_of(first);

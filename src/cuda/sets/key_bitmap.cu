@@ -57,13 +57,9 @@ __global__ __launch_bounds__(kThreads) void mark(const Bits* elements, std::int6
   }
 }
 
-__device__ __forceinline__ std::int64_t own_cell() {
-  return std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
-}
-
 __device__ __forceinline__ BlockSums<int> sum_tile(const RankedBits& bits) {
-  return sum_over_block(own_cell() < bits.cell_count() ? count_bits(bits.cells[own_cell()].bits)
-                                                       : 0);
+  return sum_over_block(
+      thread_in_grid() < bits.cell_count() ? count_bits(bits.cells[thread_in_grid()].bits) : 0);
 }
 
 __global__ __launch_bounds__(kThreads) void count_tiles(RankedBits bits, std::int64_t* totals) {
@@ -85,8 +81,9 @@ __global__ __launch_bounds__(kThreads) void rank_cells(RankedBits bits, const st
   }
   const BlockSums<int> own = sum_tile(bits);
   earlier = sum_over_block(earlier).total;
-  if (own_cell() < bits.cell_count()) bits.cells[own_cell()].before = earlier + own.before;
-  if (own_cell() + 1 == bits.cell_count()) summary->total = earlier + own.total;
+  if (thread_in_grid() < bits.cell_count())
+    bits.cells[thread_in_grid()].before = earlier + own.before;
+  if (thread_in_grid() + 1 == bits.cell_count()) summary->total = earlier + own.total;
 }
 
 }  // namespace

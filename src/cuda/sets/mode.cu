@@ -51,7 +51,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void count_rows(
     reinterpret_cast<uint4*>(all_slots)[i * blockDim.x + threadIdx.x] = {};
   await_previous_kernel();
 
-  const std::int64_t row = (std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> team_bits;
+  const std::int64_t row = thread_in_grid() >> team_bits;
   const int length = row < rows.count ? static_cast<int>(rows.length) : 0;
   const Bits* const elements = rows.elements<Bits>() + (length > 0 ? rows.offset(row) : 0);
   Key own[kItems];

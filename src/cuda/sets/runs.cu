@@ -146,7 +146,7 @@ __global__ __launch_bounds__(kThreads) void write_entries(const Bits* sorted,
 template <class Bits>
 __global__ void gather(Slices<Bits> slices, Entries entries, std::int64_t size) {
   await_previous_kernel();
-  const std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t index = thread_in_grid();
   if (index >= size) return;
   const std::int64_t entry = index / slices.length;
   static_cast<Bits*>(entries.values)[index] =

@@ -67,7 +67,7 @@ __global__ void lay_out(const __grid_constant__ SearchProblem problem,
                         int* is_unsorted) {
   constexpr auto kLargest = MagnitudeRange<KeyOf<Bits>>::kLargest;
   await_previous_kernel();
-  const std::int64_t slot = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t slot = thread_in_grid();
   if (slot >= tree.slots()) return;
   const std::int64_t rank = tree.rank_in(slot);
   slots[slot] = rank < problem.length ? problem.boundary_key<Bits>(0, rank) : kLargest;

@@ -23,7 +23,7 @@ template <class Bits>
 __global__ void make_words(Slices<Bits> slices, std::int64_t count, SlicePacking packing,
                            void* words) {
   await_previous_kernel();
-  const std::int64_t slice = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t slice = thread_in_grid();
   if (slice >= count) return;
   const std::uint64_t word = slices.word(slice, packing);
   if (!packing.is_exact) {
@@ -37,7 +37,7 @@ __global__ void make_words(Slices<Bits> slices, std::int64_t count, SlicePacking
 
 __global__ void read_order(const Tagged* words, std::int64_t count, std::int64_t* order) {
   await_previous_kernel();
-  const std::int64_t place = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const std::int64_t place = thread_in_grid();
   if (place < count) order[place] = words[place].slice;
 }
 

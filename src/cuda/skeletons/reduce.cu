@@ -104,7 +104,8 @@ ReductionPlan plan_across(const Reduction& input, int least_pieces, const Gpu& g
   plan.tiles = ceil_div(all_lanes, plan.lanes);
   const std::int64_t loads = input.row_size() / slices;
   // A thread's loads wait for each other, so here time goes by their number, not their bytes.
-  const bool is_brief = loads <= 4 * kLeastLoadsPerThread;
+  // These are done in less time than the host needs for a second launch.
+  const bool is_brief = loads <= 12 * kLeastLoadsPerThread;
   const std::int64_t pieces =
       is_brief ? 1 : wanted_pieces(plan.tiles * kTeamBlockThreads, loads, 1, gpu);
   plan.pieces = Pieces::of(input, std::max<std::int64_t>(pieces, least_pieces), 1, slices);

@@ -272,8 +272,7 @@ template <class Operation>
 __global__ __launch_bounds__(kTeamBlockThreads) void merge_pieces(
     const __grid_constant__ ReductionJob<Operation> job, int team_bits) {
   await_previous_kernel();
-  const std::int64_t row =
-      (std::int64_t{blockIdx.x} * kTeamBlockThreads + thread_index()) >> team_bits;
+  const std::int64_t row = thread_in_grid() >> team_bits;
   const int member = thread_index() & ((1 << team_bits) - 1);
   const int count = row < job.input.rows.count ? job.pieces.count() : 0;
   auto state = job.nothing();

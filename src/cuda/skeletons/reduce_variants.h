@@ -21,8 +21,13 @@ inline bool suits_staging(const Rows& rows) {
   return (bytes == 16 || bytes % 16 != 0) && rows.count >= 4096;
 }
 
+/// Lanes that take the rows of an expanded input share their loads, which gains only if those
+/// would otherwise be far apart.
 inline bool suits_walking_across(const Reduction& input) {
-  return (input.rows.is_interleaved() && input.rows.pitch() != 0) || input.row_size() == 1;
+  const Rows& rows = input.rows;
+  return (rows.is_interleaved() &&
+          (rows.pitch() != 0 || (rows.step != 1 && rows.run_size() >= 32))) ||
+         input.row_size() == 1;
 }
 
 /// `Reduce` takes the problem, a walk, the least number of pieces and the context.

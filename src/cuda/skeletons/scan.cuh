@@ -166,6 +166,8 @@ void scan(const Operation& operation, const Rows& input, bool is_across, int lea
           Queue& queue, TileSize tile_size = TileSize::usual) {
   constexpr int kItems = 4;
   constexpr int kLeastTiles = 8;
+  // These are done in less time than the host needs for a second launch.
+  constexpr int kMostUncutTiles = 20;
   // Each member of a team merges a few of the pieces before its own.
   constexpr int kPiecesPerMember = 128;
   const std::int64_t fill = scaled(threads_to_fill(queue.gpu()), inverse(tile_size));
@@ -182,7 +184,7 @@ void scan(const Operation& operation, const Rows& input, bool is_across, int lea
 
   std::int64_t pieces = 1;
   const std::int64_t tiles_along = ceil_div(input.length, tile_length);
-  if (2 * input.count * team < fill && tiles_along > kLeastTiles) {
+  if (2 * input.count * team < fill && tiles_along > kMostUncutTiles) {
     pieces = std::min(
         {fill / (input.count * team), tiles_along / 2, std::int64_t{kPiecesPerMember} * team});
   }

@@ -28,7 +28,7 @@ struct alignas(16) TileBuckets {
 
 /// This thread's, among those of every tile and thread.
 __device__ __forceinline__ TileBuckets& own_buckets(TileBuckets* all) {
-  return all[std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x];
+  return all[thread_in_grid()];
 }
 
 template <class Bits>
