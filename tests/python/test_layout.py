@@ -167,7 +167,7 @@ def test_results_are_numpys(device):
             (x.permute(0, 2, 3, 1).contiguous(), a.transpose(0, 2, 3, 1)),
             (torch.stack([x, -x], -1), [a.T, -a.T]),
             (x.mT[:, :, ::2].flip(0, 2), a.swapaxes(2, 3)[::-1, :, -2::-2]),
-            (x.roll(1, 1), a[:, [2, 0, 1]]),
+            (x.roll(1, 3), a[..., [139, *range(139)]]),
             (F.max_pool2d(x, 2), a.reshape(8, 3, 65, 2, 70, 2).max((3, 5))),
         ]
     pairs[1] = pairs[1][0].permute(4, 3, 2, 1, 0), pairs[1][1]
