@@ -54,7 +54,6 @@ constexpr auto kSuccessors = std::to_array<std::pair<std::string_view, std::stri
     {"elements-small", "elements"},
     {"lines-large", "lines"},
     {"radix-large", "sort"},
-    {"radix-small", "radix"},  // Of a sort, where the next is of a selection.
     {"radix-small", "sort"},
     {"sieve", "threshold"},
     {"sifting", "radix-select"},
@@ -69,8 +68,7 @@ std::optional<int> variant_named(std::string_view name, const Candidates& candid
     if (candidates.name(variant) == name) return variant;
   }
   for (const auto& [retired, successor] : kSuccessors) {
-    if (name != retired) continue;
-    if (const std::optional<int> variant = variant_named(successor, candidates)) return variant;
+    if (name == retired) return variant_named(successor, candidates);
   }
   return std::nullopt;
 }

@@ -65,7 +65,7 @@ def whole(x):
 
 def counts_and_noise(x):
     fills = [getattr(torch.empty_like(x), name)() for name in sorted(NOISE)]
-    return [x.abs().long().flatten().bincount(), x.histc(9, -1, 1), *fills]
+    return [x.abs().long().flatten().bincount(), torch.cat([x, x]).histc(9, -1, 1), *fills]
 
 
 def program(x):

@@ -155,7 +155,8 @@ class RowWorker {
 void walk_rows(const RowwiseProblem& problem, bool walks_across, const Context& context) {
   const RowTiling tiling(problem, walks_across);
   const Fold fold = problem.recipe.fold;
-  const int weight = fold == Fold::exponentials ? 8 : has_center(fold) ? 3 : 1;
+  int weight = has_center(fold) ? 3 : 1;
+  if (fold == Fold::exponentials) weight = 8;
   const std::int64_t cost = weight * problem.rows.count * (problem.elements.count + 4);
   const Workers workers = Workers(context).at_most(cost / kGrain / 2);
   const auto share_out = [&](std::int64_t tasks, const auto& work) {

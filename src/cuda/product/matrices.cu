@@ -22,7 +22,8 @@ __global__ __launch_bounds__(kThreads) void multiply_each(
     Index count) {
   // Unsigned sums wrap, as stock's do.
   using Sum = std::conditional_t<std::is_integral_v<T>, std::uint32_t, float>;
-  constexpr int kStretch = 64;
+  // cuBLAS splits even a short sum, so one long chain of roundings would be less accurate.
+  constexpr int kStretch = 8;
   Index number = static_cast<Index>(blockIdx.x) * kThreads + thread_index();
   await_previous_kernel();
   if (number >= count) return;
@@ -31,7 +32,7 @@ __global__ __launch_bounds__(kThreads) void multiply_each(
   const auto place = factors.batch.place_of(number);
   const T* a = factors.template at<T>(factors.first, place[kFirst], row, 0);
   const T* b = factors.template at<T>(factors.second, place[kSecond], 0, column);
-  Sum total = 0;
+  std::conditional_t<std::is_integral_v<T>, Sum, double> total = 0;
 #pragma unroll 1
   for (Index left = factors.depth; left > 0; left -= kStretch) {
     const auto depth = static_cast<int>(min(left, Index{kStretch}));
@@ -53,7 +54,7 @@ __global__ __launch_bounds__(kThreads) void multiply_each(
   if constexpr (std::is_integral_v<T>) {
     *factors.template at<Sum>(factors.output, place[kOutput], row, column) = total;
   } else {
-    factors.template write<T>(place, row, column, total);
+    factors.template write<T>(place, row, column, static_cast<float>(total));
   }
 }
 
