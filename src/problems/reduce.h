@@ -123,8 +123,7 @@ GEMCUT_PORTABLE Folded<Real> merged(Fold fold, Folded<Real> a, Real a_count, Fol
   return {center, a.sum + b.sum, a.squares + b.squares};
 }
 
-/// A GPU can do it in float32 with one rounding. A second would put the worst of many rows past
-/// twice stock's error.
+/// A GPU can do it in float32 with one rounding.
 template <class Real>
 GEMCUT_PORTABLE Real inverse_root(Real number) {
 #ifdef __CUDA_ARCH__
