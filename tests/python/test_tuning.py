@@ -159,7 +159,8 @@ x = torch.randn(20, 400)
 x.amax(0), x.argmax(1), x.cummax(1), x.median(1), x.sort(), x.topk(5), x.triu()
 """
     logged = [line.partition(": ")[2] for line in run_python("-c", code).stderr.splitlines()]
-    assert logged == [variant for *_, variant in choices_in(tuning_file)[:-1]]
+    successors = {"along-large": "along"}  # The CPU's cummax no longer has it.
+    assert logged == [successors.get(name, name) for *_, name in choices_in(tuning_file)[:-1]]
 
 
 def test_a_newer_file_costs_a_program_one_warning_and_stops_tune(tuning_file):
