@@ -1,20 +1,31 @@
-// The activations and losses for which stock's CPU kernels are far from the speed of memory.
+// The activations, losses and special functions for which stock's CPU kernels are far from the
+// speed of memory.
 
 #include "gemcut/detail/activation.h"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/ops/acosh_ops.h>
+#include <ATen/ops/asinh_ops.h>
 #include <ATen/ops/binary_cross_entropy_ops.h>
 #include <ATen/ops/binary_cross_entropy_with_logits_ops.h>
+#include <ATen/ops/cosh_ops.h>
+#include <ATen/ops/digamma_ops.h>
 #include <ATen/ops/elu_ops.h>
 #include <ATen/ops/gelu_backward_ops.h>
 #include <ATen/ops/gelu_ops.h>
+#include <ATen/ops/lgamma_ops.h>
 #include <ATen/ops/log_sigmoid_forward_ops.h>
 #include <ATen/ops/logaddexp_ops.h>
 #include <ATen/ops/mish_backward_ops.h>
 #include <ATen/ops/mish_ops.h>
+#include <ATen/ops/sinc_ops.h>
+#include <ATen/ops/sinh_ops.h>
 #include <ATen/ops/softplus_ops.h>
+#include <ATen/ops/special_xlog1py_ops.h>
 #include <ATen/ops/tanh_ops.h>
+#include <ATen/ops/xlogy_ops.h>
 
+#include "gemcut/detail/machine.h"
 #include "gemcut/pointwise.h"
 #include "gemcut/reduce.h"
 #include "hooks/fast.h"
@@ -62,6 +73,11 @@ Verdict plan_of_one(Job& job, const at::Tensor& input) {
 }
 
 template <Curve Kind>
+Verdict plan_of_two(Job& job, const at::Tensor& first, const at::Tensor& second) {
+  return take_curve(job, Kind, first, &second, {&first, &second});
+}
+
+template <Curve Kind>
 Verdict plan_gradient(Job& job, const at::Tensor& gradient, const at::Tensor& input) {
   return take_curve(job, Kind, input, &gradient, {&gradient, &input});
 }
@@ -87,6 +103,17 @@ Verdict plan_gelu_gradient(Job& job, const at::Tensor& gradient, const at::Tenso
 
 /// In float32, stock's library rounds almost perfectly, and we would have over twice its error.
 bool tanh_gains(const at::Tensor& input) { return is_half(input.scalar_type()) && gains(input); }
+
+/// These are computed in float64, which needs wide vectors to beat stock's scalar code.
+template <class... Others>
+bool special_gains(const at::Tensor& input, const Others&... /*others*/) {
+  return gains(input) && (takes_every_call() || detail::active_isa() >= detail::Isa::avx2);
+}
+
+/// For 16 bits, stock has vector code.
+bool hyperbola_gains(const at::Tensor& input) {
+  return input.scalar_type() == at::kFloat && special_gains(input);
+}
 
 Verdict plan_softplus(Job& job, const at::Tensor& input, const at::Scalar& beta,
                       const at::Scalar& threshold) {
@@ -124,10 +151,6 @@ Verdict plan_elu(Job& job, const at::Tensor& input, const at::Scalar& alpha,
     return Verdict::arguments;
   return take_curve(job, Curve::elu, input, nullptr, &input,
                     {alpha.toFloat() * scale.toFloat(), scale.toFloat()});
-}
-
-Verdict plan_log_add_exp(Job& job, const at::Tensor& first, const at::Tensor& second) {
-  return take_curve(job, Curve::log_add_exp, first, &second, {&first, &second});
 }
 
 /// The second result is kept for the gradient.
@@ -206,7 +229,16 @@ GEMCUT_BIND(activation, bindings) {
   bindings.on_cpu<ops::elu>(elu_gains, plan_elu);
   bindings.on_cpu<ops::tanh>(tanh_gains, plan_of_one<Curve::tanh>);
   bindings.on_cpu<ops::log_sigmoid_forward>(gains<>, plan_log_sigmoid);
-  bindings.on_cpu<ops::logaddexp>(gains<Tensor>, plan_log_add_exp);
+  bindings.on_cpu<ops::logaddexp>(gains<Tensor>, plan_of_two<Curve::log_add_exp>);
+  bindings.on_cpu<ops::sinh>(hyperbola_gains, plan_of_one<Curve::sinh>);
+  bindings.on_cpu<ops::cosh>(hyperbola_gains, plan_of_one<Curve::cosh>);
+  bindings.on_cpu<ops::asinh>(special_gains<>, plan_of_one<Curve::asinh>);
+  bindings.on_cpu<ops::acosh>(special_gains<>, plan_of_one<Curve::acosh>);
+  bindings.on_cpu<ops::sinc>(special_gains<>, plan_of_one<Curve::sinc>);
+  bindings.on_cpu<ops::digamma>(special_gains<>, plan_of_one<Curve::digamma>);
+  bindings.on_cpu<ops::lgamma>(special_gains<>, plan_of_one<Curve::log_gamma>);
+  bindings.on_cpu<ops::xlogy_Tensor>(special_gains<Tensor>, plan_of_two<Curve::x_log_y>);
+  bindings.on_cpu<ops::special_xlog1py>(special_gains<Tensor>, plan_of_two<Curve::x_log1p_y>);
   bindings.on_cpu<ops::binary_cross_entropy>(probability_loss_gains,
                                              plan_loss<Curve::probability_loss>);
   bindings.on_cpu<ops::binary_cross_entropy_with_logits>(logit_loss_gains, plan_logit_loss);

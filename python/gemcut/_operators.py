@@ -289,8 +289,12 @@ _TABLE = (
             "logaddexp",
             "binary_cross_entropy",
             "binary_cross_entropy_with_logits",
+            *("asinh", "acosh", "sinc", "lgamma", "digamma"),
         )
     ),
+    *(Operator(name, "activation", (name,), ("float32",)) for name in ("sinh", "cosh")),
+    Operator("xlogy", "activation", ("xlogy.Tensor",), _FLOATS[:3]),
+    Operator("xlog1py", "activation", ("special_xlog1py",), _FLOATS[:3]),
     Operator("tanh", "activation", ("tanh",), _FLOATS[:2]),
     Operator("logsigmoid", "activation", ("log_sigmoid_forward",), _FLOATS[:3]),
     *(

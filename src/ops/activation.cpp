@@ -17,8 +17,7 @@ void detail::map_curve(Curve curve, std::array<float, 2> parameters, const View&
   if (output.device().kind != Device::Kind::cpu)
     throw Error(Error::Kind::unsupported, "map_curve: it has no kernel for a GPU");
   require(curve <= Curve::probability_loss, kOp, "unknown curve");
-  require((y != nullptr) == (curve >= Curve::log_sigmoid), kOp,
-          "the curve has another number of inputs");
+  require((y != nullptr) == has_two_inputs(curve), kOp, "the curve has another number of inputs");
   for (const View* const view : {&x, y, &output}) {
     require(view == nullptr || (is_float(view->dtype()) && view->dtype() != DType::float64), kOp,
             "the views must be float16, bfloat16 or float32");

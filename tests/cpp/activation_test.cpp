@@ -12,13 +12,25 @@ namespace {
 using detail::Curve;
 using enum Curve;
 
-constexpr std::array kCurves{gelu,          softplus,    mish,        elu,
-                             tanh,          decay,       log_sigmoid, gelu_gradient,
-                             mish_gradient, log_add_exp, logit_loss,  probability_loss};
+constexpr auto kCurves = [] {
+  std::array<Curve, static_cast<int>(probability_loss) + 1> all{};
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Curve>(i);
+  return all;
+}();
 constexpr std::array kParameters{1.5F, 7.0F};
 
 double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus_of(double x) { return x > 50 ? x : std::log1p(std::exp(x)); }
+
+/// The slope of the library's log-gamma, by a central difference that stays clear of the poles.
+double digamma_of(double x) {
+  if (x == 0) return -1 / x;
+  const long double room = x > 0 ? x : std::abs(x - std::round(x));
+  const long double step = std::ldexp(1.0L, std::ilogb(room) - 16);
+  return room == 0
+             ? NAN
+             : static_cast<double>((std::lgamma(x + step) - std::lgamma(x - step)) / (2 * step));
+}
 
 Expected expected_of(Curve curve, double x, double y) {
   const auto [p, q] = kParameters;
@@ -45,6 +57,24 @@ Expected expected_of(Curve curve, double x, double y) {
       return sum(std::tanh(x), 0);
     case decay:
       return sum(std::exp(-std::abs(x)), 0);
+    case sinh:
+      return {std::sinh(x), 0};
+    case cosh:
+      return {std::cosh(x), 0};
+    case asinh:
+      return {std::asinh(x), 0};
+    case acosh:
+      return {std::acosh(x), 0};
+    case sinc:
+      return {x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x), 1e-9};
+    case log_gamma:
+      return {std::lgamma(x), 0};
+    case digamma:
+      return {digamma_of(x), 1e-2};
+    case x_log_y:
+      return {x == 0 ? 0 : x * std::log(y), 0};
+    case x_log1p_y:
+      return {x == 0 ? 0 : x * std::log1p(y), 0};
     case log_sigmoid:
       return sum(std::min(x, 0.0), -std::log1p(y));
     case gelu_gradient: {
@@ -91,7 +121,7 @@ class Activation : public WithNumbers {
     for (std::size_t i = 0; i < expected.size(); ++i)
       expected[i] = expected_of(curve, x.values[i], y.values[i]);
     check_close(dtype, sizes, false, expected, [&](const View& output, const Context& context) {
-      map_curve(curve, kParameters, x.view, curve >= log_sigmoid ? &y.view : nullptr, output,
+      map_curve(curve, kParameters, x.view, has_two_inputs(curve) ? &y.view : nullptr, output,
                 context);
     });
   }

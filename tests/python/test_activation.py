@@ -14,6 +14,7 @@ from support import counting, laid_out, outcome_of
 
 aten = torch.ops.aten
 NARROW = [torch.float16, torch.bfloat16, torch.float32]
+SPECIAL_FUNCTIONS = ["sinh", "cosh", "asinh", "acosh", "sinc", "lgamma", "digamma"]
 # Each takes any two tensors of one shape.
 CURVES = [
     ("gelu", lambda x, y: F.gelu(x, approximate="tanh")),
@@ -26,12 +27,16 @@ CURVES = [
     ("elu", lambda x, y: F.selu(x)),
     ("logsigmoid", lambda x, y: F.logsigmoid(x)),
     ("logaddexp", torch.logaddexp),
+    *((name, lambda x, y, name=name: getattr(x, name)()) for name in SPECIAL_FUNCTIONS),
+    ("xlogy", torch.xlogy),
+    ("xlog1py", torch.special.xlog1py),
 ]
 SPECIALS = [
     -math.inf,
     -1e4,
     -80,
     -20,
+    -1,
     -1e-30,
     -0.0,
     0.0,
@@ -52,6 +57,7 @@ def test_curves_in_any_layout(data):
     operator, call = data.draw(st.sampled_from(CURVES))
     shape = [*data.draw(st.lists(st.integers(1, 5), max_size=2)), data.draw(st.integers(64, 300))]
     dtype, spread = data.draw(st.sampled_from(NARROW)), data.draw(st.sampled_from([0.01, 1, 9]))
+    dtype = torch.float32 if operator in ("sinh", "cosh") else dtype
     x, y = (data.draw(laid_out((torch.randn(shape) * spread).to(dtype), False)) for _ in range(2))
     assert_as_accurate(operator, call, x, y)
 
@@ -72,6 +78,24 @@ def test_tanh_of_every_16_bit_number(dtype):
     expected = x.double().tanh().to(dtype)
     torch.testing.assert_close(
         actual, expected, rtol=torch.finfo(dtype).eps, atol=0, equal_nan=True
+    )
+
+
+@pytest.mark.parametrize("name", SPECIAL_FUNCTIONS)
+def test_special_functions_are_within_a_unit_for_any_bits(name):
+    any_bits = torch.randint(-(2**31), 2**31, (200_000,), dtype=torch.int32).view(torch.float32)
+    near_integers = torch.arange(-6, 7)[:, None] + torch.arange(-3000, 3000) * 2.0**-24
+    x = torch.cat([any_bits, near_integers.flatten(), torch.randn(100_000) * 30])
+    if name == "sinc":  # The reference rounds pi x.
+        x = x[x.abs() < 100]
+    with fast(name):
+        actual = getattr(x, name)()
+    torch.testing.assert_close(
+        actual,
+        getattr(x.double(), name)().float(),
+        rtol=2**-23,
+        atol=1e-12 if name in ("sinc", "digamma") else 0,
+        equal_nan=True,
     )
 
 

@@ -66,6 +66,11 @@ CALLS = {
     "tanh": torch.tanh,
     "logsigmoid": F.logsigmoid,
     "logaddexp": lambda x: x.logaddexp(other(x, LENGTH)),
+    **{name: getattr(torch, name) for name in ("sinh", "cosh", "asinh", "sinc", "lgamma")},
+    "acosh": lambda x: (x.abs() + 2).acosh(),
+    "digamma": lambda x: (x.abs() + 1).digamma(),
+    "xlogy": lambda x: x.xlogy(other(x, LENGTH).abs() + 1),
+    "xlog1py": lambda x: torch.special.xlog1py(x, other(x, LENGTH).abs()),
     "binary_cross_entropy": lambda x: F.binary_cross_entropy(
         x.nan_to_num().frac().abs(), odd_places(x), reduction="none"
     ),
@@ -97,7 +102,7 @@ def rows_for(operator, device, dtype=torch.float32):
         (operator in PRODUCTS and dtype == torch.float64)
         or (operator in ACTIVATIONS and (dtype == torch.float64 or device != "cpu"))
         or (operator == "tanh" and dtype == torch.float32)
-        or (operator == "cdist" and dtype != torch.float32)
+        or (operator in ("cdist", "sinh", "cosh") and dtype != torch.float32)
         or (operator == "_grouped_mm" and device != "cpu")
     )
     if is_for_stock:
@@ -223,6 +228,22 @@ def test_check_mode_passes_norms_of_equal_rows():
     with fast("layer_norm", check=True):
         for row in torch.randn(40, 96):
             F.layer_norm((row - row.mean()).expand(200, -1), (96,))
+
+
+@pytest.mark.parametrize(
+    ("operator", "call"),
+    [
+        ("layer_norm", lambda x, weight: F.layer_norm(x, weight.shape, weight)),
+        ("rms_norm", lambda x, weight: F.rms_norm(x, weight.shape, weight)),
+        ("softmax", lambda x, weight: x.softmax(1)),
+    ],
+)
+@pytest.mark.parametrize(("length", "step"), [(14, 1), (16, 1), (64, 2), (256, 2)])
+def test_the_worst_of_very_many_rows_keeps_to_the_rule(device, operator, call, length, step):
+    rows = (1 << (21 if device == "cpu" else 25)) // length
+    x = torch.randn(rows, length * step, device=device)[:, ::step]
+    with fast(operator, check=True):
+        call(x, torch.randn(length, device=device))
 
 
 @pytest.mark.parametrize("length", [301, 5000, 70_000])

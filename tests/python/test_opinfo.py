@@ -34,6 +34,7 @@ INFO_NAMES = {
         )
     },
     "norm": "linalg.vector_norm",
+    "xlog1py": "special.xlog1py",
     "index": "__getitem__",
     "embedding": "nn.functional.embedding",
     "index_put_by_mask": "index_put",

@@ -1,5 +1,5 @@
-// Internal: activations, losses and their gradients, on host memory. They belong to the fast tier.
-// A result never depends on its position in the array, or on other rows.
+// Internal: activations, losses, their gradients and special functions, on host memory. They
+// belong to the fast tier. A result never depends on its position in the array, or on other rows.
 #pragma once
 
 #include <array>
@@ -19,7 +19,17 @@ enum class Curve : std::uint8_t {
   elu,       ///< p (exp(x) - 1) where x is negative, and else q x.
   tanh,
   decay,  ///< exp(-|x|)
+  // From here to `x_log1p_y`, curves are computed in float64.
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  sinc,       ///< sin(pi x) / (pi x)
+  log_gamma,  ///< log(|gamma(x)|)
+  digamma,    ///< The slope of `log_gamma`.
   // The following have two inputs.
+  x_log_y,        ///< x log(y), which is zero if x is, unless y is a NaN.
+  x_log1p_y,      ///< The same with log(1 + y).
   log_sigmoid,    ///< -log(1 + exp(-x)), given the `decay` of x as y.
   gelu_gradient,  ///< y times the slope of `gelu` at x.
   mish_gradient,  ///< y times the slope of `mish` at x.
@@ -29,6 +39,8 @@ enum class Curve : std::uint8_t {
   /// an error of kind `out_of_range`, and the output may then have been written.
   probability_loss,
 };
+
+constexpr bool has_two_inputs(Curve curve) { return curve >= Curve::x_log_y; }
 
 /// The views are float16, bfloat16 or float32, and the inputs are broadcast to the output. `y` is
 /// null for a curve of one input.

@@ -1,5 +1,5 @@
-// Each curve is written in terms of exp(-|x|), which can't overflow. So it needs one exponential
-// and at most one logarithm or division, and stays accurate far out in both tails.
+// Each activation is written in terms of exp(-|x|), which can't overflow. So it needs one
+// exponential and at most one logarithm or division, and stays accurate far out in both tails.
 
 #include "cpu/activation/vector_kernels.h"
 
@@ -16,6 +16,7 @@
 // Highway's other headers must follow that one.
 #include <hwy/highway.h>
 
+#include "cpu/activation/special-inl.h"
 #include "cpu/exponential-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -105,6 +106,13 @@ HWY_INLINE V loss_of_probability(V x, V y) {
 template <Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]] V q) {
   using enum Curve;
+  if constexpr (Kind >= sinh && Kind <= x_log1p_y) {
+    const special::D wide;
+    const hn::Half<D> half;
+    const auto lower = special::at<Kind>(hn::PromoteLowerTo(wide, x), hn::PromoteLowerTo(wide, y));
+    const auto upper = special::at<Kind>(hn::PromoteUpperTo(wide, x), hn::PromoteUpperTo(wide, y));
+    return hn::Combine(D(), hn::DemoteTo(half, upper), hn::DemoteTo(half, lower));
+  }
   if constexpr (Kind == gelu) return gelu_tanh_of(D(), x);
   if constexpr (Kind == gelu_gradient) {
     const V e = gelu_decay_of(D(), x);
@@ -152,7 +160,7 @@ void compute(const void* first, const void* second, std::uint64_t third, void* r
   constexpr std::int64_t kLanes = hn::MaxLanes(d);
   const auto [p, q] = std::bit_cast<std::array<float, 2>>(third);
   const auto* const x = static_cast<const float*>(first);
-  const auto* const y = Kind >= Curve::log_sigmoid ? static_cast<const float*>(second) : x;
+  const auto* const y = has_two_inputs(Kind) ? static_cast<const float*>(second) : x;
   auto* const results = static_cast<float*>(result);
   for (std::int64_t i = 0; i < count; i += kLanes) {
     const bool is_whole = i + kLanes <= count;

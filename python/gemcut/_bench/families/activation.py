@@ -13,6 +13,7 @@ FUNCTIONS = {
         for name in ("softplus", "mish", "elu", "logsigmoid", *_LOSSES)
     },
     "gelu": functools.partial(functional.gelu, approximate="tanh"),
+    "xlog1py": torch.special.xlog1py,
 }
 
 
@@ -26,4 +27,6 @@ def complete(case: Case, drawer: Drawer) -> None:
 def arguments(case: Case, x: torch.Tensor) -> tuple[Any, ...]:
     if case.operator in _LOSSES:
         return x, torch.rand_like(x).round()
+    if case.operator.startswith("xlog"):
+        return x, torch.rand_like(x)
     return (x, torch.randn_like(x)) if case.operator == "logaddexp" else (x,)
