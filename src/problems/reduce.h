@@ -72,7 +72,7 @@ struct RowwiseProblem {
   void* results;
   void* others;
   DType dtype;
-  DType lanes;  ///< What sums are kept in.
+  DType lanes;  ///< What sums are kept in, on the host.
   DType output_dtype;
   DType affine_dtype;
   DType result_dtype;
@@ -121,15 +121,6 @@ GEMCUT_PORTABLE Folded<Real> merged(Fold fold, Folded<Real> a, Real a_count, Fol
   a = recentered(fold, a, a_count, center);
   b = recentered(fold, b, b_count, center);
   return {center, a.sum + b.sum, a.squares + b.squares};
-}
-
-/// A GPU can do it in float32 with one rounding.
-template <class Real>
-GEMCUT_PORTABLE Real inverse_root(Real number) {
-#ifdef __CUDA_ARCH__
-  if constexpr (sizeof(Real) == 4) return __frsqrt_rn(number);
-#endif
-  return 1 / std::sqrt(number);
 }
 
 /// A row is rewritten as `exp(x - center) * scale`, or else as `(x - center) * scale + shift`.
@@ -187,13 +178,13 @@ GEMCUT_PORTABLE Outcome<Real> outcome_of(Finish finish, const Recipe& recipe, Fo
       outcome.shift = nan_if_infinite - std::log(row.sum);
       break;
     case Finish::standard:
-      outcome.result = outcome.scale = inverse_root(variance + epsilon);
+      outcome.result = outcome.scale = 1 / std::sqrt(variance + epsilon);
       outcome.other = row.center + offset;
       outcome.center = static_cast<Lane>(row.center);
       outcome.shift = (outcome.center - row.center - offset) * outcome.scale;
       break;
     case Finish::root_mean_square:
-      outcome.result = outcome.scale = inverse_root(row.sum / divisor + epsilon);
+      outcome.result = outcome.scale = 1 / std::sqrt(row.sum / divisor + epsilon);
       break;
   }
   return outcome;

@@ -26,6 +26,12 @@ def test_both_weight_layouts(device, dtype, rows, columns, depth):
     assert_as_accurate("mm", torch.mm, x, w.T.contiguous())
 
 
+@pytest.mark.parametrize("depth", [24, 48, 92])
+@pytest.mark.parametrize("columns", [2, 8])
+def test_thin_float32_products_are_as_accurate_as_stocks_dot_products(columns, depth):
+    assert_as_accurate("mm", torch.mm, torch.randn(8000, depth), torch.randn(depth, columns))
+
+
 def test_an_addend_that_is_scaled_by_zero_is_not_read(device):
     x = torch.ones(4, 4, device=device)
     with fast("addmm"):

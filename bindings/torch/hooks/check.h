@@ -85,6 +85,9 @@ class Check {
       c10::IValue& argument = stack[place];
       const std::string& name = call_.parameters()[place].name();
       if (name == "half_to_float") argument = false;
+      // The default of `rms_norm` depends on the dtype.
+      if (name == "eps" && argument.isNone() && stack_[0].toTensor().scalar_type() != at::kDouble)
+        argument = double{FLT_EPSILON};
       if (name == "dtype" && !argument.isNone()) argument = wide;
       if (!argument.isTensor() || !argument.toTensor().defined() ||
           !argument.toTensor().is_floating_point())

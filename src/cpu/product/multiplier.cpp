@@ -8,9 +8,11 @@ namespace {
 
 /// The outer method sums in stretches, which bounds its rounding error. That shows only in float32,
 /// where it is least for stretches near the root of the depth.
-std::int64_t stretch_for(DType dtype, std::int64_t depth) {
+std::int64_t stretch_for(Method method, DType dtype, std::int64_t depth) {
   if (dtype != DType::float32 || depth > 16384) return 256;
-  return depth > 2048 ? 128 : 64;
+  if (depth > 256) return depth > 2048 ? 128 : 64;
+  if (method == Method::fine) return depth > 48 ? 16 : 8;
+  return depth > 64 ? 32 : 64;
 }
 
 /// With so few rows, reading the second matrix is most of the work.
@@ -37,7 +39,7 @@ Multiplier::Multiplier(Method method, Pairing pairing, DType dtype, BlockSizes m
     depth_ = std::min(stretches * kDotDepth, round_up(most.depth, dots_.step));
     columns_ = round_up(std::min(kGroupElements / depth_, most.columns), kDotColumns);
   } else {
-    depth_ = std::min(stretch_for(dtype, most.depth), most.depth);
+    depth_ = std::min(stretch_for(method, dtype, most.depth), most.depth);
     columns_ = std::min<std::int64_t>(most.rows <= kFewRows ? 512 : 128, most.columns);
   }
 }

@@ -12,6 +12,8 @@ namespace gemcut::cpu {
 enum class Method : std::uint8_t {
   dots,
   outer,
+  /// Like `outer`, but a shallow float32 sum is made in shorter stretches, and so rounds less.
+  fine,
   /// Like `outer`, but each sum is one chain, so that adding zero terms doesn't change it.
   unbroken,
 };

@@ -56,7 +56,10 @@ void multiply(const ProductProblem& problem, const Context& context) {
   const bool is_tall = problem.columns < std::min<std::int64_t>(problem.rows, kWidestLanes);
   const bool turns =
       is_tall && (Kind == Method::dots || problem.first.row_step == 1 || problem.columns <= 4);
-  multiply_blocks(turns ? problem.transposed() : problem, Kind, context);
+  // Stock spreads the sums of a thin product over a vector's lanes, which rounds less.
+  const bool is_thin = problem.is_invariant || std::min(problem.rows, problem.columns) <= 8;
+  multiply_blocks(turns ? problem.transposed() : problem,
+                  Kind == Method::outer && is_thin ? Method::fine : Kind, context);
 }
 
 constexpr auto kProductVariants = std::to_array<Variant<ProductProblem>>({

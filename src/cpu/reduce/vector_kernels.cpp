@@ -197,8 +197,12 @@ HWY_INLINE void fold_one(const Rows& rows, const Recipe& recipe, Strips terms, F
   const auto add_up = [&](const auto& term) HWY_ATTR {
     rows.add_up([&](V own, V x) HWY_ATTR { return hn::Add(own, term(x)); }, sum);
   };
+  // Across rows, a lane has a row's whole sum, whose roundings would skew a float32 norm.
+  constexpr bool kWidensSquares = Rows::kLiesAcross && std::is_same_v<Real, float>;
   if constexpr (Kind == Fold::sum) {
     rows.add_up(add, sum);
+  } else if constexpr (Kind == Fold::squares && kWidensSquares) {
+    rows.add_terms([](V x) HWY_ATTR { return hn::Mul(x, x); }, nullptr, 0, sum);
   } else if constexpr (Kind == Fold::product) {
     const auto multiply = [](V a, V b) HWY_ATTR { return hn::Mul(a, b); };
     rows.store(rows.total(hn::Set(d, 1), multiply, multiply), sum);
@@ -225,7 +229,9 @@ HWY_INLINE void fold_one(const Rows& rows, const Recipe& recipe, Strips terms, F
     const auto add_square = [&](V own, V x) HWY_ATTR {
       return hn::MulAdd(hn::Sub(x, center), hn::Sub(x, center), own);
     };
-    rows.template add_up<false>(add_square, folded.squares + row);
+    const auto square = [&](V x) HWY_ATTR { return add_square(zero, x); };
+    kWidensSquares ? rows.add_terms(square, nullptr, 0, folded.squares + row)
+                   : rows.template add_up<false>(add_square, folded.squares + row);
     rows.store(center, folded.centers + row);
   } else {
     const auto greater = [](V a, V b) HWY_ATTR { return hn::Max(a, b); };

@@ -5,10 +5,6 @@
 
 namespace gemcut::cuda {
 
-/// Where stock's float32 sum happens to be exact, only a wider one is sure to be as good.
-template <class T>
-using LanesFor = std::conditional_t<kIsHalf<T>, float, double>;
-
 template <class Real, class T>
 __device__ __forceinline__ Tally<Real> tally_of_one(Fold fold, T element) {
   const auto x = static_cast<Real>(static_cast<SumOf<T>>(element));

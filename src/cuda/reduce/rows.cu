@@ -8,6 +8,7 @@
 #include "core/scratch.h"
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
+#include "cuda/reduce/rewriter.cuh"
 #include "cuda/reduce/tally.cuh"
 #include "cuda/reduce/variants.h"
 #include "cuda/skeletons/locator.cuh"
@@ -99,19 +100,6 @@ __device__ __forceinline__ void with_affine(const Walk& walk, const void* array,
   use_from(static_cast<const T*>(array));
 }
 
-/// A norm's scale takes five roundings, which in float32 would skew its whole row.
-template <class Real>
-__device__ __forceinline__ Outcome<Real> outcome_rounded_once(const Recipe& recipe,
-                                                              Folded<Real> row,
-                                                              std::int64_t count) {
-  const Outcome<double> wide = outcome_of<Real, double>(
-      recipe.finish == Finish::standard ? Finish::standard : Finish::root_mean_square, recipe,
-      {row.center, row.sum, row.squares}, static_cast<double>(count));
-  return {static_cast<Real>(wide.result), static_cast<Real>(wide.other),
-          static_cast<Real>(wide.center), static_cast<Real>(wide.scale),
-          static_cast<Real>(wide.shift)};
-}
-
 template <class T, class Real, bool LiesAcross>
 __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
                              LiesAcross ? 4 : 1) void walk_pieces(const __grid_constant__ Walk walk,
@@ -182,57 +170,55 @@ __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
   }
   if (member > 0 && walk.output == nullptr) return;
 
-  const auto outcome = std::is_same_v<T, float> && walk.recipe.finish >= Finish::standard
-                           ? outcome_rounded_once(walk.recipe, tally.folded, walk.row_size)
-                           : outcome_of<Real, Real>(walk.recipe.finish, walk.recipe, tally.folded,
-                                                    static_cast<Real>(walk.row_size));
+  using Number = SumOf<T>;
+  const auto outcome = outcome_of<Number, Real>(walk.recipe.finish, walk.recipe, tally.folded,
+                                                static_cast<Real>(walk.row_size));
   if (member == 0 && piece == 0) {
     if (walk.results != nullptr)
       store_number(walk.results, walk.result_dtype, start[kResult], outcome.result);
     if (walk.others != nullptr)
       store_number(walk.others, walk.result_dtype, start[kResult], outcome.other);
   }
-  if constexpr (std::is_same_v<Real, SumOf<T>>) {
-    if (walk.output == nullptr) return;
-    const int held = pass.given_count > 0 ? pass.turns - 1 : 0;
+  if (walk.output == nullptr) return;
+  const Rewriter<T> rewriter(outcome);
+  const int held = pass.given_count > 0 ? pass.turns - 1 : 0;
 #pragma unroll 1
-    for (int done = 0; done < pass.turns; ++done) {
-      const int turn = abs(held - done);
-      if (done > 0) load(turn);
+  for (int done = 0; done < pass.turns; ++done) {
+    const int turn = abs(held - done);
+    if (done > 0) load(turn);
 #pragma unroll
-      for (int unit = 0; unit < kUnits; ++unit) {
-        if (counts[unit] == 0) break;
-        Offsets<3> at;
-        locate(first_of(turn) + unit * team, at);
-        Real numbers[kSize];
+    for (int unit = 0; unit < kUnits; ++unit) {
+      if (counts[unit] == 0) break;
+      Offsets<3> at;
+      locate(first_of(turn) + unit * team, at);
+      Number numbers[kSize];
+      const auto set_each = [&](const auto& of_element) {
 #pragma unroll
-        for (int i = 0; i < kSize; ++i)
-          numbers[i] = static_cast<Real>(units[unit].of[i]) - outcome.center;
-        if (exponentiates(walk.recipe.finish)) {
+        for (int i = 0; i < kSize; ++i) numbers[i] = of_element(units[unit].of[i]);
+      };
+      if (exponentiates(walk.recipe.finish)) {
+        set_each([&](T x) { return rewriter.scaled(exp(rewriter.gap_of(x))); });
+      } else if (walk.recipe.finish == Finish::log_softmax) {
+        set_each([&](T x) { return rewriter.shifted(x); });
+      } else {
+        set_each([&](T x) { return rewriter.template standardized<true>(x); });
+        Number weights[kSize];
 #pragma unroll
-          for (Real& each : numbers) each = exp(each) * outcome.scale;
-        } else {
-          Real weights[kSize];
-#pragma unroll
-          for (int i = 0; i < kSize; ++i) {
-            numbers[i] = fma(numbers[i], outcome.scale, outcome.shift);
-            weights[i] = 1;
-          }
-          with_affine<T, kSize>(walk, walk.weight, at[kAffine], counts[unit],
-                                [&](int i, Real weight) {
-                                  (walk.bias != nullptr ? weights[i] : numbers[i]) *= weight;
-                                });
-          with_affine<T, kSize>(walk, walk.bias, at[kAffine], counts[unit], [&](int i, Real bias) {
-            numbers[i] = fma(numbers[i], weights[i], bias);
-          });
-        }
-        if (kIsHalf<T> && walk.is_output_wide) {
-          store_unit(static_cast<Real*>(walk.output) + at[kOutput], walk.step[kOutput],
-                     counts[unit], numbers);
-        } else {
-          store_unit(static_cast<T*>(walk.output) + at[kOutput], walk.step[kOutput], counts[unit],
-                     numbers);
-        }
+        for (Number& each : weights) each = 1;
+        with_affine<T, kSize>(walk, walk.weight, at[kAffine], counts[unit],
+                              [&](int i, Number weight) {
+                                (walk.bias != nullptr ? weights[i] : numbers[i]) *= weight;
+                              });
+        with_affine<T, kSize>(walk, walk.bias, at[kAffine], counts[unit], [&](int i, Number bias) {
+          numbers[i] = fma(numbers[i], weights[i], bias);
+        });
+      }
+      if (kIsHalf<T> && walk.is_output_wide) {
+        store_unit(static_cast<Number*>(walk.output) + at[kOutput], walk.step[kOutput],
+                   counts[unit], numbers);
+      } else {
+        store_unit(static_cast<T*>(walk.output) + at[kOutput], walk.step[kOutput], counts[unit],
+                   numbers);
       }
     }
   }
@@ -324,13 +310,8 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
 void walk_rows(const RowwiseProblem& problem, bool walks_across, bool cuts,
                const Context& context) {
   Queue queue(problem.device.index, context);
-  with_float(problem.dtype, [&]<class T>(T) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (problem.lanes == DType::float64)
-        return launch<T, double>(problem, walks_across, cuts, queue);
-    }
-    launch<T, SumOf<T>>(problem, walks_across, cuts, queue);
-  });
+  with_float(problem.dtype,
+             [&]<class T>(T) { launch<T, LanesFor<T>>(problem, walks_across, cuts, queue); });
 }
 
 }  // namespace gemcut::cuda

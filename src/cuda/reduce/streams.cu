@@ -9,6 +9,7 @@
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/reduce/common_folds.cuh"
+#include "cuda/reduce/rewriter.cuh"
 #include "cuda/reduce/variants.h"
 #include "cuda/skeletons/locator.cuh"
 
@@ -68,22 +69,24 @@ __device__ __forceinline__ Elements<T, Size> affine_at(const Stream& stream, con
 }
 
 template <Fold Kind, class T, int Size>
-__device__ __forceinline__ void rewrite(const Stream& stream, const Outcome<float>& outcome,
+__device__ __forceinline__ void rewrite(const Stream& stream, const Rewriter<T>& row,
                                         Elements<T, Size> unit, T* to, std::int64_t affine_offset) {
-  const auto change = [&](const auto& of_gap) {
+  const auto change = [&](const auto& of_element) {
 #pragma unroll
-    for (int i = 0; i < Size; ++i)
-      unit.of[i] = static_cast<T>(of_gap(static_cast<float>(unit.of[i]) - outcome.center, i));
+    for (int i = 0; i < Size; ++i) unit.of[i] = static_cast<T>(of_element(unit.of[i], i));
     *reinterpret_cast<BitsOf<T, Size>*>(to) = bit_cast<BitsOf<T, Size>>(unit);
   };
   if (Kind == Fold::exponentials && exponentiates(stream.recipe.finish))
-    return change([&](float gap, int) { return exp_for<T>(gap) * outcome.scale; });
-  if (Kind == Fold::exponentials || (stream.weight == nullptr && stream.bias == nullptr))
-    return change([&](float gap, int) { return fma(gap, outcome.scale, outcome.shift); });
+    return change([&](T x, int) { return row.scaled(exp_for<T>(row.gap_of(x))); });
+  if (Kind == Fold::exponentials) return change([&](T x, int) { return row.shifted(x); });
+  const auto standardized = [&](T x, int /*i*/) {
+    return row.template standardized<has_center(Kind)>(x);
+  };
+  if (stream.weight == nullptr && stream.bias == nullptr) return change(standardized);
   const auto weights = affine_at<T, Size>(stream, stream.weight, affine_offset, 1);
   const auto biases = affine_at<T, Size>(stream, stream.bias, affine_offset, -0.0F);
-  change([&](float gap, int i) {
-    return fma(fma(gap, outcome.scale, outcome.shift), static_cast<float>(weights.of[i]),
+  change([&](T x, int i) {
+    return fma(standardized(x, i), static_cast<float>(weights.of[i]),
                static_cast<float>(biases.of[i]));
   });
 }
@@ -167,9 +170,7 @@ __global__ __launch_bounds__(
   }
   if (Kind == Fold::sum || stream.output == nullptr) return;
 
-  const Outcome<float> narrow{.center = static_cast<float>(outcome.center),
-                              .scale = static_cast<float>(outcome.scale),
-                              .shift = static_cast<float>(outcome.shift)};
+  const Rewriter<T> rewriter(outcome);
   T* const output = static_cast<T*>(stream.output) + start[kOutput];
 #pragma unroll 1
   for (int first = begin + ((end - 1 - begin) & -(team * kUnits)); first >= begin;
@@ -180,14 +181,14 @@ __global__ __launch_bounds__(
     for (int i = 0; i < kUnits; ++i) {
       const int unit = first + i * team;
       if (unit >= end) break;
-      rewrite<Kind>(stream, narrow, bit_cast<Elements<T, kSize>>(turn[i]),
+      rewrite<Kind>(stream, rewriter, bit_cast<Elements<T, kSize>>(turn[i]),
                     output + offset_of(unit, kOutput), start[kAffine] + offset_of(unit, kAffine));
     }
   }
 #pragma unroll 1
   for (int i = seat.member; i < edge_count; i += team) {
     const int at = edge_at(i);
-    rewrite<Kind>(stream, narrow, Elements<T, 1>{input[at]}, output + at,
+    rewrite<Kind>(stream, rewriter, Elements<T, 1>{input[at]}, output + at,
                   start[kAffine] + at * stream.step[kAffine]);
   }
 }

@@ -7,6 +7,10 @@
 
 namespace gemcut::cuda {
 
+/// Where stock's float32 sum happens to be exact, only a wider one is sure to be as good.
+template <class T>
+using LanesFor = std::conditional_t<kIsHalf<T>, float, double>;
+
 template <class Real>
 struct Tally {
   Folded<Real> folded;
