@@ -171,6 +171,24 @@ class Scatter {
     }
   }
 
+  /// Where the two have different orders, a GPU does better to scatter its reads than its writes.
+  /// The exceptions are long lines of updates to a cached output, whose writes would collide, and
+  /// assignments whose indices scatter the writes anyway.
+  [[nodiscard]] bool follows_output(std::span<const int> dims) const {
+    constexpr std::int64_t kCachedBytes = 22 << 20;
+    if (problem_.device.kind == Device::Kind::cpu || dims.empty()) return false;
+    const bool assigns = options_.combine == Combine::assign;
+    const int inner =
+        std::ranges::min(dims, {}, [&](int dim) { return std::abs(steps_[dim][kSource]); });
+    if (steps_[inner][kOutput] == 0)
+      return !assigns ||
+             std::ranges::any_of(dims, [&](int dim) { return steps_[dim][kIndices] == 0; });
+    const bool has_long_lines = std::ranges::any_of(
+        dims, [&](int dim) { return steps_[dim][kOutput] == 0 && sizes_[dim] >= 1024; });
+    return !has_long_lines || output_.element_count() * width_ > kCachedBytes ||
+           (assigns && problem_.table_bytes() <= 4096);
+  }
+
   /// Orders the loop like the source's memory, or like the output's if the source is broadcast.
   /// Dimensions along which updates can hit the same place keep their order, since the order of
   /// updates matters.
@@ -190,9 +208,10 @@ class Scatter {
     const bool follows_indices = problem_.device.kind == Device::Kind::cpu &&
                                  std::all_of(dims.begin(), dims.begin() + count,
                                              [&](int dim) { return steps_[dim][kIndices] != 0; });
+    const bool follows_source = broadcast == 0 && !follows_output(std::span(dims).first(count));
     const auto stride = [&](int dim) {
       if (follows_indices) return std::abs(steps_[dim][kIndices]);
-      if (broadcast == 0) return std::abs(steps_[dim][kSource]);
+      if (follows_source) return std::abs(steps_[dim][kSource]);
       return std::abs(can_meet(dim) ? problem_.lookups[0].stride : steps_[dim][kOutput]);
     };
     std::array<int, kMaxRank> order;

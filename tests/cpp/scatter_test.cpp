@@ -357,6 +357,7 @@ TEST_P(Scatter, SmallCasesReachEveryVariant) {
     check_put({40, width}, {0}, {900});
     for (const std::int64_t count : {200, 3100}) check_embedding(40, width, count);
     check_segments(2, 5, 900, width);
+    check_segments(2, 200, 300, width);
   }
   check_one_hot({301}, 7);
   EXPECT_TRUE(coverage_.is_complete());
@@ -399,7 +400,9 @@ TEST_P(Scatter, NarrowItemsAndManyTables) {
     for (const std::int64_t width : {2, 3, 4}) check_put({19, width}, {0}, {3001});
     for (const DType dtype : {DType::int32, DType::int64, DType::float32, DType::float64}) {
       test_.dtype = dtype;
-      check_scatter({7, 19}, 1, {{7, 3001}});
+      for (const std::int64_t length : {13, 128, 129, 3001})
+        check_scatter({7, 19}, 1, {{7, length}});
+      check_scatter({7, 1}, 1, {{7, 22}});
     }
   }
 }

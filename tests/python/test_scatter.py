@@ -272,6 +272,17 @@ def test_long_sums_are_stocks_where_fixed_and_pass_the_check_where_open(
         assert counted == {(operator, "calls"): 1}
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(("count", "width"), [(9, 5000), (700, 4100), (4096, 4096), (4097, 40)])
+def test_sums_of_transposed_updates_are_in_stocks_order(device, dtype, count, width):
+    index = torch.randint(count // 3, (count,), device=device) ** 2 % (count // 3)
+    x, source = (torch.randn(width, n, device=device, dtype=dtype).T for n in (count // 3, count))
+    with deterministic():
+        expected = x.index_put((index,), source, accumulate=True)
+        with ours("index_put"):
+            assert_same_bits(x.index_put((index,), source, accumulate=True), expected)
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("count", [2, 7, 16])
 def test_a_few_slices_are_combined_in_stocks_order(device, dtype, count):

@@ -13,6 +13,7 @@ namespace {
 using enum ScatterProblem::Operand;
 
 constexpr int kGroup = kLinesInTurn;
+constexpr std::int64_t kLongestShortLine = 128;
 
 template <DType Kind>
 struct Half {
@@ -133,6 +134,20 @@ template <class Place>
   });
 }
 
+/// Many such lines that are short. A call and its prefetches for each would be most of the work.
+template <class Place>
+[[gnu::noinline]] void update_short_lines(const Lookup& lookup, Place line, std::int64_t length,
+                                          const Offsets<3> across, std::int64_t lines) {
+  const auto bound = static_cast<std::uint64_t>(lookup.bound);
+  for (; lines > 0; --lines, line = line.moved(across, 1)) {
+    const auto find = [&](std::int64_t i) { return position_at(line.index + i, bound, lookup); };
+    in_groups<4>(length, find, [place = line](int /*in_group*/, std::int64_t position) mutable {
+      place.update(position * Place::kItemBytes);
+      place.from += Place::kSourceBytes;
+    });
+  }
+}
+
 /// Whether neighbours among contiguous indices are often equal.
 template <class Index>
 bool seems_to_repeat(const Index* indices, std::int64_t length) {
@@ -155,8 +170,10 @@ void update_tile(std::byte* output, const Lookup& lookup, const std::byte* sourc
   Place line =
       Place{output, source, static_cast<const Index*>(lookup.indices)}.moved(tile.start, 1);
   std::int64_t left = tile.lines;
-  const bool is_dense =
-      tile.along == Offsets<3>{0, Place::kSourceBytes, 1} && lookup.stride == Place::kItemBytes;
+  const bool is_dense = tile.along == Offsets<3>{0, Place::kSourceBytes, 1} &&
+                        (lookup.stride == Place::kItemBytes || lookup.bound == 1);
+  if (is_dense && tile.length <= kLongestShortLine && (How == Combine::assign || lookup.bound > 2))
+    return update_short_lines(lookup, line, tile.length, tile.across, left);
   // An update must wait for the one before it if both have the same place. Updates of different
   // lines never do, so a group may take one from each line.
   const bool may_wait =

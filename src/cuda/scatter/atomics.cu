@@ -1,6 +1,7 @@
 // Maxima, minima, products and sums of narrow integers. A thread reads its place first, and most
 // updates of an extreme then change nothing. What is left is one atomic operation on integers where
-// that has the same order, and else a loop of compare-and-swap.
+// that has the same order, and else a loop of compare-and-swap. Such loops for one place make each
+// other repeat, so a warp first joins its updates of each place.
 
 #include "core/scratch.h"
 #include "cuda/numbers.cuh"
@@ -57,7 +58,7 @@ struct Combiner {
       if (combine == Combine::product) return bits_of(first * second);
       return first == first && !(is_max ? second <= first : second >= first) ? update : own;
     }
-    if (combine == Combine::sum) return own + Word{update} * scale;
+    if (combine == Combine::sum) return own + update;
     if (combine == Combine::product) return Word{own} * update;
     const bool is_less =
         is_signed ? static_cast<Signed>(own) < static_cast<Signed>(update) : own < update;
@@ -84,6 +85,24 @@ struct Combiner {
       auto* const own = reinterpret_cast<Word*>(place);
       is_max ? atomicMax(own, Word{update}) : atomicMin(own, Word{update});
     }
+  }
+
+  /// Joins the due updates of each place in one lane, and returns whether this is such a lane. The
+  /// whole warp must call it. Products of floats are left apart, since a part could overflow.
+  template <class Index>
+  __device__ __forceinline__ bool gathers(Index target, Bits& update, bool is_due) const {
+    // A search for equal places is slow, so it waits for two neighbours to have one.
+    const bool has_twin = shuffle_xor(target, 1) == target;
+    if (lanes_where(is_due && has_twin) == 0 || (combine == Combine::product && is_floating()))
+      return is_due;
+    const LaneMask due = lanes_where(is_due);
+    const LaneMask peers = is_due ? __match_any_sync(due, target) : 0;
+    const Word own = update;
+    for (LaneMask rest = peers & (peers - 1); lanes_where(rest != 0) != 0; rest &= rest - 1) {
+      const Word other = shuffle_from(own, rest != 0 ? __ffs(static_cast<int>(rest)) - 1 : 0);
+      if (rest != 0) update = combined(update, static_cast<Bits>(other));
+    }
+    return is_due && count_lanes_below(peers) == 0;
   }
 
   __device__ __noinline__ void swap_in(Bits* place, Bits update) const {
@@ -121,27 +140,28 @@ __global__ __launch_bounds__(kThreads) void combine_elements(
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
     updates[item] = walk.load(sources[item], one);
-    held[item] = __ldcg(output + targets[item]);
+    held[item] = __ldca(output + targets[item]);  // A stale one only causes a needless update.
   }
   const bool is_extreme = combiner.combine >= Combine::max;
   const bool is_boolean = sizeof(Bits) == 1 && combiner.dtype == DType::boolean;
 #pragma unroll
   for (int item = 0; item < kItems; ++item) {
-    if (first + item * kThreads >= walk.count) break;
     Bits* const place = output + targets[item];
-    const Bits result = combiner.combined(held[item], updates[item]);
-    if ((is_extreme || is_boolean) && result == held[item]) continue;
+    Bits update = updates[item] * typename Combiner<Bits>::Word{combiner.scale};
+    const Bits result = combiner.combined(held[item], update);
+    const bool is_due = first + item * kThreads < walk.count &&
+                        (result != held[item] || !(is_extreme || is_boolean));
     if (is_boolean) {
-      *place = result;
+      if (is_due) *place = result;
       continue;
     }
     if constexpr (sizeof(Bits) >= 4) {
       if (is_extreme) {
-        combiner.take_extreme(place, updates[item]);
+        if (is_due) combiner.take_extreme(place, update);
         continue;
       }
     }
-    combiner.swap_in(place, updates[item]);
+    if (combiner.gathers(targets[item], update, is_due)) combiner.swap_in(place, update);
   }
 }
 

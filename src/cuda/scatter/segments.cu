@@ -30,8 +30,22 @@ struct Segments {
   Tally* tally;
 };
 
-template <class T, int Size>
-__global__ __launch_bounds__(kThreads, 2) void reduce_short_segments(
+/// A plain loop needs few registers, so more threads wait for their loads at once.
+template <class T>
+__device__ __forceinline__ void do_tiny_run(const Chains& chains, const Run& run,
+                                            std::int64_t column) {
+  T* const target = static_cast<T*>(chains.output) + run.target + column;
+  const T* next = static_cast<const T*>(chains.source) + run.begin * chains.row_pitch + column;
+  const auto length = static_cast<int>(run.end - run.begin);
+  SumOf<T> total = chains.start(target);
+#pragma unroll 2
+  for (int row = 0; row < length; ++row, next += chains.row_pitch)
+    total = chains.step<T>(total, static_cast<SumOf<T>>(*next));
+  *target = chains.finish(total, target, length);
+}
+
+template <class T, int Size, bool AreTiny = false>
+__global__ __launch_bounds__(kThreads, AreTiny ? 6 : 2) void reduce_short_segments(
     const __grid_constant__ Segments segments, const __grid_constant__ Chains chains) {
   const SegmentProblem& problem = segments.problem;
   await_previous_kernel();
@@ -56,7 +70,7 @@ __global__ __launch_bounds__(kThreads, 2) void reduce_short_segments(
   const Run run{static_cast<std::int64_t>(sheet * rows + begin),
                 static_cast<std::int64_t>(sheet * rows + end), number * problem.columns};
   if (!chains.is_long(run)) {
-    do_short_run<T, Size>(chains, run, unit * Size);
+    AreTiny ? do_tiny_run<T>(chains, run, unit) : do_short_run<T, Size>(chains, run, unit * Size);
   } else if (unit == 0) {
     chains.list(run);
   }
@@ -118,6 +132,8 @@ void reduce_segments(const SegmentProblem& problem, const Context& context) {
                           Divisor<std::int64_t>(problem.count), tally};
   const Grid grid{ceil_div(count * units, kThreads), kThreads};
   with_float(problem.dtype, [&]<class T>(T) {
+    if (!takes_packs && problem.rows <= 4 * problem.count)
+      return queue.launch<reduce_short_segments<T, 1, true>>(grid, segments, chains);
     takes_packs ? queue.launch<reduce_short_segments<T, kPackSize<T>>>(grid, segments, chains)
                 : queue.launch<reduce_short_segments<T, 1>>(grid, segments, chains);
   });

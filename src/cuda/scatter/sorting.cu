@@ -66,6 +66,7 @@ struct Sorted {
   Divisor<int> units_per_block;
   std::int64_t unit_count;
   unsigned column_blocks;
+  bool are_runs_adjacent;  ///< If so, neighbouring threads take runs, and not columns.
 };
 
 /// A block takes the runs that start among some places, and some of their columns.
@@ -107,7 +108,13 @@ __global__ __launch_bounds__(kThreads,
   for (int task = thread_index(); task < runs.total * sorted.units_per_block.size();
        task += kThreads) {
     int number = task;
-    const std::int64_t unit = first_unit + sorted.units_per_block.divide(number);
+    std::int64_t unit = first_unit;
+    if (sorted.are_runs_adjacent) {
+      unit += task / runs.total;
+      number %= runs.total;
+    } else {
+      unit += sorted.units_per_block.divide(number);
+    }
     Run run{first + starts[number],
             number + 1 < runs.total ? first + starts[number + 1] : last_end};
     const std::uint32_t key = __ldg(keys + run.begin);
@@ -205,7 +212,12 @@ void add_in_order(const ScatterProblem& problem, const Context& context) {
       .most_long = most_long};
   const bool takes_packs = has_packs(columns, steps, chains, width);
   const std::int64_t units = takes_packs ? columns.count * width / kPackBytes : columns.count;
-  const std::int64_t units_per_block = std::min<std::int64_t>(units, kThreads);
+  // If a column's updates are contiguous, a block takes all of them, for fewer columns.
+  const bool are_runs_adjacent =
+      chains.row_pitch == 1 && count <= kMostPlacesPerBlock && units >= 4096;
+  const std::int64_t units_per_block = are_runs_adjacent
+                                           ? ceil_div(4 * kThreads, std::min(count, targets.count))
+                                           : std::min<std::int64_t>(units, kThreads);
   // A block should have a task for each thread, if runs are as long as they can be on average.
   const std::int64_t wanted =
       ceil_div(count, std::min(count, targets.count)) * 2 * kThreads / units_per_block;
@@ -216,11 +228,15 @@ void add_in_order(const ScatterProblem& problem, const Context& context) {
       .count = count,
       .skipped = keying.skipped,
       .targets = Locator<1, std::int64_t>(targets),
-      .places_per_block = static_cast<int>(std::min<std::int64_t>(
-          {wanted, std::max(even_share, kThreads / units_per_block), kMostPlacesPerBlock})),
+      .places_per_block = static_cast<int>(
+          are_runs_adjacent
+              ? count
+              : std::min<std::int64_t>({wanted, std::max(even_share, kThreads / units_per_block),
+                                        kMostPlacesPerBlock})),
       .units_per_block = Divisor<int>(units_per_block),
       .unit_count = units,
-      .column_blocks = static_cast<unsigned>(ceil_div(units, units_per_block))};
+      .column_blocks = static_cast<unsigned>(ceil_div(units, units_per_block)),
+      .are_runs_adjacent = are_runs_adjacent};
   const Grid grid{.blocks = ceil_div(count, sorted.places_per_block) * sorted.column_blocks,
                   .threads = kThreads,
                   .shared_bytes = sorted.places_per_block * sizeof(int)};

@@ -17,7 +17,8 @@ struct Windows {
   Index size;
   unsigned blocks_each;
   int turns;
-  /// Whether a place that holds the one value already is only read, which is far quicker.
+  /// Whether a place that holds the one value already is only read, which is far quicker. A stale
+  /// read from the L1 cache only causes a needless store.
   bool reads_first;
 };
 
@@ -75,7 +76,7 @@ __global__ __launch_bounds__(kThreads) void store(const __grid_constant__ Walk w
     if (windows.reads_first) {
       Unit held[kItems];
 #pragma unroll
-      for (int item = 0; item < kItems; ++item) held[item] = __ldcg(output + targets[item]);
+      for (int item = 0; item < kItems; ++item) held[item] = __ldca(output + targets[item]);
 #pragma unroll
       for (int item = 0; item < kItems; ++item) is_due[item] &= differ(held[item], one);
     }
@@ -84,6 +85,15 @@ __global__ __launch_bounds__(kThreads) void store(const __grid_constant__ Walk w
       if (is_due[item]) output[targets[item]] = is_boolean ? as_booleans(units[item]) : units[item];
     }
   }
+}
+
+/// Reading a line that others are writing is slow. So most updates must come after their place has
+/// the value, and a million of them are in flight at once.
+bool repays_reading(const ScatterProblem& problem) {
+  const std::int64_t repeats =
+      problem.loop.count * problem.item_bytes() / (problem.reach().extent() + problem.item_bytes());
+  const std::int64_t for_each_table = repeats * (problem.table_bytes() / problem.item_bytes());
+  return problem.has_one_value && repeats >= (for_each_table >= 1 << 22 ? 8 : 500);
 }
 
 template <class Walk>
@@ -98,8 +108,7 @@ void launch(const ScatterProblem& problem, const UpdateUnits& units, int passes,
           ceil_div((reach.extent() + problem.item_bytes()) / units.unit_bytes, passes)),
       .blocks_each = static_cast<unsigned>(blocks),
       .turns = turns,
-      .reads_first =
-          problem.has_one_value && problem.loop.count * problem.item_bytes() > 3 * reach.extent()};
+      .reads_first = repays_reading(problem)};
   with_unit(units.unit_bytes, [&]<class Unit>(Unit) {
     queue.launch<store<Unit, Walk>>({blocks * passes, kThreads}, Walk(problem, units), windows,
                                     problem.dtype == DType::boolean,

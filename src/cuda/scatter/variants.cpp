@@ -52,12 +52,13 @@ bool suits_slabs(const ScatterProblem& problem) {
          problem.dense_bytes >= 256 * slabs;
 }
 
-/// There must be enough updates to be worth filling and emptying the cache. Those to many
-/// separate tables meet too seldom in memory, and would meet more often in a block's cache.
+/// There must be enough updates to be worth filling and emptying the cache. Those to many tiny
+/// tables seldom meet in memory, and in a block's cache 64-bit sums would wait for each other.
 bool suits_cache(const ScatterProblem& problem) {
   const double tables =
       static_cast<double>(problem.reach().extent()) / static_cast<double>(problem.table_bytes());
-  return problem.loop.count * ceil_div(problem.item_bytes(), 16) >= 1 << 18 && tables < 96 &&
+  if (tables >= 96 && size_of(problem.dtype) == 8 && problem.table_bytes() <= 128) return false;
+  return problem.loop.count * ceil_div(problem.item_bytes(), 16) >= 1 << 18 &&
          static_cast<double>(problem.loop.count) >= 256 * tables;
 }
 
