@@ -110,13 +110,10 @@ std::vector<at::Tensor> try_histograms(at::TensorOptions options, const at::Gene
   return {x.histc(170, -7.7, 9.3), x.histc(70, 0, 7)};
 }
 
-/// On a GPU we need one more launch than stock, and a copy of an input with gaps. That makes a
-/// small call slower.
+/// On a GPU we need one more launch than stock, which makes a small call slower.
 bool histc_gains(const at::Tensor& input, std::int64_t /*bins*/, const at::Scalar& /*low*/,
                  const at::Scalar& /*high*/) {
-  const int factor = input.is_non_overlapping_and_dense() ? 4 : 32;
-  return input.is_cpu() || settings.takes_small_calls.load(std::memory_order_relaxed) ||
-         input.numel() >= factor * kLeastForGpu;
+  return input.is_cpu() || takes_small_calls() || input.numel() >= 4 * kLeastForGpu;
 }
 
 Verdict plan_histc(Job& job, const at::Tensor& input, std::int64_t bins, const at::Scalar& low,

@@ -89,6 +89,16 @@ Verdict plan_copy(Job& job, const at::Tensor& target, const at::Tensor& source) 
                   });
 }
 
+/// Whether it is evenly spaced runs from `axis` on. On a GPU, one launch of ours joins such parts.
+bool has_even_runs(const at::Tensor& part, int axis) {
+  const at::IntArrayRef sizes = part.sizes();
+  const at::IntArrayRef strides = part.strides();
+  for (int dim = 0; dim + 1 < part.dim(); ++dim) {
+    if (dim + 1 != axis && strides[dim] != strides[dim + 1] * sizes[dim + 1]) return false;
+  }
+  return strides.back() == 1;
+}
+
 GEMCUT_HOT bool cat_gains(const at::ITensorListRef& inputs, std::int64_t dim) {
   std::int64_t elements = 0;
   if (inputs.isUnboxed()) {  // The list's own iterators ask that at every step.
@@ -110,9 +120,7 @@ GEMCUT_HOT bool cat_gains(const at::ITensorListRef& inputs, std::int64_t dim) {
         run * static_cast<std::int64_t>(each.element_size()) < kLongRunBytes)
       return true;
     if (each.is_contiguous(each.suggest_memory_format())) return false;
-    // On a GPU, one launch of ours takes parts that have a single run in each row.
-    if (each.is_cuda())
-      return each.strides().back() == 1 && run == c10::multiply_integers(each.sizes().slice(axis));
+    if (each.is_cuda()) return has_even_runs(each, axis);
     return is_dense || !has_long_runs(each, each);
   };
   // NOLINTNEXTLINE(modernize-use-ranges): the list is no range in that sense.
@@ -208,12 +216,13 @@ Verdict take_pad(Job& job, const at::Tensor& input, at::IntArrayRef start, at::I
 bool roll_gains(const at::Tensor& input, at::SymIntArrayRef /*shifts*/, at::IntArrayRef dims) {
   if (input.numel() == 0 || dims.empty()) return false;
   if (input.is_cuda()) return true;
+  if (!input.is_contiguous()) return false;
+  if (takes_small_calls() || dims.size() > 1 || input.dim() == 0 || !has_dim(input, dims[0]))
+    return true;
   // Along one dimension, stock joins two slices, and is at the limit if those are long runs.
-  const bool joins_long_runs = dims.size() == 1 && input.numel() >= 1 << 18 && input.dim() > 0 &&
-                               has_dim(input, dims[0]) &&
-                               input.stride(dims[0]) * input.element_size() >= kLongRunBytes / 2;
-  return input.is_contiguous() &&
-         (!joins_long_runs || settings.takes_small_calls.load(std::memory_order_relaxed));
+  const std::int64_t step = input.stride(dims[0]) * input.element_size();
+  return step * input.size(dims[0]) < 128 << 10 &&
+         (input.numel() < 1 << 18 || step < kLongRunBytes / 2);
 }
 
 Verdict plan_roll(Job& job, const at::Tensor& input, at::SymIntArrayRef given,
@@ -262,7 +271,7 @@ bool has_tiny_lines(const at::Tensor& input) { return input.dim() > 1 && input.s
 bool constant_pad_gains(const at::Tensor& input, at::SymIntArrayRef amounts,
                         const at::Scalar& /*value*/) {
   if (!pad_gains(input, amounts)) return false;
-  if (input.is_cuda() || settings.takes_small_calls.load(std::memory_order_relaxed)) return true;
+  if (input.is_cuda() || takes_small_calls()) return true;
   if (has_tiny_lines(input)) return false;
   // Stock fills the whole result first, which wastes little if most of it is border.
   const at::IntArrayRef sides = c10::asIntArrayRefUnchecked(amounts);
@@ -278,7 +287,7 @@ bool constant_pad_gains(const at::Tensor& input, at::SymIntArrayRef amounts,
 bool border_gains(const at::Tensor& input, at::SymIntArrayRef amounts) {
   if (!pad_gains(input, amounts) || input.dim() < 2) return false;
   const bool has_channels_last = input.suggest_memory_format() != at::MemoryFormat::Contiguous;
-  return input.is_cuda() || settings.takes_small_calls.load(std::memory_order_relaxed) ||
+  return input.is_cuda() || takes_small_calls() ||
          (!has_tiny_lines(input) &&
           input.size(has_channels_last ? 1 : -1) * input.element_size() <= kLongRunBytes / 2);
 }

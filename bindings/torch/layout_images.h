@@ -212,8 +212,7 @@ Verdict plan_upsample(Job& job, const at::Tensor& input, at::SymIntArrayRef size
 inline bool max_pool_gains(const at::Tensor& input, at::IntArrayRef size,
                            at::IntArrayRef /*stride*/, at::IntArrayRef /*padding*/,
                            at::IntArrayRef /*dilation*/, bool /*rounds_up*/) {
-  if (!input.is_cpu() || !is_plain(input) || input.dim() < 2 || size.empty() ||
-      settings.takes_small_calls.load(std::memory_order_relaxed))
+  if (!input.is_cpu() || !is_plain(input) || input.dim() < 2 || size.empty() || takes_small_calls())
     return true;
   return input.size(-1) > std::max<std::int64_t>(size.back(), 3) &&
          input.size(-2) * input.size(-1) > 32;

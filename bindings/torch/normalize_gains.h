@@ -24,9 +24,13 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   const bool crosses = !input.is_contiguous() && (!is_last || input.stride(-1) != 1);
   if (crosses && (input.is_cpu() ? !has_halves : !is_last && length < 64)) return false;
   if (input.is_cuda()) {
+    // Stock copies such an input first, and then has contiguous rows.
+    if (!is_last && dim == (dim < 0 ? -1 : input.dim() - 1))
+      return has_few_long_rows(input, length);
     const bool streams = input.scalar_type() != at::kDouble;
-    if (!is_last) return length >= (streams ? 16 : 64);
     if (has_few_long_rows(input, length)) return true;
+    // A few long rows side by side fill neither our packs nor our warps.
+    if (!is_last) return length >= (streams ? 16 : 64) && (length < 4096 || input.stride(dim) >= 8);
     return has_halves ? length >= 16 && count >= 1 << 23 : length >= 4096 && count >= 1 << 22;
   }
   if (!is_last)
@@ -35,7 +39,8 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   if (length < 32) return count >= (length < 16 && input.element_size() < 8 ? 256 : 1 << 15);
   // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
   if (count == length) return count >= 1 << 17;
-  return count >= 1 << 19 && (has_halves || TakesLog || (length >= 256 && length <= 4096));
+  return count >= 1 << 19 &&
+         (has_halves || (TakesLog && length >= 64) || (length >= 256 && length <= 4096));
 }
 
 /// Stock has a set-up cost for each row, which is most of its time for short rows.
@@ -65,7 +70,7 @@ inline bool layer_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape,
   if (takes_every_call()) return true;
   const std::int64_t length = size_of_rows(shape);
   if (input.is_cuda()) return gains_on_gpu(input, length);
-  return input.element_size() <= 4 && length <= 128 &&
+  return input.element_size() <= 4 && length <= 128 && input.is_contiguous() &&
          input.numel() >= (length < 32 ? 256 : 1 << 19);
 }
 

@@ -124,8 +124,7 @@ GEMCUT_HOT bool gains_with(Binary operation, const at::Tensor& first, const at::
     if (first.is_contiguous() && second.is_contiguous()) return false;
     // While the cache holds the operands, stock's scalar loop is as quick as our transposing.
     const std::int64_t cached = first.element_size() == 8 ? 1 << 20 : 1 << 13;
-    if (is_cpu && most <= cached && lie_crosswise(first, second) &&
-        !settings.takes_small_calls.load(std::memory_order_relaxed))
+    if (is_cpu && most <= cached && lie_crosswise(first, second) && !takes_small_calls())
       return false;
   }
   return !has_long_runs(first, second, long_run_for(first.numel() == most ? first : second));

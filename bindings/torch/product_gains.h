@@ -17,8 +17,7 @@ inline Verdict judge_factors(const at::Tensor& first, const at::Tensor& second) 
 
 /// Batch invariance doesn't cover products on a GPU.
 inline bool takes_every_product(const at::Tensor& like) {
-  return like.is_cpu() ? takes_every_call()
-                       : settings.takes_small_calls.load(std::memory_order_relaxed);
+  return like.is_cpu() ? takes_every_call() : takes_small_calls();
 }
 
 inline bool is_narrow_float(const at::Tensor& tensor) {
@@ -120,7 +119,7 @@ inline bool vector_product_gains(const at::Tensor& matrix, const at::Tensor& vec
 
 inline bool integer_product_gains(const at::Tensor& first, const at::Tensor& second) {
   if (!first.is_cpu() || first.dim() != 2 || second.dim() != 2) return false;
-  if (settings.takes_small_calls.load(std::memory_order_relaxed)) return true;
+  if (takes_small_calls()) return true;
   if (detail::product_units().has_byte_dots) return false;
   // Later versions have oneDNN for AVX2 too, which is slow only to start.
   return kTorchVersion < 214 || first.size(0) <= (second.stride(0) == 1 ? 4 : 64);

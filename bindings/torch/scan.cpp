@@ -23,7 +23,12 @@ bool is_stock_as_quick(const at::Tensor& input, std::int64_t dim, OptionalType d
   const std::int64_t length = input.size(dim);
   const std::int64_t rows = input.numel() / length;
   const bool is_wide = input.element_size() == 8 && !dtype;  // Then nothing needs converting.
-  if (input.is_cuda()) return is_wide && length <= 64 && input.numel() < kLeastForGpu;
+  if (input.is_cuda()) {
+    // Many short columns are only a copy's work, and a small call only a launch's.
+    if (length <= 4 && input.stride(dim) >= kLeastForGpu) return is_wide;
+    const std::int64_t longest = input.is_floating_point() ? 64 : 2048;
+    return is_wide && length <= longest && input.numel() < kLeastForGpu;
+  }
   // We would copy it first, which pays only where stock's own walk misses the cache.
   if (!input.is_contiguous()) return input.stride(dim) < 256 || length < 256;
   if (input.stride(dim) != 1) return false;
@@ -37,9 +42,7 @@ bool is_stock_as_quick(const at::Tensor& input, std::int64_t dim, OptionalType d
 /// varies between runs. On a GPU, stock also reads any single row once, where we read it twice.
 bool gains(const at::Tensor& input, std::int64_t dim, OptionalType dtype) {
   if (input.numel() == 0 || input.dim() == 0 || !has_dim(input, dim)) return false;
-  if (!settings.takes_small_calls.load(std::memory_order_relaxed) &&
-      is_stock_as_quick(input, dim, dtype))
-    return false;
+  if (!takes_small_calls() && is_stock_as_quick(input, dim, dtype)) return false;
   if (input.numel() > input.size(dim)) return true;
   return !at::isFloatingType(dtype.value_or(input.scalar_type())) &&
          (input.is_cpu() || input.scalar_type() != dtype.value_or(at::kLong));

@@ -101,8 +101,13 @@ Verdict plan_index_put(Job& job, const at::Tensor& input, const Subscript::List&
       !can_be_sorted(c10::multiply_integers(subscript.shape()), subscript.places()))
     return Verdict::dimensions;
 
-  const at::Tensor source = input.is_cpu() ? subscript.follow_memory(given) : given;
   const std::int64_t elements = c10::multiply_integers(subscript.sizes());
+  at::Tensor source = input.is_cpu() ? subscript.follow_memory(given) : given;
+  // Sorted updates are read from far apart, so each slice should be contiguous. Stock copies too.
+  if (const std::int64_t count = c10::multiply_integers(subscript.shape());
+      is_repeatable && count > 4096 && elements >= 32 * count && given.numel() == elements &&
+      given.stride(-1) > 1)
+    source = given.contiguous();
   Updates updates{input,
                   source,
                   {.combine = accumulates ? Combine::sum : Combine::assign,
@@ -325,7 +330,9 @@ bool embedding_backward_gains(const at::Tensor& gradient, const at::Tensor& indi
                               const c10::SymInt& /*rows*/, const c10::SymInt& /*padding*/,
                               bool scales_by_frequency) {
   return gradient.is_cpu() || indices.numel() > kMostUnsortedIndices || scales_by_frequency ||
-         gradient.numel() >= 1 << 23 || settings.takes_small_calls.load(std::memory_order_relaxed);
+         (gradient.numel() >= 1 << 23 && gradient.scalar_type() == at::kFloat &&
+          gradient.is_contiguous()) ||
+         takes_small_calls();
 }
 
 Verdict plan_embedding_backward(Job& job, const at::Tensor& gradient, const at::Tensor& indices,

@@ -46,21 +46,16 @@ Verdict plan(Job& job, const at::Tensor& input, const c10::SymInt& diagonal) {
                       Keep(input_view(input), output_view(job.result()), options, context);
                     });
   }
-  if (input.is_contiguous()) {
-    return job.take(input.device(), {}, [&](const Context& context) {
-      const View view = output_view(input);
-      Keep(view, view, options, context);
-    });
-  }
-  const bool is_refused = matrix_shares_memory(input);
-  if (!is_refused && detail::may_overlap_itself(distinct_matrices(input_view(input)))) {
+  const bool may_overlap = !input.is_contiguous();
+  const bool is_refused = may_overlap && matrix_shares_memory(input);
+  if (may_overlap && !is_refused &&
+      detail::may_overlap_itself(distinct_matrices(input_view(input))))
     return Verdict::overlap;
-  }
   return job.take(input.device(), {}, [&](const Context& context) {
     TORCH_CHECK(!is_refused, Keep == triu ? "triu_" : "tril_",
                 ": elements of the matrix share memory, so zeroing some would change others. "
                 "clone() the tensor first.");
-    const View view = distinct_matrices(output_view(input));
+    const View view = may_overlap ? distinct_matrices(output_view(input)) : output_view(input);
     Keep(view, view, options, context);
   });
 }

@@ -9,6 +9,31 @@ namespace {
 
 constexpr std::int64_t kMostBins = (std::int64_t{1} << 31) - 1;
 
+/// The order of the elements doesn't matter, so only gaps need care. A GPU reads around them, and
+/// the host counts a copy.
+class Counted {
+ public:
+  Counted(const View& input, const Context& context) : places_(in_memory_order(input)) {
+    problem_ = {.device = input.device(),
+                .dtype = input.dtype(),
+                .input = input.data(),
+                .count = input.element_count()};
+    if (problem_.count <= 1 || (places_.rank == 1 && places_.axes[0].step[0] == 1)) return;
+    if (input.device().kind == Device::Kind::cpu) {
+      problem_.input = copy_.emplace(input, Staged::Use::input, context).data();
+    } else {
+      problem_.places = &places_;
+    }
+  }
+
+  [[nodiscard]] const BinProblem& problem() const { return problem_; }
+
+ private:
+  Loop<1> places_;
+  std::optional<Staged> copy_;
+  BinProblem problem_;
+};
+
 /// Counts into scratch, from where they can go to an output of any dtype or stride.
 class Counts {
  public:
@@ -64,13 +89,10 @@ std::int64_t bincount(const View& input, const BinsMaker& make_output,
   require(options.least_bins >= 0 && options.least_bins <= kMostBins, kOp,
           "the least number of bins must be from 0 to below 2^31");
   require_device(kOp, input.device());
-  const Staged elements(input, Staged::Use::input, context);
+  const Counted elements(input, context);
   std::uint64_t most = 0;
-  BinProblem problem{.device = input.device(),
-                     .dtype = dtype,
-                     .input = elements.data(),
-                     .count = input.element_count(),
-                     .most = &most};
+  BinProblem problem = elements.problem();
+  problem.most = &most;
   problem.bins = guess_bins(problem, options.least_bins);
   const Counts guessed(problem, context);
   if (most >= kMostBins)
@@ -109,16 +131,12 @@ void histogram(const View& input, double least, double greatest, const View& out
   require(span > 0 && std::isfinite(span), kOp, "the range must be finite, and not empty");
   check_operands(kOp, {&input}, {&output});
   require_device(kOp, input.device());
-  const Staged elements(input, Staged::Use::input, context);
-  Counts({.device = input.device(),
-          .dtype = input.dtype(),
-          .input = elements.data(),
-          .count = input.element_count(),
-          .bins = output.element_count(),
-          .least = least,
-          .greatest = greatest},
-         context)
-      .copy_to(kOp, output, context);
+  const Counted elements(input, context);
+  BinProblem problem = elements.problem();
+  problem.bins = output.element_count();
+  problem.least = least;
+  problem.greatest = greatest;
+  Counts(problem, context).copy_to(kOp, output, context);
 }
 
 }  // namespace gemcut

@@ -53,8 +53,14 @@ void check_output(const Call& call, const View& input, int axis, const View* out
           "an output must have the input's sizes, with one element for each answer along dim");
 }
 
-/// Checks the call and, unless it is empty, hands `solve` its problem.
-void pose(const Call& call, const Context& context, const auto& solve) {
+/// A call's input with a dimension for its rows.
+struct Checked {
+  View input;
+  int axis;
+};
+
+/// Returns nothing if the call has no work to do.
+std::optional<Checked> checked(const Call& call) {
   const View input = call.dim ? call.input : flattened(call.op, call.input);
   const int axis = checked_axis(call.op, input, call.dim.value_or(0));
   check_output(call, input, axis, call.values, input.dtype());
@@ -62,10 +68,15 @@ void pose(const Call& call, const Context& context, const auto& solve) {
   check_output(call, input, axis, call.upper_indices, DType::int64);
   check_operands(call.op, {&input, call.q}, {call.values, call.indices, call.upper_indices});
   require_device(call.op, input.device());
-  if (call.question.answers == 0) return;
+  if (call.question.answers == 0) return {};
   require(length_along(call.op, input, axis) > 0, call.op, "there are no elements to choose from");
-  if (input.element_count() == 0) return;
+  if (input.element_count() == 0) return {};
+  return Checked{input, axis};
+}
 
+/// Hands `solve` the call's problem.
+void pose(const Call& call, const View& input, int axis, const Context& context,
+          const auto& solve) {
   const MemoryOrder order(input);
   const auto rows = [&](const View* view) {
     return view != nullptr ? Rows::along(*view, axis, order) : Rows{};
@@ -88,12 +99,12 @@ void select(const Call& call, const Context& context) {
         {call.op, first, call.dim, call.question, call.descending, call.q, own[0], own[1], own[2]},
         context);
   };
-  pose(call, context, [&](const SelectProblem& problem) {
-    if (!call.dim ||
-        !solve_repeated_rows(call.input, {call.values, call.indices, call.upper_indices},
-                             checked_axis(call.op, call.input, *call.dim), context, solve))
-      run_variant(problem, context);
-  });
+  const std::optional<Checked> own = checked(call);
+  if (!own || solve_repeated_rows(own->input, {call.values, call.indices, call.upper_indices},
+                                  own->axis, context, solve))
+    return;
+  pose(call, own->input, own->axis, context,
+       [&](const SelectProblem& problem) { run_variant(problem, context); });
 }
 
 Call topk_call(const View& input, std::int64_t k, const View& values, const View& indices,
@@ -125,7 +136,9 @@ std::optional<std::int64_t> mark_ties(const Call& call, bool any_nan_ties, const
   const std::span all(static_cast<std::uint8_t*>(flags.data()), flags.element_count());
   std::ranges::fill(all, 0);
   std::optional<std::int64_t> count;
-  pose(call, context, [&](SelectProblem problem) {
+  const std::optional<Checked> own = checked(call);
+  if (!own) return count;
+  pose(call, own->input, own->axis, context, [&](SelectProblem problem) {
     const TieMarks ties{.flags = Rows::along(flags, call.dim.value_or(0), MemoryOrder(call.input)),
                         .any_nan_ties = any_nan_ties};
     problem.ties = &ties;

@@ -32,12 +32,14 @@ struct SumProblem {
   std::int64_t times;  ///< How often each element counts. An expanded input repeats them.
 };
 
-/// Count contiguous elements. Those with no bin are left out.
+/// Count elements. Those with no bin are left out.
 struct BinProblem {
   Device device;
   DType dtype;
   const void* input;
   std::int64_t count;
+  /// Where the elements lie, if they are not contiguous. Only a GPU can have it.
+  const Loop<1>* places;
   std::int64_t bins;
   std::int64_t* counts;  ///< Not yet cleared.
   double least;          ///< For floats.

@@ -144,7 +144,7 @@ class Select : public OnEachDevice {
 };
 
 TEST_P(Select, SmallCasesReachEveryVariant) {
-  for (const std::int64_t length : {5, 9, 31, 100, 700, 20'001}) {
+  for (const std::int64_t length : {1, 5, 9, 31, 100, 700, 20'001}) {
     check_all({.rows = 2, .length = length, .data = Data::clusters});
   }
   check({.ask = Ask::median, .rows = 1, .length = 150'001, .dtype = DType::int16});

@@ -287,6 +287,7 @@ class Mode : public Sets {
 TEST_P(Mode, SmallCasesReachEveryVariant) {
   for (const DType dtype : kOneDTypePerWidth) {
     check({.dtype = dtype, .sizes = {21, 40}, .span = 9}, 1);
+    check({.dtype = dtype, .sizes = {3, 1, 100}, .span = 9}, 1);
     check({.dtype = dtype, .sizes = {5, 70}, .span = 3}, 0);
     check({.dtype = dtype, .sizes = {600, 3}, .data = Data::extremes}, 0);
   }

@@ -96,3 +96,13 @@ def test_histc_counts_past_what_stocks_floats_reach_unless_strict(device):
     with gemcut.enabled(strict=True), counting("histc") as counted:
         x.histc(1, -1, 1)
     assert counted == {("histc", "strict"): 1}
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize("step", [1, 2])
+def test_past_2_to_the_31_elements(device, step):
+    count = 2**31 + 5
+    x = torch.zeros(count * step, dtype=torch.uint8, device=device)[::step]
+    x[[0, 2**30 - 1, 2**30, 2**31, -1]] = 2
+    with ours("bincount"):
+        assert x.bincount().tolist() == [count - 5, 0, 5]

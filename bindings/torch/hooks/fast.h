@@ -15,9 +15,7 @@ inline bool is_given(const OptionalTensor& tensor) { return tensor && tensor->de
 inline bool is_invariant() { return settings.is_invariant.load(std::memory_order_relaxed); }
 
 /// Whether we run calls even where stock is quicker.
-inline bool takes_every_call() {
-  return is_invariant() || settings.takes_small_calls.load(std::memory_order_relaxed);
-}
+inline bool takes_every_call() { return is_invariant() || takes_small_calls(); }
 
 inline bool is_real(at::ScalarType dtype) {
   return is_half(dtype) || dtype == at::kFloat || dtype == at::kDouble;

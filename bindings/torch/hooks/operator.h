@@ -55,6 +55,10 @@ struct Settings {
 
 inline Settings settings;
 
+inline bool takes_small_calls() {
+  return settings.takes_small_calls.load(std::memory_order_relaxed);
+}
+
 /// Made from a row of the operator table, python/gemcut/_operators.py.
 struct Operator {
   std::string name;

@@ -23,7 +23,7 @@ inline constexpr std::int64_t kLongRunBytes = 256;
 #define GEMCUT_HOT [[gnu::flatten, gnu::noinline]]
 
 inline std::int64_t least_elements_for(bool is_cpu) {
-  if (settings.takes_small_calls.load(std::memory_order_relaxed)) return 2;
+  if (takes_small_calls()) return 2;
   return is_cpu ? kLeastForCpu : kLeastForGpu;
 }
 

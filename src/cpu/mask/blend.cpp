@@ -21,6 +21,28 @@ void copy_line(const Bits* from, std::int64_t from_step, Bits* to, std::int64_t 
   for (std::int64_t i = 0; i < length; ++i) to[i * to_step] = from[i * from_step];
 }
 
+/// Blends a line whose choices have gaps, by way of contiguous copies of them.
+template <class Bits>
+void blend_copies(BlendLine line, std::int64_t true_step, std::int64_t false_step,
+                  const MaskKernels& kernels) {
+  constexpr std::int64_t kBlock = 512;
+  std::array<Bits, kBlock> trues;
+  std::array<Bits, kBlock> falses;
+  for (std::int64_t done = 0; done < line.length; done += kBlock) {
+    const std::int64_t count = std::min(kBlock, line.length - done);
+    const auto part_of = [&](const void* data, std::int64_t step, Bits* copy) {
+      const Bits* const first = static_cast<const Bits*>(data) + done * step;
+      if (step == 0 || step == 1) return first;
+      copy_line(first, step, copy, 1, count);
+      return static_cast<const Bits*>(copy);
+    };
+    kernels.blend({static_cast<Bits*>(line.output) + done, line.mask + done,
+                   part_of(line.if_true, true_step, trues.data()),
+                   part_of(line.if_false, false_step, falses.data()), true_step == 0,
+                   false_step == 0, line.is_boolean, count});
+  }
+}
+
 template <class Bits>
 void blend_tile(const BlendProblem& problem, const MaskKernels& kernels, const Tile<4>& tile) {
   const Offsets<4> step = tile.along;
@@ -32,16 +54,24 @@ void blend_tile(const BlendProblem& problem, const MaskKernels& kernels, const T
     return choice.data != nullptr ? static_cast<const Bits*>(choice.data) : &constant;
   };
   const auto is_plain = [&](int operand) { return step[operand] == 0 || step[operand] == 1; };
-  const bool is_dense = step[kOutput] == 1 && is_plain(kIfTrue) && is_plain(kIfFalse);
+  const bool is_dense = is_plain(kIfTrue) && is_plain(kIfFalse);
   for (std::int64_t line = 0; line < tile.lines; ++line) {
     const Offsets<4> start = tile.start.moved(tile.across, line);
     Bits* const output = static_cast<Bits*>(problem.output) + start[kOutput];
     const std::uint8_t* const mask = problem.mask + start[kMask];
     const Bits* const if_true = start_of(problem.if_true, constants[0]) + start[kIfTrue];
     const Bits* const if_false = start_of(problem.if_false, constants[1]) + start[kIfFalse];
-    if (is_dense && step[kMask] == 1) {
-      kernels.blend({output, mask, if_true, if_false, step[kIfTrue] == 0, step[kIfFalse] == 0,
-                     problem.is_boolean, length});
+    if (step[kOutput] == 1 && step[kMask] == 1 && (is_dense || length >= 32)) {
+      const BlendLine own{output,
+                          mask,
+                          if_true,
+                          if_false,
+                          step[kIfTrue] == 0,
+                          step[kIfFalse] == 0,
+                          problem.is_boolean,
+                          length};
+      is_dense ? kernels.blend(own)
+               : blend_copies<Bits>(own, step[kIfTrue], step[kIfFalse], kernels);
     } else if (step[kMask] == 0 && !problem.is_boolean) {
       const bool is_true = *mask != 0;
       copy_line(is_true ? if_true : if_false, step[is_true ? kIfTrue : kIfFalse], output,

@@ -18,18 +18,29 @@ constexpr std::int64_t kCachedSums = 1 << 16;
 /// Adds from left to right, as PyTorch does, since any other order would round differently. It is
 /// not inlined, so that the total stays in a register.
 template <class Real, class Sum>
-[[gnu::noinline]] Sum continue_sums(Sum total, const Real* weights, int count, Sum* sums) {
+[[gnu::noinline]] void continue_sums(Sum total, const Real* weights, int count, Sum* sums) {
   for (int i = 0; i < count; ++i) sums[i] = total += weights[i];
-  return total;
 }
 
-template <class Real, class Sum>
-void add_up(WeightReader<Real>& reader, std::int64_t first, std::span<Sum> sums) {
-  Sum total = 0;
-  for (std::int64_t done = 0; done < std::ssize(sums); done += kDrawBlock) {
-    const auto count =
-        static_cast<int>(std::min<std::int64_t>(kDrawBlock, std::ssize(sums) - done));
-    total = continue_sums(total, reader.read(first + done, count), count, &sums[done]);
+/// Calls `use(row, its sums)` for each row. Those go to `room(row)`. Short rows are read together.
+template <class Real, class Room, class Use>
+void add_up(WeightReader<Real>& reader, Range rows, std::int64_t length, const Room& room,
+            const Use& use) {
+  const Real* weights = nullptr;
+  std::int64_t held = 0;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const std::span sums(room(row), length);
+    for (std::int64_t done = 0, count = 0; done < length; done += count) {
+      if (held == 0) {
+        held = std::min<std::int64_t>(kDrawBlock, (rows.end - row) * length - done);
+        weights = reader.read(row * length + done, static_cast<int>(held));
+      }
+      count = std::min(held, length - done);
+      continue_sums(done > 0 ? sums[done - 1] : 0, weights, static_cast<int>(count), &sums[done]);
+      weights += count;
+      held -= count;
+    }
+    use(row, sums);
   }
 }
 
@@ -39,8 +50,11 @@ void search_each(std::span<const Sum> sums, const Sum* uniforms, const Rows& ind
   for (std::int64_t draw = 0; draw < indices.length; ++draw) {
     const Sum uniform = uniforms[row * indices.length + draw];
     const auto is_below = [&](Sum sum) { return sum / sums.back() < uniform; };
+    // Counting has no branches to mispredict.
     indices.elements<std::int64_t>()[indices.offset(row) + draw * indices.step] =
-        std::partition_point(sums.begin(), sums.end() - 1, is_below) - sums.begin();
+        sums.size() <= 8
+            ? std::count_if(sums.begin(), sums.end() - 1, is_below)
+            : std::partition_point(sums.begin(), sums.end() - 1, is_below) - sums.begin();
   }
 }
 
@@ -69,11 +83,13 @@ void invert(const MultinomialProblem& problem, const Context& context) {
   // Sums are made for a batch of rows at a time, and searched while they are in the cache.
   const std::int64_t batch =
       std::min(rows, adders.size() * (has_few_draws ? 1 : ceil_div(kCachedSums, length)));
+  // Workers that reuse their sums must not share a cache line.
+  const std::int64_t pitch = has_few_draws ? length + 32 : length;
   Sum* sums = nullptr;
   Sum* uniforms = nullptr;
   void* positions = nullptr;
   const Scratch scratch(workers.allocator(), [&](Scratch::Cutter& cutter) {
-    sums = cutter.take<Sum>(batch * length);
+    sums = cutter.take<Sum>(batch * pitch);
     uniforms = cutter.take<Sum>(draws);
     positions = is_packed ? problem.indices.data : cutter.take<std::int64_t>(draws);
   });
@@ -88,12 +104,9 @@ void invert(const MultinomialProblem& problem, const Context& context) {
   if (has_few_draws) {
     return adders.run([&](int worker) {
       WeightReader<Real> reader(problem, kernels);
-      const std::span own(sums + worker * length, length);
-      const Range share = adders.share(worker, rows);
-      for (std::int64_t row = share.begin; row < share.end; ++row) {
-        add_up(reader, row * length, own);
-        search_each<Sum>(own, uniforms, problem.indices, row);
-      }
+      add_up(
+          reader, adders.share(worker, rows), length, [&](auto) { return sums + worker * pitch; },
+          [&](auto row, auto own) { search_each<Sum>(own, uniforms, problem.indices, row); });
     });
   }
   for (std::int64_t first = 0; first < rows; first += batch) {
@@ -101,11 +114,12 @@ void invert(const MultinomialProblem& problem, const Context& context) {
     adders.run([&](int worker) {
       WeightReader<Real> reader(problem, kernels);
       const Range share = adders.share(worker, count);
-      for (std::int64_t row = share.begin; row < share.end; ++row) {
-        const std::span own(sums + row * length, length);
-        add_up(reader, (first + row) * length, own);
-        for (const Sum total = own.back(); Sum& sum : own) sum /= total;
-      }
+      add_up(
+          reader, {first + share.begin, first + share.end}, length,
+          [&](auto row) { return sums + (row - first) * length; },
+          [](auto /*row*/, auto own) {
+            for (const Sum total = own.back(); Sum& sum : own) sum /= total;
+          });
     });
     run_best_variant(
         SearchProblem{.codec = KeyCodec::of(dtype_of<Sum>(), false),

@@ -87,8 +87,11 @@ class Chains {
           scan_small_sheets(sheet, std::min(most, sheets.end - sheet));
       });
     }
-    const std::int64_t parts = std::max(ceil_div(columns, kBlock),
-                                        ceil_div<std::int64_t>(workers_.size(), problem_.sheets));
+    // Workers with narrower parts would mostly write to each other's cache lines.
+    const std::int64_t most_parts = columns * size_of(problem_.output_dtype) / 256;
+    const std::int64_t parts =
+        std::max(ceil_div(columns, kBlock),
+                 std::min(ceil_div<std::int64_t>(workers_.size(), problem_.sheets), most_parts));
     const std::int64_t width = std::min(round_up(ceil_div(columns, parts), kLeastWidth), columns);
     const std::int64_t tiles = ceil_div(columns, width);
     Dealer dealer(problem_.sheets * tiles, workers_);

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/sort/variants.h"
+
 namespace gemcut::cpu {
 namespace {
 
@@ -73,6 +75,20 @@ bool may_repay_brackets(const SelectProblem& problem) {
 }
 
 constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
+    {.name = "lone",
+     .supports =
+         [](const auto& problem) {
+           return problem.keys.length == 1 && problem.question.kind != Question::Kind::quantile;
+         },
+     .run =
+         [](const auto& problem, const auto& context) {
+           copy_lone_elements({.device = problem.device,
+                               .keys = problem.keys,
+                               .sorted_keys = problem.values,
+                               .sorted_payload = problem.indices},
+                              context);
+         },
+     .competes = never},
     {.name = "first-nan",
      .supports = fits_first_nan,
      .suits = suits_first_nan,

@@ -6,6 +6,7 @@
 #include "cuda/count/variants.h"
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
+#include "cuda/skeletons/locator.cuh"
 #include "cuda/teams.cuh"
 
 namespace gemcut::cuda {
@@ -14,8 +15,17 @@ namespace {
 using Count = unsigned long long;
 constexpr std::uint32_t kFree = ~0U;
 
+/// The elements of one launch.
+struct Part {
+  Locator<1, std::int64_t> places;
+  bool is_contiguous;
+  std::int64_t first;
+  int count;
+};
+
 template <class T>
-__global__ __launch_bounds__(kMaxBlockThreads) void count_bins(const T* input, std::int64_t count,
+__global__ __launch_bounds__(kMaxBlockThreads) void count_bins(const T* input,
+                                                               const __grid_constant__ Part part,
                                                                Binner<T> binner, int slots,
                                                                Count* counts, Count* greatest) {
   constexpr int kSize = kPackSize<T>;
@@ -45,18 +55,26 @@ __global__ __launch_bounds__(kMaxBlockThreads) void count_bins(const T* input, s
     }
   };
 
-  const int head = elements_before_pack(input, static_cast<int>(min(count, std::int64_t{kSize})));
-  const auto packs = static_cast<int>((count - head) / kSize);
   const int first = static_cast<int>(blockIdx.x) * threads + thread_index();
-  for_each_loaded<kPacksInFlight>(
-      first, packs, static_cast<int>(gridDim.x) * threads,
-      [&](int pack) { return Pack<T>::load(input + head + std::int64_t{pack} * kSize); },
-      [&](const Pack<T>& pack, int /*number*/) {
+  const int stride = static_cast<int>(gridDim.x) * threads;
+  if (part.is_contiguous) {
+    input += part.first;
+    const int head = elements_before_pack(input, part.count);
+    const int packs = (part.count - head) / kSize;
+    for_each_loaded<kPacksInFlight>(
+        first, packs, stride, [&](int pack) { return Pack<T>::load(input + head + pack * kSize); },
+        [&](const Pack<T>& pack, int /*number*/) {
 #pragma unroll
-        for (int i = 0; i < kSize; ++i) take(pack[i]);
-      });
-  const std::int64_t rest = first < head ? first : first + std::int64_t{packs} * kSize;
-  if (rest < count) take(input[rest]);
+          for (int i = 0; i < kSize; ++i) take(pack[i]);
+        });
+    if (const int rest = first < head ? first : first + packs * kSize; rest < part.count)
+      take(input[rest]);
+  } else {
+    for_each_loaded<kPacksInFlight>(
+        first, part.count, stride,
+        [&](int i) { return __ldg(input + part.places.place_of(part.first + i)[0]); },
+        [&](T element, int /*number*/) { take(element); });
+  }
 
   __syncthreads();
   for (int slot = thread_index(); slot < slots; slot += threads) {
@@ -71,7 +89,7 @@ __global__ __launch_bounds__(kMaxBlockThreads) void count_bins(const T* input, s
 }  // namespace
 
 void count_in_caches(const BinProblem& problem, const Context& context) {
-  constexpr std::int64_t kMostAtOnce = std::int64_t{1} << 31;
+  constexpr std::int64_t kMostAtOnce = std::int64_t{1} << 30;
   Queue queue(problem.device.index, context);
   auto* const counts = reinterpret_cast<Count*>(problem.counts);
   Count* const greatest = problem.most != nullptr ? counts + problem.bins : nullptr;
@@ -86,8 +104,11 @@ void count_in_caches(const BinProblem& problem, const Context& context) {
       const std::int64_t blocks =
           std::min<std::int64_t>(ceil_div(count, 4 * kMaxBlockThreads),
                                  queue.gpu().multiprocessors * (slots <= 4096 ? 2 : 1));
+      const Part part{
+          Locator<1, std::int64_t>(problem.places != nullptr ? *problem.places : Loop<1>()),
+          problem.places == nullptr, done, static_cast<int>(count)};
       queue.launch<count_bins<T>>({blocks, kMaxBlockThreads, std::size_t{8} * slots},
-                                  static_cast<const T*>(problem.input) + done, count,
+                                  static_cast<const T*>(problem.input), part,
                                   Binner<T>::of(problem), slots, counts, greatest);
     }
   });

@@ -34,6 +34,9 @@ struct Input {
     for (T& each : group.of) each = element;
     return group;
   }
+
+  /// Of a line that is contiguous unless it repeats.
+  __device__ T element_at(std::int64_t place) const { return load<1>(repeats ? 0 : place).of[0]; }
 };
 
 template <class Bits>
@@ -43,13 +46,25 @@ struct Operands {
   Input<Bits> if_true;
   Input<Bits> if_false;
   bool is_boolean;
+
+  __device__ __forceinline__ Bits choice(std::uint8_t truth, Bits first, Bits second) const {
+    const Bits chosen = truth != 0 ? first : second;
+    return sizeof(Bits) == 1 && is_boolean ? chosen != 0 : chosen;
+  }
 };
 
-/// The loop's first axis counts units of `Size` elements.
+/// The loop's first axis counts units of `Size` elements. If it is the only one, `rest` more
+/// elements may follow.
 template <class Bits, int Size, int Items, class Index>
 __global__ __launch_bounds__(kThreads) void blend(const __grid_constant__ Locator<4, Index> locator,
-                                                  Index count, Operands<Bits> operands) {
+                                                  Index count, int rest, Operands<Bits> operands) {
   await_previous_kernel();
+  if (Size > 1 && blockIdx.x == 0 && thread_index() < rest) {
+    const std::int64_t place = std::int64_t{count} * Size + thread_index();
+    operands.output[place] =
+        operands.choice(operands.mask.element_at(place), operands.if_true.element_at(place),
+                        operands.if_false.element_at(place));
+  }
   const Index first = static_cast<Index>(blockIdx.x) * (Items * kThreads) + thread_index();
   const bool is_in_place = operands.if_false.data == operands.output;
   Offsets<4, Index> places[Items];
@@ -80,10 +95,8 @@ __global__ __launch_bounds__(kThreads) void blend(const __grid_constant__ Locato
     if (!is_due[item]) continue;
     Group<Bits, Size> chosen;
 #pragma unroll
-    for (int i = 0; i < Size; ++i) {
-      chosen.of[i] = masks[item].of[i] != 0 ? trues[item].of[i] : falses[item].of[i];
-      if (sizeof(Bits) == 1 && operands.is_boolean) chosen.of[i] = chosen.of[i] != 0;
-    }
+    for (int i = 0; i < Size; ++i)
+      chosen.of[i] = operands.choice(masks[item].of[i], trues[item].of[i], falses[item].of[i]);
     *reinterpret_cast<Group<Bits, Size>*>(operands.output + places[item][kOutput]) = chosen;
   }
 }
@@ -94,8 +107,7 @@ bool has_packs(const BlendProblem& problem, int size) {
   const void* const starts[] = {problem.output, problem.mask, problem.if_true.data,
                                 problem.if_false.data};
   if (loop.axes[0].step[kOutput] != 1 || loop.axes[0].size < size) return false;
-  // A leftover part takes a second launch, which only a large problem is worth.
-  if (loop.axes[0].size % size != 0 && (loop.rank > 1 || loop.count < 1 << 20)) return false;
+  if (loop.axes[0].size % size != 0 && loop.rank > 1) return false;
   for (int operand = 0; operand < 4; ++operand) {
     if (loop.axes[0].step[operand] == 0) continue;
     const int bytes = operand == kMask ? size : kPackBytes;
@@ -122,23 +134,18 @@ void launch_blend(const BlendProblem& problem, Queue& queue) {
                                 input(problem.if_false, kIfFalse),
                                 problem.is_boolean};
   Loop<4> loop = problem.loop;
-  Offsets<4> origin{};
-  if (has_packs(problem, kSize)) {
-    const std::int64_t rest = loop.axes[0].size % kSize;
-    loop.axes[0] = {loop.axes[0].size / kSize, origin.moved(step, kSize)};
-    loop.count /= kSize;
-    constexpr int kItems = sizeof(Bits) > 2 ? 2 : 1;
-    queue.launch<blend<Bits, kSize, kItems, Index>>(
-        {ceil_div(loop.count, kItems * kThreads), kThreads}, Locator<4, Index>(loop),
-        static_cast<Index>(loop.count), operands);
-    if (rest == 0) return;
-    origin = origin.moved(step, loop.count * kSize);
-    loop = {};
-    loop.add(rest, step);
+  if (!has_packs(problem, kSize)) {
+    return queue.launch<blend<Bits, 1, 4, Index>>({ceil_div(loop.count, 4 * kThreads), kThreads},
+                                                  Locator<4, Index>(loop),
+                                                  static_cast<Index>(loop.count), 0, operands);
   }
-  queue.launch<blend<Bits, 1, 4, Index>>({ceil_div(loop.count, 4 * kThreads), kThreads},
-                                         Locator<4, Index>(loop, origin),
-                                         static_cast<Index>(loop.count), operands);
+  const auto rest = static_cast<int>(loop.axes[0].size % kSize);
+  loop.axes[0] = {loop.axes[0].size / kSize, Offsets<4>{}.moved(step, kSize)};
+  loop.count /= kSize;
+  constexpr int kItems = sizeof(Bits) > 2 ? 2 : 1;
+  queue.launch<blend<Bits, kSize, kItems, Index>>(
+      {ceil_div(loop.count, kItems * kThreads), kThreads}, Locator<4, Index>(loop),
+      static_cast<Index>(loop.count), rest, operands);
 }
 
 }  // namespace

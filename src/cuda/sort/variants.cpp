@@ -43,6 +43,9 @@ bool has_long_rows(const SortProblem& problem) { return problem.keys.length > 10
 
 /// Large tiles are already the default wherever they win. These entries let small tests reach them.
 constexpr auto kVariants = std::to_array<Variant<SortProblem>>({
+    {.name = "lone",
+     .supports = [](const auto& problem) { return problem.keys.length == 1; },
+     .run = copy_lone_elements},
     {.name = "cub", .supports = fits_cub, .suits = suits_cub, .run = sort_by_cub},
     {.name = "network-32",
      .supports = fits_network_32,

@@ -5,6 +5,9 @@
 
 namespace gemcut::cuda {
 
+/// Rows of one element.
+void copy_lone_elements(const SortProblem& problem, const Context& context);
+
 /// Rows that fit on one multiprocessor, with 16 or 32 elements to a thread.
 bool fits_network_16(const SortProblem& problem);
 void sort_by_network_16(const SortProblem& problem, const Context& context);

@@ -15,6 +15,8 @@ from gemcut._bench.sweep.cases import Case
 from gemcut._bench.sweep.results import SLOW, Outcome
 
 _TRIES = 3
+# With so few, stock needs no sort on a GPU, and may keep the call.
+_MOST_UNSORTED_INDICES = 3072
 _TIMING = measure.Timing(batches=3, batch_seconds=0.002)
 
 
@@ -56,7 +58,9 @@ def _check(case: Case, call: Call, device: str) -> str:
     with measure.with_kernels():
         actual = tensors_in(call.bound()())
     may_stay = case.family in (*_operators.EVERYDAY_FAMILIES, "product") or (
-        device == "cuda" and case.operator == "embedding_dense_backward"
+        device == "cuda"
+        and case.operator == "embedding_dense_backward"
+        and case.length <= _MOST_UNSORTED_INDICES
     )
     if measure.calls_taken() == calls_before and not may_stay:
         return "left to stock"
