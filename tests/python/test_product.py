@@ -32,6 +32,16 @@ def test_thin_float32_products_are_as_accurate_as_stocks_dot_products(columns, d
     assert_as_accurate("mm", torch.mm, torch.randn(8000, depth), torch.randn(depth, columns))
 
 
+@pytest.mark.parametrize("keys", [4, 200])
+def test_large_float32_scores_keep_to_the_rule_in_every_call(keys):
+    for _ in range(40):
+        q, k, v = (
+            torch.randn(24, heads, n, 16) * 12 for heads, n in [(4, 1), (2, keys), (2, keys)]
+        )
+        with fast(ATTENTION, check=True):
+            F.scaled_dot_product_attention(q, k, v, torch.randn(1, keys), enable_gqa=True)
+
+
 def test_an_addend_that_is_scaled_by_zero_is_not_read(device):
     x = torch.ones(4, 4, device=device)
     with fast("addmm"):

@@ -13,6 +13,10 @@
 namespace gemcut::cpu {
 namespace {
 
+constexpr float kLargeScore = 16;
+/// From here on, an exact score may be so far from the rounded one that its weight would overflow.
+constexpr float kVastScore = 1 << 16;
+
 struct Strip {
   std::int64_t batch;
   std::int64_t group;
@@ -110,16 +114,52 @@ class Attender {
     float scale = problem_.scale;
     if (problem_.cap != 0)
       kernels_.squash(weights, std::exchange(scale, problem_.cap) / problem_.cap, seen);
+    // Among a few keys the greatest score may be small by chance, though its terms are large.
+    const bool may_rescore = dtype_ == DType::float32 && problem_.cap == 0;
+    const bool looks_at_each = may_rescore && seen <= 16 && !problem_.is_invariant;
+    float size = 0;
+    for (std::int64_t key = 0; looks_at_each && key < seen; ++key)
+      size = std::max(size, std::abs(weights[key] * scale));
     auto [center, sum] =
         kernels_.exponentiate({weights, seen, scale, mask_, mask.dtype == DType::boolean});
     std::fill(weights + seen, weights + keys, 0);
     if (problem_.is_invariant)
       sum = static_cast<float>(std::accumulate(weights, weights + seen, 0.0));
+    size = std::max(size, std::abs(center));
+    if (may_rescore && size >= kLargeScore && size < kVastScore && !std::isnan(sum))
+      sum = rescore_leaders(batch, head, row, seen, {center, sum});
     if (sum == 0) sum = 1;
     scales_[row] = 1 / sum;
     const Heads& log_sums = problem_.log_sums;
     if (log_sums.data != nullptr)
       log_sums.elements<float>()[log_sums.offset(batch, head, query)] = center + std::log(sum);
+  }
+
+  /// The roundings of a large score are many units of a float32 result. Only a few keys then have
+  /// much weight, so those are scored again in float64. Returns the new sum of the weights.
+  [[nodiscard]] float rescore_leaders(std::int64_t batch, std::int64_t head, std::int64_t row,
+                                      std::int64_t seen, Denominator old) const {
+    const Heads& keys = problem_.keys;
+    const std::int64_t size = problem_.key_size;
+    const float* const query = reinterpret_cast<const float*>(queries_) + row * size;
+    const bool adds_mask = mask_ != nullptr && problem_.mask.dtype != DType::boolean;
+    float* const weights = scores_.row(row);
+    // The greatest weight is one, and at most 32 others pass this.
+    const float least = std::max(old.sum - 1, 0x1p-20F) / 32;
+    double sum = old.sum;
+    for (std::int64_t key = 0; key < seen; ++key) {
+      if (weights[key] <= least) continue;
+      const float* const own =
+          keys.elements<float>() + keys.offset(batch, head / problem_.group_size, key);
+      const double product =
+          std::transform_reduce(query, query + size, 0.0, std::plus(), [&](const float& each) {
+            return double{each} * own[(&each - query) * keys.column_step];
+          });
+      const double score = product * problem_.scale + (adds_mask ? mask_[key] : 0);
+      sum -= std::exchange(weights[key], static_cast<float>(std::exp(score - old.center)));
+      sum += weights[key];
+    }
+    return static_cast<float>(sum);
   }
 
   void mix_widely(std::int64_t row, const Matrix& values, std::int64_t keys) const {
