@@ -151,6 +151,7 @@ TEST_P(Sort, RowsOfOverAMillion) {
   check({.sizes = {2'100'001}, .data = Data::half_zero});
   check({.dtype = DType::float64, .sizes = {1'200'000}, .data = Data::close_with_outliers});
   check({.dtype = DType::bfloat16, .sizes = {4, 1'000'000}, .form = Form::argsort});
+  check({.dtype = DType::int16, .sizes = {2'100'000}, .form = Form::values_only});
   check({.dtype = DType::int32,
          .sizes = {2, 1'150'000},
          .form = Form::values_only,

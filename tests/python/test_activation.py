@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gemcut
 from accuracy import assert_as_accurate, fast
 from support import counting, laid_out, outcome_of
 
@@ -140,3 +141,11 @@ def test_gradients_of_a_softmax_of_short_rows(operator, length):
     output = getattr(torch, operator)(torch.randn(3, 500, length) * 3, -1)
     for gradient in torch.randn_like(output), torch.randn(length, 500, 3).permute(2, 1, 0):
         assert_as_accurate(operator, lambda g, y: backward(g, y, -1, y.dtype), gradient, output)
+
+
+def test_elu_is_left_to_stock_only_if_its_input_seems_positive():
+    x = torch.rand(90, 7, 11).permute(1, 2, 0)
+    for given_input, calls in (x, 0), (x - 0.5, 1), (x.bfloat16() - 0.5, 1):
+        with gemcut.enabled(fast=True), counting("elu") as counted:
+            F.elu(given_input)
+        assert counted.get(("elu", "calls"), 0) == calls

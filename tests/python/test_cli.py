@@ -183,3 +183,11 @@ sys.exit(main(["bench", "--load", sys.argv[1], "--json", sys.argv[1]]))
 """
     assert "r.json" in run_python("-B", "-c", code, saved).stderr
     assert (Path(saved).read_text(), os.listdir(tmp_path)) == (before, ["r.json"])
+
+
+def test_results_can_go_to_a_device_and_a_bad_path_is_named(tmp_path, capsys):
+    command = ["bench", "--load", str(SAVED_V1), "--json"]
+    assert main([*command, os.devnull]) == 0
+    assert not Path(os.devnull).is_file()
+    assert main([*command, str(tmp_path / "missing" / "results.json")]) == 1
+    assert "missing/results.json" in capsys.readouterr().err

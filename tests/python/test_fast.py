@@ -321,3 +321,8 @@ def test_gemcut_run_passes_the_tier_on(tmp_path, options, calls):
     )
     done = run_python("-m", "gemcut", "run", *options, script)
     assert json.loads(done.stdout)["logsumexp"]["calls"] == calls
+
+
+def test_rms_norm_keeps_channels_last():
+    x = torch.randn(3, 5, 7, 64).contiguous(memory_format=torch.channels_last)
+    assert_as_accurate("rms_norm", lambda x: F.rms_norm(x, (64,), eps=1e-6), x)

@@ -339,3 +339,11 @@ def test_graph_attention_runs_on_our_gather_with_stocks_result(device):
         torch.use_deterministic_algorithms(was_deterministic)
     assert counted["index_select", "calls"] >= 4
     assert math.isfinite(expected.sum().item())
+
+
+def test_take_unravels_positions_past_2_to_the_32(device):
+    rows = torch.arange(70_000, device=device)
+    positions = torch.randint(70_000**2, (500,), device=device)
+    with ours("take"):
+        taken = rows.as_strided((70_000, 70_000), (1, 0)).take(positions)
+    assert torch.equal(taken, positions // 70_000)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import gemcut
-from support import assert_same_bits
+from support import assert_same_bits, run_python
 from tiny_models import assert_close_as_stock, build, fused, hf, in_float64, prompts, with_floats
 
 
@@ -152,3 +152,20 @@ def test_a_real_models_perplexity_rises_by_under_a_hundredth():
         before = model(ids, labels=ids).loss
         after = gemcut.quantize(model, "int8")(ids, labels=ids).loss
     assert (after - before).exp() < 1.01
+
+
+def test_importing_gemcut_int8_lets_a_quantised_model_load(tmp_path):
+    gemcut.quantize(build("llama"), "int8").save_pretrained(tmp_path)
+    code = """
+import sys, gemcut.int8, transformers
+model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1])
+print(model.model.layers[0].mlp.up_proj.weight)
+"""
+    done = run_python("-c", code, tmp_path)
+    assert done.stdout.startswith("Int8Weight(shape="), done.stderr
+
+
+def test_a_quantised_layer_compiles():
+    linear, x = gemcut.quantize(nn.Linear(20, 3), "int8"), torch.randn(4, 20)
+    compiled = torch.compile(linear, backend="aot_eager")
+    torch.testing.assert_close(compiled(x), linear(x), rtol=0, atol=2e-3)

@@ -117,6 +117,7 @@ def test_every_kind_of_number_with_every_dtype(device, dtype):
                 assert_as_stock(lambda name=name, number=number: getattr(x, name)(number))
         assert_as_stock(lambda number=number: x.clamp(number, 5), True)
         assert_as_stock(lambda number=number: x.clamp_max(number), True)
+        assert_as_stock(lambda number=number: x.clamp_min(number), True)
 
 
 def test_one_operand_in_any_layout(device):

@@ -241,3 +241,9 @@ def test_a_decorated_function_compiles_and_has_it_on(fullgraph):
     with counting() as counted:
         assert torch.compile(outer, backend="eager", fullgraph=fullgraph)(torch.ones(1)).item() == 3
     assert counted == ({} if fullgraph else {("sort", "calls"): 1})
+
+
+def test_submodules_load_at_their_first_use():
+    done = run_python("-c", "import gemcut; print(gemcut.fused.__name__); gemcut.fusd")
+    assert done.stdout == "gemcut.fused\n"
+    assert "has no attribute 'fusd'" in done.stderr
