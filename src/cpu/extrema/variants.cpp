@@ -20,19 +20,23 @@ void reduce(const ExtremaProblem& problem, const Context& context) {
 
 bool fits_across(const ExtremaProblem& problem) { return problem.input.rows.pitch() == 1; }
 
+/// So few rows side by side would leave a vector nearly empty, so each is better packed by itself.
+bool has_few_long_columns(const Rows& rows) { return rows.run_size() <= 4 && rows.length >= 256; }
+
 /// A block needs enough rows to be worth setting up, and a contiguous row fills vectors better by
 /// itself.
 bool suits_across(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
   const std::int64_t side_by_side = rows.run_size();
   const bool is_long_and_contiguous = rows.step == 1 && rows.length > side_by_side;
-  return side_by_side > 1 && side_by_side * rows.length >= 64 && !is_long_and_contiguous;
+  return side_by_side > 1 && side_by_side * rows.length >= 64 && !is_long_and_contiguous &&
+         !has_few_long_columns(rows);
 }
 
 /// Rows that don't fill a vector, or whose neighbours share their cache lines.
 bool suits_staged(const ExtremaProblem& problem) {
   const Rows& rows = problem.input.rows;
-  if (rows.count < 8) return false;
+  if (rows.count < 8 || has_few_long_columns(rows)) return false;
   if (rows.step != 1) return rows.length < 32 || rows.is_interleaved();
   const int vector_bytes = detail::active_isa() == detail::Isa::avx512 ? 64 : 32;
   // Finding a position along a row means reading part of it again.

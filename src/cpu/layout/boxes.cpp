@@ -37,6 +37,8 @@ class Boxes {
       add_axis(problem.item_bytes / problem.width, {problem.width, problem.width});
     for (const auto& [size, step] : std::span(problem.loop.axes, problem.loop.rank))
       add_axis(size, step);
+    fills_first_ = rank_ > 1 && sides_[0].rule >= 0 && sides_[0].size * problem.width <= 256 &&
+                   problem.rules[sides_[0].rule].border == Border::constant;
   }
 
   [[nodiscard]] std::int64_t blocks() const { return corners_.count; }
@@ -57,6 +59,7 @@ class Boxes {
       box[i] = {sides_[i].size, {sides_[i].step[kOutput], sides_[i].step[kInput]}};
     if (cut_size_ > 0)
       box[rank_ - 1].size = std::min(box[rank_ - 1].size, cut_size_ - corner[kBeforeCut]);
+    if (fills_first_) write_box(start, true, box);
     split<RemapProblem::kMaxRules>(rank_, start, is_outside, box);
   }
 
@@ -113,7 +116,7 @@ class Boxes {
         return;
       }
     }
-    write_box(start, is_outside, box);
+    if (!is_outside || !fills_first_) write_box(start, is_outside, box);
   }
 
   void write_box(const Place& start, bool is_outside, const Box& box) const {
@@ -132,6 +135,8 @@ class Boxes {
   Isa isa_;
   std::array<Side, kMaxRank + 1> sides_;
   int rank_ = 0;
+  /// With short lines, one fill of the whole block is quicker than its narrow borders.
+  bool fills_first_;
   std::bitset<RemapProblem::kMaxRules> is_in_block_;
   std::int64_t room_ = kBlockBytes / problem_.width;
   std::int64_t cut_size_ = 0;  ///< Of the whole axis, if blocks cut their last one.

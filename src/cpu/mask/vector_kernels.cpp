@@ -172,9 +172,10 @@ void pack(const std::uint64_t* words, std::int64_t count, void* full_data, void*
   }
 }
 
-template <class Bits>
+/// A line that is shorter than a vector tries narrower ones.
+template <class Bits, int MostLanes = HWY_MAX_BYTES / sizeof(Bits)>
 void blend(const BlendLine& line) {
-  const hn::ScalableTag<Bits> d;
+  const hn::CappedTag<Bits, MostLanes> d;
   const hn::Rebind<std::uint8_t, decltype(d)> bytes;
   constexpr int kLanes = hn::MaxLanes(d);
   const Cleaner<Bits> clean(line.is_boolean);
@@ -199,6 +200,9 @@ void blend(const BlendLine& line) {
                                        repeats_true ? first_true : hn::LoadU(d, if_true + i));
     hn::StoreU(clean(d, chosen), d, output + i);
   };
+  if constexpr (kLanes * sizeof(Bits) > 16) {
+    if (length < kLanes) return blend<Bits, kLanes / 2>(line);
+  }
   if (length < kLanes) {
     for (std::int64_t i = 0; i < length; ++i) {
       const std::array both{if_false[repeats_false ? 0 : i], if_true[repeats_true ? 0 : i]};
