@@ -347,3 +347,10 @@ def test_take_unravels_positions_past_2_to_the_32(device):
     with ours("take"):
         taken = rows.as_strided((70_000, 70_000), (1, 0)).take(positions)
     assert torch.equal(taken, positions // 70_000)
+
+
+def test_gather_reads_expanded_int32_indices_right(device):
+    x, rows = torch.randn(256, 113, 8, device=device), torch.randint(256, (59,), device=device)
+    with ours("gather"):
+        gathered = x.gather(0, rows.int()[:, None, None].expand(-1, 113, 8))
+    assert torch.equal(gathered, x[rows])

@@ -31,6 +31,13 @@ def complete(case: Case, drawer: Drawer) -> None:
     ]
 
 
+def reference(operator: str, *args: Any) -> Any:
+    """On the CPU, stock's `gather` misreads int32 indices that are expanded."""
+    if operator == "gather":
+        return torch.gather(args[0], args[1], args[2].long())
+    return (FUNCTIONS.get(operator) or getattr(torch, operator))(*args)
+
+
 def arguments(case: Case, x: torch.Tensor) -> tuple[Any, ...]:
     """The pattern "second" is a second index tensor, or indices that are expanded along rows."""
     count, dtype, pattern = case.args
