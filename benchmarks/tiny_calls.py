@@ -13,7 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
-PAIRS, ROUNDS, CALLS = 5, 60, 500
+PAIRS, ROUNDS = 5, 60
+CALLS = {"cpu": 500, "cuda": 100}
 
 timers: list[timeit.Timer] = []
 litter: list[torch.Tensor] = []
@@ -32,16 +33,16 @@ def prepare(races: list[tuple[str, dict[str, object]]], device: str, is_ours: bo
         timers.append(timeit.Timer(call, globals={**names, "torch": torch, "bf16": torch.bfloat16}))
 
 
-def time_all() -> list[float]:
+def time_all(calls: int) -> list[float]:
     litter[:] = [*litter[::2], *(torch.empty(random.randrange(100)) for _ in range(50))]
-    return [timer.timeit(CALLS) for timer in timers]
+    return [timer.timeit(calls) for timer in timers]
 
 
 def main() -> None:
     from gemcut._bench import inputs, races
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", default="cpu", choices=CALLS)
     device = parser.parse_args().device
     chosen = races.select(["hot"], [])
     given = [
@@ -59,7 +60,7 @@ def main() -> None:
             ]:
                 ready.result()
             for _ in range(ROUNDS):
-                times = (each.submit(time_all).result() for each in (stock, ours))
+                times = (each.submit(time_all, CALLS[device]).result() for each in (stock, ours))
                 ratios.append([theirs / own for theirs, own in zip(*times, strict=True)])
     for race, own in zip(chosen, zip(*ratios, strict=True), strict=True):
         print(f"{race.name:14}{statistics.median(own):.2f}x")

@@ -2,6 +2,7 @@
 
 #include "gemcut/pointwise.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/abs_ops.h>
 #include <ATen/ops/add_ops.h>
@@ -244,11 +245,12 @@ Verdict take_unary(Job& job, Unary operation, const at::Tensor& input) {
   if (is_float ? operation == Unary::bit_not
                : operation > Unary::bit_not || (input.scalar_type() == at::kBool && !is_logical))
     return Verdict::dtype;
-  // Some builds take their roots from a library that doesn't always round them right.
+  // Some builds take their roots from a library that doesn't always round them right. MKL does so
+  // too seldom on some processors for a probe to find out.
   static Probe roots;
-  GEMCUT_REQUIRE(operation == Unary::square_root && input.is_cpu()
-                     ? roots.judge(input, try_operators)
-                     : judge_version(input));
+  const bool is_host_root = operation == Unary::square_root && input.is_cpu();
+  if (is_host_root && input.element_size() >= 4 && at::hasMKL()) return Verdict::version;
+  GEMCUT_REQUIRE(is_host_root ? roots.judge(input, try_operators) : judge_version(input));
   return operands.take(job, operation == Unary::logical_not, Ties::nans, Inexact::varies,
                        [&](const View& output, const Context& context) {
                          pointwise(operation, operands[0].view(), output, context);

@@ -99,8 +99,16 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   return shorter <= 32 && (has_dots || (batch == 1 && rows * columns * depth <= shorter << 16));
 }
 
+/// With a factor that is expanded along the sums, a whole row of results may cancel together. The
+/// order of the additions then decides the row's float32 error, so only stock's is as accurate.
+inline bool needs_stocks_order(const at::Tensor& factor, std::int64_t dim) {
+  return factor.stride(dim) == 0 && factor.scalar_type() == at::kFloat &&
+         !takes_every_product(factor);
+}
+
 inline bool product_gains(const at::Tensor& first, const at::Tensor& second) {
-  return first.dim() >= 2 && second.dim() >= 2 &&
+  return first.dim() >= 2 && second.dim() >= 2 && !needs_stocks_order(first, -1) &&
+         !needs_stocks_order(second, -2) &&
          gains(first, {first.dim() > 2 ? first.size(0) : 1, first.size(-2), second.size(-1),
                        first.size(-1), lies_along(first, -1), lies_along(second, -2)});
 }
@@ -112,7 +120,7 @@ inline bool added_product_gains(const at::Tensor& /*addend*/, const at::Tensor& 
 }
 
 inline bool vector_product_gains(const at::Tensor& matrix, const at::Tensor& vector) {
-  return matrix.dim() == 2 && vector.dim() == 1 &&
+  return matrix.dim() == 2 && vector.dim() == 1 && !needs_stocks_order(matrix, 1) &&
          gains(matrix, {1, 1, matrix.size(0), matrix.size(1), vector.stride(0) == 1,
                         matrix.stride(1) == 1});
 }
@@ -162,7 +170,8 @@ inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
     // Our vectors run along a channel's results.
     return input.size(2) >= 16 && paddings[0] >= (weight.size(2) - input.size(2)) / 2 + 4;
   }
-  return weight.size(2) <= 8 && (input.stride(2) == 1 || input.numel() <= 1 << 19);
+  return weight.size(2) <= 8 &&
+         ((input.stride(2) == 1 && input.size(2) >= 8) || input.numel() <= 1 << 19);
 }
 
 }  // namespace gemcut::torch_adapter::product_family

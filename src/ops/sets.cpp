@@ -157,7 +157,8 @@ void mode(const View& input, const View& values, const View& indices, const Mode
   require_device("mode", input.device());
   if (input.element_count() == 0) return;
 
-  const MemoryOrder order(input);
+  // Rows of one element are only copied, and then the writes cost more than the reads.
+  const MemoryOrder order(input.element_count() == values.element_count() ? indices : input);
   const Comparable comparable(input, context);
   run_variant(ModeProblem{.device = input.device(),
                           .codec = KeyCodec::of(input.dtype(), false),

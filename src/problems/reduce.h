@@ -141,7 +141,9 @@ GEMCUT_PORTABLE Outcome<Real> outcome_of(Finish finish, const Recipe& recipe, Fo
   const auto epsilon = static_cast<Real>(recipe.epsilon);
   const Real offset = row.sum * (1 / count);
   const Real spread = row.squares - row.sum * offset;
-  const Real variance = (spread < 0 ? 0 : spread) / divisor;
+  // Any two different elements make a greater spread than this, so a smaller one is only rounding.
+  const Real least_gap = row.center * (sizeof(Lane) == 4 ? 0x1p-26F : 0x1p-55F);
+  const Real variance = (spread < least_gap * least_gap ? 0 : spread) / divisor;
   const Real nan_if_infinite = row.center * 0;
   Outcome<Real> outcome;
   switch (finish) {

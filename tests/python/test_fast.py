@@ -224,6 +224,15 @@ def test_no_rows_and_bad_dtypes_end_as_in_stock(device, operator):
             assert outcome_of(CALLS[operator], bad) == expected
 
 
+def test_check_mode_allows_for_the_error_of_stocks_long_float64_sums():
+    x = torch.randn(1_000_000, dtype=torch.float64).relu()
+    with fast("var", "softmax", check=True):
+        variance, shares = x.var(correction=0), x.softmax(0)
+    mean = math.fsum(x.tolist()) / len(x)
+    assert variance == pytest.approx(math.fsum(((x - mean) ** 2).tolist()) / len(x), rel=1e-14)
+    assert math.fsum(shares.tolist()) == pytest.approx(1, rel=1e-13)
+
+
 def test_check_mode_passes_norms_of_equal_rows():
     with fast("layer_norm", check=True):
         for row in torch.randn(40, 96):
@@ -244,6 +253,26 @@ def test_the_worst_of_very_many_rows_keeps_to_the_rule(device, operator, call, l
     x = torch.randn(rows, length * step, device=device)[:, ::step]
     with fast(operator, check=True):
         call(x, torch.randn(length, device=device))
+
+
+def test_the_float32_statistics_of_very_many_narrow_rows_keep_to_the_rule(device):
+    x = torch.randn(1 << (19 if device == "cpu" else 25), 3, device=device).bfloat16()
+    with fast("layer_norm", check=True):
+        F.layer_norm(x, (3,))
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=str
+)
+@pytest.mark.parametrize("length", [3, 49, 1001, 151_889])
+def test_only_equal_elements_have_no_deviation(device, dtype, length):
+    x = (torch.rand(40, 1, dtype=dtype, device=device) * 900 + 100).repeat(1, length)
+    for rows in x, x.T.contiguous().T:
+        with fast("std"):
+            assert not rows.std(1).any()
+            rows[:, 1] = rows[:, 0].nextafter(rows[:, 0] * 2)
+            assert rows.std(1).all()
+        rows[:, 1] = rows[:, 0]
 
 
 @pytest.mark.parametrize("length", [301, 5000, 70_000])

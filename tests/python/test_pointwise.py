@@ -220,3 +220,9 @@ def test_past_2_to_the_31_elements(device):
         assert x.sum().item() == 10 * len(x)
         assert torch.cat([x, x[:, :1]], 1)[-1].tolist() == [1, 2, 3, 4, 1]
         assert torch.nn.functional.pad(x, (1, 0))[-1].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_a_million_roots_are_stocks_however_it_rounds_them(device, dtype):
+    x = torch.rand(2_000_000, dtype=dtype, device=device)[::2]
+    assert_as_stock(x.sqrt)

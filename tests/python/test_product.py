@@ -27,7 +27,7 @@ def test_both_weight_layouts(device, dtype, rows, columns, depth):
 
 
 @pytest.mark.parametrize("depth", [24, 48, 92])
-@pytest.mark.parametrize("columns", [2, 8])
+@pytest.mark.parametrize("columns", [2, 8, 10])
 def test_thin_float32_products_are_as_accurate_as_stocks_dot_products(columns, depth):
     assert_as_accurate("mm", torch.mm, torch.randn(8000, depth), torch.randn(depth, columns))
 
@@ -40,6 +40,14 @@ def test_large_float32_scores_keep_to_the_rule_in_every_call(keys):
         )
         with fast(ATTENTION, check=True):
             F.scaled_dot_product_attention(q, k, v, torch.randn(1, keys), enable_gqa=True)
+
+
+def test_a_factor_that_is_expanded_along_the_sums_keeps_stocks_bits():
+    x, weight = torch.randn(9, 65), torch.randn(2049, 1).expand(-1, 65)
+    expected = F.linear(x, weight), x @ weight.T
+    with gemcut.enabled(fast=True):
+        assert_same_bits(F.linear(x, weight), expected[0])
+        assert_same_bits(x @ weight.T, expected[1])
 
 
 def test_an_addend_that_is_scaled_by_zero_is_not_read(device):

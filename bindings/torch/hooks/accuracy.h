@@ -28,10 +28,10 @@ inline at::Tensor pools_of(const at::Tensor& numbers, bool pools_rows) {
 
 /// Describes how our result breaks the rule, or is empty if it doesn't. `scale` may give a lower
 /// limit for each element's scale. With `pools_rows`, a row's errors count as one, since they all
-/// come from the same few roundings.
+/// come from the same few roundings. No sum has more than `terms` terms.
 inline std::string shortfall_in_accuracy(const at::Tensor& ours, const at::Tensor& stocks,
                                          const at::Tensor& exact, const at::Tensor& scale,
-                                         bool pools_rows) {
+                                         bool pools_rows, std::int64_t terms) {
   const auto agree = [](const at::Tensor& a, const at::Tensor& b) {
     return a.eq(b).logical_or(a.isnan().logical_and(b.isnan()));
   };
@@ -54,7 +54,9 @@ inline std::string shortfall_in_accuracy(const at::Tensor& ours, const at::Tenso
   double unit = dtype == at::kDouble ? DBL_EPSILON : FLT_EPSILON;
   if (ours.element_size() == 2) unit = dtype == at::kHalf ? 0x1p-10 : 0x1p-7;
   // For float64, the reference is stock's own result, so stock seems to have no error at all.
-  if (exact.scalar_type() == dtype) unit *= 1024;
+  // Its own grows with a sum's terms, since it may add them one after the other.
+  if (exact.scalar_type() == dtype)
+    unit *= dtype == at::kDouble ? std::max(1024.0, static_cast<double>(terms) / 4) : 1024;
   // In float32, one rounding of a large score is many units, and a few rows can't even that out.
   if (pools_rows && dtype == at::kFloat && ours.numel() < kLeastPool * ours.size(-1)) unit *= 64;
   double least_normal = dtype == at::kDouble ? DBL_MIN : FLT_MIN;

@@ -111,7 +111,8 @@ class Check {
       const at::Tensor scale = may_cancel ? call_widely(true)[i].toTensor() : at::Tensor();
       if (found.empty())
         found = shortfall_in_accuracy(ours[i], stocks[i], exact[i].toTensor(), scale,
-                                      call_.owner.name.ends_with("attention"));
+                                      call_.owner.name.ends_with("attention"),
+                                      stack_[0].toTensor().numel());
       if (!found.empty()) return c10::str("result ", i, " ", found);
     }
     return "";

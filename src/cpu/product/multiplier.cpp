@@ -11,7 +11,8 @@ namespace {
 std::int64_t stretch_for(Method method, DType dtype, std::int64_t depth) {
   if (dtype != DType::float32 || depth > 16384) return 256;
   if (depth > 256) return depth > 2048 ? 128 : 64;
-  if (method == Method::fine) return depth > 48 ? 16 : 8;
+  if (method == Method::fine)
+    return depth > 48 ? 16 : std::min<std::int64_t>(ceil_div(depth, 3), 8);
   return depth > 64 ? 32 : 64;
 }
 

@@ -57,7 +57,7 @@ void multiply(const ProductProblem& problem, const Context& context) {
   const bool turns =
       is_tall && (Kind == Method::dots || problem.first.row_step == 1 || problem.columns <= 4);
   // Stock spreads the sums of a thin product over a vector's lanes, which rounds less.
-  const bool is_thin = problem.is_invariant || std::min(problem.rows, problem.columns) <= 8;
+  const bool is_thin = problem.is_invariant || problem.columns < 16 || problem.rows < 4;
   multiply_blocks(turns ? problem.transposed() : problem,
                   Kind == Method::outer && is_thin ? Method::fine : Kind, context);
 }

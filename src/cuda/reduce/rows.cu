@@ -175,7 +175,8 @@ __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
                                                 static_cast<Real>(walk.row_size));
   if (member == 0 && piece == 0) {
     if (walk.results != nullptr)
-      store_number(walk.results, walk.result_dtype, start[kResult], outcome.result);
+      store_number(walk.results, walk.result_dtype, start[kResult],
+                   result_to_keep(walk.recipe, tally.folded, walk.row_size, outcome.result));
     if (walk.others != nullptr)
       store_number(walk.others, walk.result_dtype, start[kResult], outcome.other);
   }

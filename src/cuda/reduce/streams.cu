@@ -164,7 +164,10 @@ __global__ __launch_bounds__(
   const auto outcome = outcome_for<Kind>(stream.recipe, tally.folded, stream.row_size);
   if (seat.member == 0 && piece == 0) {
     if (stream.results != nullptr)
-      store_number(stream.results, stream.result_dtype, start[kResult], outcome.result);
+      store_number(stream.results, stream.result_dtype, start[kResult],
+                   Kind == Fold::moments ? result_to_keep(stream.recipe, tally.folded,
+                                                          stream.row_size, outcome.result)
+                                         : outcome.result);
     if (stream.others != nullptr)
       store_number(stream.others, stream.result_dtype, start[kResult], outcome.other);
   }

@@ -119,6 +119,16 @@ __device__ __forceinline__ Tally<Real> tally_of(const Recipe& recipe,
   return tally;
 }
 
+/// A norm of 16-bit floats also returns its scale in float32, where float32's own roundings show.
+template <class Real>
+__device__ __forceinline__ double result_to_keep(const Recipe& recipe, Folded<Real> row,
+                                                 std::int64_t count, Real result) {
+  if (sizeof(Real) == 8 || recipe.finish != Finish::standard) return result;
+  return outcome_of<float, double>(Finish::standard, recipe, {row.center, row.sum, row.squares},
+                                   static_cast<double>(count))
+      .result;
+}
+
 /// Which of a block's teams a thread is in, and which member it is.
 struct Seat {
   int team;
