@@ -161,7 +161,7 @@ __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
   for (std::int64_t i = member; i < pass.given_count; i += team)
     tally = merged(fold, tally,
                    static_cast<const Tally<Real>*>(pass.given_tallies)[row * pass.given_count + i]);
-  tally = tally_of_team<LiesAcross>(fold, tally, team);
+  tally = tally_of_team<T, LiesAcross>(fold, tally, team);
   if (!is_active) return;
   if (pass.made_tallies != nullptr) {
     if (member == 0)

@@ -153,7 +153,7 @@ __global__ __launch_bounds__(
                    pass.given_count > 0 ? tallies[row * pass.given_count + i]
                                         : tally_of_one<Real>(Kind, input[edge_at(i)]));
   }
-  tally = tally_of_team<LiesAcross>(Kind, tally, team);
+  tally = tally_of_team<T, LiesAcross>(Kind, tally, team);
   if (own_row != row || (seat.member > 0 && stream.output == nullptr)) return;
   if (tallies != nullptr && pass.given_count == 0) {
     if (seat.member == 0) tallies[row * pass.pieces.size() + piece] = tally;

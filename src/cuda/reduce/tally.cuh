@@ -44,6 +44,13 @@ __device__ __forceinline__ Real exp_for(Real number) {
   return exp(number);
 }
 
+/// A center need only be as precise as the elements, so most can do without a division.
+template <class T, class Real, class Count>
+__device__ __forceinline__ Real near_mean(Real total, Count count) {
+  if constexpr (std::is_same_v<T, double>) return total / count;
+  return total * __frcp_rn(static_cast<float>(count));
+}
+
 /// Not inlined, so that one copy of its code serves every element.
 template <class Real>
 __device__ __noinline__ Real power_of(Real base, Real exponent) {
@@ -84,8 +91,7 @@ __device__ __forceinline__ Tally<Real> tally_of(const Recipe& recipe,
       break;
     case Fold::moments: {
       for_each([&](Real x, bool) { total += x; });
-      // Any center near the mean will do.
-      const Real mean = total * __frcp_rn(static_cast<float>(count));
+      const Real mean = near_mean<T>(total, count);
       Real spread = total = 0;
       for_each([&](Real x, bool is_real) {
         const Real gap = is_real ? x - mean : 0;
@@ -181,7 +187,7 @@ __device__ __forceinline__ Couple<Real> join_team(Couple<Real> own, int team, co
 }
 
 /// The members agree on a center first, so each needs only one exponential.
-template <bool LiesAcross, class Real>
+template <class T, bool LiesAcross, class Real>
 __device__ __forceinline__ Tally<Real> tally_of_team(Fold fold, Tally<Real> own, int team) {
   if (team == 1) return own;
   using Two = Couple<Real>;
@@ -192,8 +198,7 @@ __device__ __forceinline__ Tally<Real> tally_of_team(Fold fold, Tally<Real> own,
         [&](Two a, Two b) {
           return Two{has_moments ? a.first + b.first : fmax(a.first, b.first), a.second + b.second};
         });
-    const Real center =
-        has_moments ? all.first * __frcp_rn(static_cast<float>(all.second)) : all.first;
+    const Real center = has_moments ? near_mean<T>(all.first, all.second) : all.first;
     own = {recentered(fold, own.folded, own.count, center), all.second};
   } else {
     own.count = 1;  // Only moments need more than that it is not empty.
