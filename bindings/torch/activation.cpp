@@ -20,6 +20,7 @@
 #include <ATen/ops/mish_ops.h>
 #include <ATen/ops/sinc_ops.h>
 #include <ATen/ops/sinh_ops.h>
+#include <ATen/ops/soft_margin_loss_ops.h>
 #include <ATen/ops/softplus_ops.h>
 #include <ATen/ops/special_xlog1py_ops.h>
 #include <ATen/ops/tanh_ops.h>
@@ -211,6 +212,16 @@ Verdict plan_logit_loss(Job& job, const at::Tensor& input, const at::Tensor& tar
   return plan_loss<Curve::logit_loss>(job, input, targets, weights, reduction);
 }
 
+bool margin_loss_gains(const at::Tensor& input, const at::Tensor& /*targets*/,
+                       std::int64_t /*reduction*/) {
+  return gains(input);
+}
+
+Verdict plan_margin_loss(Job& job, const at::Tensor& input, const at::Tensor& targets,
+                         std::int64_t reduction) {
+  return plan_loss<Curve::margin_loss>(job, input, targets, {}, reduction);
+}
+
 bool probability_loss_gains(const at::Tensor& input, const at::Tensor& /*targets*/,
                             const OptionalTensor& /*weights*/, std::int64_t /*reduction*/) {
   return gains(input);
@@ -239,6 +250,7 @@ GEMCUT_BIND(activation, bindings) {
   bindings.on_cpu<ops::lgamma>(special_gains<>, plan_of_one<Curve::log_gamma>);
   bindings.on_cpu<ops::xlogy_Tensor>(special_gains<Tensor>, plan_of_two<Curve::x_log_y>);
   bindings.on_cpu<ops::special_xlog1py>(special_gains<Tensor>, plan_of_two<Curve::x_log1p_y>);
+  bindings.on_cpu<ops::soft_margin_loss>(margin_loss_gains, plan_margin_loss);
   bindings.on_cpu<ops::binary_cross_entropy>(probability_loss_gains,
                                              plan_loss<Curve::probability_loss>);
   bindings.on_cpu<ops::binary_cross_entropy_with_logits>(logit_loss_gains, plan_logit_loss);

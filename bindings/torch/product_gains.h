@@ -99,16 +99,17 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   return shorter <= 32 && (has_dots || (batch == 1 && rows * columns * depth <= shorter << 16));
 }
 
-/// With a factor that is expanded along the sums, a whole row of results may cancel together. The
-/// order of the additions then decides the row's float32 error, so only stock's is as accurate.
-inline bool needs_stocks_order(const at::Tensor& factor, std::int64_t dim) {
-  return factor.stride(dim) == 0 && factor.scalar_type() == at::kFloat &&
-         !takes_every_product(factor);
+/// An expanded matrix has rank one, so a whole row of results may cancel together. The order of the
+/// additions then decides the row's float32 error, and only stock's order is as accurate.
+inline bool needs_stocks_order(const at::Tensor& factor) {
+  const at::IntArrayRef strides = factor.strides();
+  return (strides.back() == 0 || (strides.size() > 1 && strides[strides.size() - 2] == 0)) &&
+         factor.scalar_type() == at::kFloat && !takes_every_product(factor);
 }
 
 inline bool product_gains(const at::Tensor& first, const at::Tensor& second) {
-  return first.dim() >= 2 && second.dim() >= 2 && !needs_stocks_order(first, -1) &&
-         !needs_stocks_order(second, -2) &&
+  return first.dim() >= 2 && second.dim() >= 2 && !needs_stocks_order(first) &&
+         !needs_stocks_order(second) &&
          gains(first, {first.dim() > 2 ? first.size(0) : 1, first.size(-2), second.size(-1),
                        first.size(-1), lies_along(first, -1), lies_along(second, -2)});
 }
@@ -120,7 +121,7 @@ inline bool added_product_gains(const at::Tensor& /*addend*/, const at::Tensor& 
 }
 
 inline bool vector_product_gains(const at::Tensor& matrix, const at::Tensor& vector) {
-  return matrix.dim() == 2 && vector.dim() == 1 && !needs_stocks_order(matrix, 1) &&
+  return matrix.dim() == 2 && vector.dim() == 1 && !needs_stocks_order(matrix) &&
          gains(matrix, {1, 1, matrix.size(0), matrix.size(1), vector.stride(0) == 1,
                         matrix.stride(1) == 1});
 }

@@ -289,6 +289,7 @@ _TABLE = (
             "logaddexp",
             "binary_cross_entropy",
             "binary_cross_entropy_with_logits",
+            "soft_margin_loss",
             *("asinh", "acosh", "sinc", "lgamma", "digamma"),
         )
     ),

@@ -87,6 +87,8 @@ Expected expected_of(Curve curve, double x, double y) {
       return sum(y * squashed, y * x * sigmoid_of(x) * (1 - squashed * squashed));
     case log_add_exp:
       return sum(std::max(x, y), softplus_of(-std::abs(x - y)));
+    case margin_loss:
+      return after_exponential(softplus_of(-x * y), -x * y);
     case logit_loss:
       return {y * softplus_of(-x) + (1 - y) * softplus_of(x),
               y > 0 ? std::abs(x) + 1 : softplus_of(x)};

@@ -77,6 +77,9 @@ CALLS = {
     "binary_cross_entropy_with_logits": lambda x: F.binary_cross_entropy_with_logits(
         x, odd_places(x), other(x, LENGTH), reduction="none"
     ),
+    "soft_margin_loss": lambda x: F.soft_margin_loss(
+        x.clamp(-9, 9), odd_places(x) * 2 - 1, reduction="none"
+    ),
     "mm": lambda x: x @ other(x, LENGTH, 70),
     "addmm": lambda x: torch.addmm(other(x, 70), x, other(x, 70, LENGTH).T, beta=2, alpha=0.5),
     "bmm": lambda x: x.view(-1, 80, 4)[:, :4] @ x.view(-1, 4, 80)[..., :4],

@@ -29,7 +29,7 @@ INFO_NAMES = {
             "upsample_nearest",
             *("layer_norm", "group_norm", "rms_norm", "instance_norm", "cross_entropy", "nll_loss"),
             *("gelu", "mish", "softplus", "elu", "logsigmoid"),
-            *("binary_cross_entropy", "binary_cross_entropy_with_logits"),
+            *("binary_cross_entropy", "binary_cross_entropy_with_logits", "soft_margin_loss"),
             *("linear", "conv1d", "scaled_dot_product_attention"),
         )
     },

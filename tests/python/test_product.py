@@ -42,8 +42,9 @@ def test_large_float32_scores_keep_to_the_rule_in_every_call(keys):
             F.scaled_dot_product_attention(q, k, v, torch.randn(1, keys), enable_gqa=True)
 
 
-def test_a_factor_that_is_expanded_along_the_sums_keeps_stocks_bits():
-    x, weight = torch.randn(9, 65), torch.randn(2049, 1).expand(-1, 65)
+@pytest.mark.parametrize("shape", [(2049, 1), (1, 65)])
+def test_an_expanded_float32_factor_keeps_stocks_bits(shape):
+    x, weight = torch.randn(9, 65), torch.randn(shape).expand(2049, 65)
     expected = F.linear(x, weight), x @ weight.T
     with gemcut.enabled(fast=True):
         assert_same_bits(F.linear(x, weight), expected[0])

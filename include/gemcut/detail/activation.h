@@ -34,6 +34,7 @@ enum class Curve : std::uint8_t {
   gelu_gradient,  ///< y times the slope of `gelu` at x.
   mish_gradient,  ///< y times the slope of `mish` at x.
   log_add_exp,    ///< log(exp(x) + exp(y))
+  margin_loss,    ///< log(1 + exp(-x y))
   logit_loss,     ///< The binary cross entropy of a logit x, for a target y.
   /// The same for a probability x, with logarithms of at least -100. An x or y outside [0, 1] is
   /// an error of kind `out_of_range`, and the output may then have been written.

@@ -148,6 +148,7 @@ HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]
   // The difference of two equal infinities would be a NaN.
   if constexpr (Kind == log_add_exp)
     return hn::IfThenElse(x < y, y, x) + log1p_of(decay_of(hn::IfThenZeroElse(x == y, x - y)));
+  if constexpr (Kind == margin_loss) return log1p_of(decay_of(x * y)) - negative_part(x * y);
   if constexpr (Kind == logit_loss)
     return hn::MulSub(all(1) - y, x, negative_part(x)) + log1p_of(decay_of(x));
   if constexpr (Kind == probability_loss) return loss_of_probability(x, y);

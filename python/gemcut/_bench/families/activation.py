@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from gemcut._bench.sweep.cases import Case, Drawer
 
-_LOSSES = ("binary_cross_entropy", "binary_cross_entropy_with_logits")
+_LOSSES = ("binary_cross_entropy", "binary_cross_entropy_with_logits", "soft_margin_loss")
 FUNCTIONS = {
     **{
         name: getattr(functional, name)
