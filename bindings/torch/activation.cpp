@@ -3,9 +3,13 @@
 
 #include "gemcut/detail/activation.h"
 
+#include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/ops/acos_ops.h>
 #include <ATen/ops/acosh_ops.h>
+#include <ATen/ops/asin_ops.h>
 #include <ATen/ops/asinh_ops.h>
+#include <ATen/ops/atan_ops.h>
 #include <ATen/ops/binary_cross_entropy_ops.h>
 #include <ATen/ops/binary_cross_entropy_with_logits_ops.h>
 #include <ATen/ops/cosh_ops.h>
@@ -27,6 +31,7 @@
 #include <ATen/ops/xlogy_ops.h>
 
 #include "gemcut/detail/machine.h"
+#include "gemcut/detail/product.h"
 #include "gemcut/pointwise.h"
 #include "gemcut/reduce.h"
 #include "hooks/fast.h"
@@ -114,6 +119,12 @@ bool special_gains(const at::Tensor& input, const Others&... /*others*/) {
 /// For 16 bits, stock has vector code.
 bool hyperbola_gains(const at::Tensor& input) {
   return input.scalar_type() == at::kFloat && special_gains(input);
+}
+
+/// Stock takes these from MKL, which doesn't use AVX-512 on AMD's processors.
+bool angle_gains(const at::Tensor& input) {
+  static const bool is_slow = detail::product_units().is_amd && at::hasMKL();
+  return (is_slow || takes_every_call()) && hyperbola_gains(input);
 }
 
 Verdict plan_softplus(Job& job, const at::Tensor& input, const at::Scalar& beta,
@@ -241,6 +252,9 @@ GEMCUT_BIND(activation, bindings) {
   bindings.on_cpu<ops::tanh>(tanh_gains, plan_of_one<Curve::tanh>);
   bindings.on_cpu<ops::log_sigmoid_forward>(gains<>, plan_log_sigmoid);
   bindings.on_cpu<ops::logaddexp>(gains<Tensor>, plan_of_two<Curve::log_add_exp>);
+  bindings.on_cpu<ops::asin>(angle_gains, plan_of_one<Curve::asin>);
+  bindings.on_cpu<ops::acos>(angle_gains, plan_of_one<Curve::acos>);
+  bindings.on_cpu<ops::atan>(angle_gains, plan_of_one<Curve::atan>);
   bindings.on_cpu<ops::sinh>(hyperbola_gains, plan_of_one<Curve::sinh>);
   bindings.on_cpu<ops::cosh>(hyperbola_gains, plan_of_one<Curve::cosh>);
   bindings.on_cpu<ops::asinh>(special_gains<>, plan_of_one<Curve::asinh>);

@@ -293,7 +293,10 @@ _TABLE = (
             *("asinh", "acosh", "sinc", "lgamma", "digamma"),
         )
     ),
-    *(Operator(name, "activation", (name,), ("float32",)) for name in ("sinh", "cosh")),
+    *(
+        Operator(name, "activation", (name,), ("float32",))
+        for name in ("asin", "acos", "atan", "sinh", "cosh")
+    ),
     Operator("xlogy", "activation", ("xlogy.Tensor",), _FLOATS[:3]),
     Operator("xlog1py", "activation", ("special_xlog1py",), _FLOATS[:3]),
     Operator("tanh", "activation", ("tanh",), _FLOATS[:2]),

@@ -57,6 +57,12 @@ Expected expected_of(Curve curve, double x, double y) {
       return sum(std::tanh(x), 0);
     case decay:
       return sum(std::exp(-std::abs(x)), 0);
+    case asin:
+      return {std::asin(x), 0};
+    case acos:
+      return {std::acos(x), 0};
+    case atan:
+      return {std::atan(x), 0};
     case sinh:
       return {std::sinh(x), 0};
     case cosh:

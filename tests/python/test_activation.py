@@ -11,11 +11,17 @@ from hypothesis import strategies as st
 
 import gemcut
 from accuracy import assert_as_accurate, fast
+from gemcut import _operators
 from support import counting, laid_out, outcome_of
 
 aten = torch.ops.aten
 NARROW = [torch.float16, torch.bfloat16, torch.float32]
-SPECIAL_FUNCTIONS = ["sinh", "cosh", "asinh", "acosh", "sinc", "lgamma", "digamma"]
+OF_FLOAT32 = sorted(
+    each.name
+    for each in _operators.OPERATORS
+    if each.family == "activation" and each.dtypes == ("float32",)
+)
+SPECIAL_FUNCTIONS = [*OF_FLOAT32, "asinh", "acosh", "sinc", "lgamma", "digamma"]
 # Each takes any two tensors of one shape.
 CURVES = [
     ("gelu", lambda x, y: F.gelu(x, approximate="tanh")),
@@ -58,7 +64,7 @@ def test_curves_in_any_layout(data):
     operator, call = data.draw(st.sampled_from(CURVES))
     shape = [*data.draw(st.lists(st.integers(1, 5), max_size=2)), data.draw(st.integers(64, 300))]
     dtype, spread = data.draw(st.sampled_from(NARROW)), data.draw(st.sampled_from([0.01, 1, 9]))
-    dtype = torch.float32 if operator in ("sinh", "cosh") else dtype
+    dtype = torch.float32 if operator in OF_FLOAT32 else dtype
     x, y = (data.draw(laid_out((torch.randn(shape) * spread).to(dtype), False)) for _ in range(2))
     assert_as_accurate(operator, call, x, y)
 

@@ -67,6 +67,8 @@ CALLS = {
     "logsigmoid": F.logsigmoid,
     "logaddexp": lambda x: x.logaddexp(other(x, LENGTH)),
     **{name: getattr(torch, name) for name in ("sinh", "cosh", "asinh", "sinc", "lgamma")},
+    "atan": torch.atan,
+    **{name: lambda x, name=name: getattr(x.frac(), name)() for name in ("asin", "acos")},
     "acosh": lambda x: (x.abs() + 2).acosh(),
     "digamma": lambda x: (x.abs() + 1).digamma(),
     "xlogy": lambda x: x.xlogy(other(x, LENGTH).abs() + 1),
@@ -97,6 +99,7 @@ CALLS = {
 }
 PRODUCTS = _operators.named("product")
 ACTIVATIONS = _operators.named("activation")
+OF_FLOAT32 = {each.name for each in _operators.OPERATORS if each.dtypes == ("float32",)}
 each_operator = pytest.mark.parametrize("operator", CALLS)
 
 
@@ -105,7 +108,7 @@ def rows_for(operator, device, dtype=torch.float32):
         (operator in PRODUCTS and dtype == torch.float64)
         or (operator in ACTIVATIONS and (dtype == torch.float64 or device != "cpu"))
         or (operator == "tanh" and dtype == torch.float32)
-        or (operator in ("cdist", "sinh", "cosh") and dtype != torch.float32)
+        or (operator in OF_FLOAT32 and dtype != torch.float32)
         or (operator == "_grouped_mm" and device != "cpu")
     )
     if is_for_stock:

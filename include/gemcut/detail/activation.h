@@ -20,6 +20,9 @@ enum class Curve : std::uint8_t {
   tanh,
   decay,  ///< exp(-|x|)
   // From here to `x_log1p_y`, curves are computed in float64.
+  asin,
+  acos,
+  atan,
   sinh,
   cosh,
   asinh,

@@ -116,6 +116,9 @@ template <detail::Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y) {
   using Curve = detail::Curve;
   const V size = hn::Abs(x);
+  if constexpr (Kind == Curve::asin) return choose(size <= all(1), hn::Asin(D(), x), all(NAN));
+  if constexpr (Kind == Curve::acos) return choose(size <= all(1), hn::Acos(D(), x), all(NAN));
+  if constexpr (Kind == Curve::atan) return choose(hn::IsNaN(x), x, hn::Atan(D(), x));
   if constexpr (Kind == Curve::sinh || Kind == Curve::cosh) {
     // Both overflow float32 before this limit.
     const V decay = exp_up_to_zero(D(), hn::Neg(choose(size > all(100), all(100), size)));

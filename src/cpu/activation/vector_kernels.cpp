@@ -106,7 +106,7 @@ HWY_INLINE V loss_of_probability(V x, V y) {
 template <Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y, [[maybe_unused]] V p, [[maybe_unused]] V q) {
   using enum Curve;
-  if constexpr (Kind >= sinh && Kind <= x_log1p_y) {
+  if constexpr (Kind >= asin && Kind <= x_log1p_y) {
     const special::D wide;
     const hn::Half<D> half;
     const auto lower = special::at<Kind>(hn::PromoteLowerTo(wide, x), hn::PromoteLowerTo(wide, y));
