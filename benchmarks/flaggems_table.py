@@ -1,7 +1,8 @@
 """Makes the table of docs/flaggems.md: what becomes of each operator that FlagGems replaces.
 
 python benchmarks/flaggems_table.py --measure cpu > cpu.json
-python benchmarks/flaggems_table.py cpu.json
+python benchmarks/flaggems_table.py --measure cuda > cuda.json
+python benchmarks/flaggems_table.py cpu.json cuda.json
 
 With the measurements of several devices, stock must be at the limit on all of them.
 """
