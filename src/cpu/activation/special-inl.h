@@ -114,7 +114,7 @@ HWY_INLINE V digamma(V x) {
 
 template <detail::Curve Kind>
 HWY_INLINE V at(V x, [[maybe_unused]] V y) {
-  using Curve = detail::Curve;
+  using detail::Curve;
   const V size = hn::Abs(x);
   if constexpr (Kind == Curve::asin) return choose(size <= all(1), hn::Asin(D(), x), all(NAN));
   if constexpr (Kind == Curve::acos) return choose(size <= all(1), hn::Acos(D(), x), all(NAN));

@@ -48,7 +48,7 @@ bool has_outer(const ProductProblem& problem) {
 /// Its sums are single chains, which in float32 would differ from those of more rows.
 bool has_tiny_matrices(const ProductProblem& problem) {
   return problem.pairing == Pairing::product && has_outer(problem) &&
-         !(problem.is_invariant && problem.dtype() == DType::float32) &&
+         (!problem.is_invariant || problem.dtype() != DType::float32) &&
          std::max({problem.rows, problem.columns, problem.depth}) <= 16;
 }
 
