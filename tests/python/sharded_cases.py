@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 import sys
+import time
 
 import pytest
 import torch
@@ -125,4 +126,6 @@ if size > 1:
     a_smaller_group()
     all_ranks_raise_together()
 dist.destroy_process_group()
+# A mesh keeps Gloo's threads alive, and one that frees a tensor while Python exits aborts the rank.
+time.sleep(1)
 print("passed")
