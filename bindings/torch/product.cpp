@@ -88,8 +88,8 @@ Verdict plan_linear(Job& job, const at::Tensor& input, const at::Tensor& weight,
   const std::int64_t rows = input.numel() / depth;
   const std::int64_t columns = weight.size(0);
   // This comes first, since the tiniest calls pay for all that is before it.
-  if (needs_stocks_order(input) || needs_stocks_order(weight) ||
-      !gains(input, {1, rows, columns, depth, lies_along(input, -1), lies_along(weight, 1)}))
+  if (!gains(input, {1, rows, columns, depth, lies_along(input, -1), lies_along(weight, 1)}) ||
+      needs_stocks_order(input) || needs_stocks_order(weight))
     return Verdict::layout;
   if (needs_gradient(input) || needs_gradient(weight) || !is_bare(bias) ||
       judge_factors(input, weight) != Verdict::ours ||

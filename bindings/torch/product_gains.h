@@ -108,10 +108,10 @@ inline bool needs_stocks_order(const at::Tensor& factor) {
 }
 
 inline bool product_gains(const at::Tensor& first, const at::Tensor& second) {
-  return first.dim() >= 2 && second.dim() >= 2 && !needs_stocks_order(first) &&
-         !needs_stocks_order(second) &&
+  return first.dim() >= 2 && second.dim() >= 2 &&
          gains(first, {first.dim() > 2 ? first.size(0) : 1, first.size(-2), second.size(-1),
-                       first.size(-1), lies_along(first, -1), lies_along(second, -2)});
+                       first.size(-1), lies_along(first, -1), lies_along(second, -2)}) &&
+         !needs_stocks_order(first) && !needs_stocks_order(second);
 }
 
 inline bool added_product_gains(const at::Tensor& /*addend*/, const at::Tensor& first,
@@ -121,9 +121,10 @@ inline bool added_product_gains(const at::Tensor& /*addend*/, const at::Tensor& 
 }
 
 inline bool vector_product_gains(const at::Tensor& matrix, const at::Tensor& vector) {
-  return matrix.dim() == 2 && vector.dim() == 1 && !needs_stocks_order(matrix) &&
+  return matrix.dim() == 2 && vector.dim() == 1 &&
          gains(matrix, {1, 1, matrix.size(0), matrix.size(1), vector.stride(0) == 1,
-                        matrix.stride(1) == 1});
+                        matrix.stride(1) == 1}) &&
+         !needs_stocks_order(matrix);
 }
 
 inline bool integer_product_gains(const at::Tensor& first, const at::Tensor& second) {

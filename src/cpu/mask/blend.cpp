@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cpu/columns.h"
 #include "cpu/mask/variants.h"
 #include "cpu/mask/vector_kernels.h"
 #include "cpu/skeletons/tiles.h"
@@ -33,7 +34,7 @@ void blend_copies(BlendLine line, std::int64_t true_step, std::int64_t false_ste
     const auto part_of = [&](const void* data, std::int64_t step, Bits* copy) {
       const Bits* const first = static_cast<const Bits*>(data) + done * step;
       if (step == 0 || step == 1) return first;
-      copy_line(first, step, copy, 1, count);
+      copy_strided(first, step, count, copy);
       return static_cast<const Bits*>(copy);
     };
     kernels.blend({static_cast<Bits*>(line.output) + done, line.mask + done,

@@ -53,7 +53,7 @@ struct Walk {
 
   /// Stores each row's sum of terms, and writes the terms to `kept` unless that is null. One term
   /// may dwarf the others and round each of them, so all the additions are in float64.
-  template <class Term>
+  template <bool Prefetches = true, class Term>
   HWY_INLINE void add_terms(const Term& term, Real* kept, std::int64_t kept_pitch,
                             double* to) const {
     const hn::ScalableTag<double> wide;
@@ -69,7 +69,7 @@ struct Walk {
     };
     std::int64_t offset = upcoming_offset;
     const auto terms_at = [&](std::int64_t from, std::int64_t place) HWY_ATTR {
-      prefetch_unchecked(upcoming, std::exchange(offset, offset + upcoming_step));
+      if (Prefetches) prefetch_unchecked(upcoming, std::exchange(offset, offset + upcoming_step));
       const V terms = term(load(first + from));
       if (kept != nullptr) hn::StoreU(terms, D(), kept + place);
       return terms;
@@ -230,7 +230,7 @@ HWY_INLINE void fold_one(const Rows& rows, const Recipe& recipe, Strips terms, F
       return hn::MulAdd(hn::Sub(x, center), hn::Sub(x, center), own);
     };
     const auto square = [&](V x) HWY_ATTR { return add_square(zero, x); };
-    kWidensSquares ? rows.add_terms(square, nullptr, 0, folded.squares + row)
+    kWidensSquares ? rows.template add_terms<false>(square, nullptr, 0, folded.squares + row)
                    : rows.template add_up<false>(add_square, folded.squares + row);
     rows.store(center, folded.centers + row);
   } else {
