@@ -18,6 +18,7 @@
 #include <ATen/ops/scatter_reduce_ops.h>
 #include <ATen/ops/segment_reduce_ops.h>
 
+#include "gemcut/detail/scatter.h"
 #include "hooks/hook.h"
 #include "hooks/probe.h"
 #include "hooks/subscript.h"
@@ -27,9 +28,6 @@ namespace gemcut::torch_adapter::scatter_family {
 namespace {
 
 using OptionalTensor = std::optional<at::Tensor>;
-
-/// Of the gradient of an embedding, in stock's GPU kernels.
-constexpr std::int64_t kMostUnsortedIndices = 3072;
 
 /// Whether the call is within the limits of the GPU kernel that adds in a fixed order.
 bool can_be_sorted(std::int64_t indices, std::int64_t places) {
@@ -105,8 +103,8 @@ Verdict plan_index_put(Job& job, const at::Tensor& input, const Subscript::List&
   at::Tensor source = input.is_cpu() ? subscript.follow_memory(given) : given;
   // Sorted updates are read from far apart, so each slice should be contiguous. Stock copies too.
   if (const std::int64_t count = c10::multiply_integers(subscript.shape());
-      is_repeatable && count > 4096 && elements >= 32 * count && given.numel() == elements &&
-      given.stride(-1) > 1)
+      is_repeatable && count > detail::kMostPlacesPerBlock && elements >= 32 * count &&
+      given.numel() == elements && given.stride(-1) > 1)
     source = given.contiguous();
   Updates updates{input,
                   source,
@@ -329,7 +327,8 @@ Verdict plan_index_reduce(Job& job, const at::Tensor& input, std::int64_t dim,
 bool embedding_backward_gains(const at::Tensor& gradient, const at::Tensor& indices,
                               const c10::SymInt& /*rows*/, const c10::SymInt& /*padding*/,
                               bool scales_by_frequency) {
-  return gradient.is_cpu() || indices.numel() > kMostUnsortedIndices || scales_by_frequency ||
+  return gradient.is_cpu() || indices.numel() > detail::kMostUnsortedIndices ||
+         scales_by_frequency ||
          (gradient.numel() >= 1 << 23 && gradient.scalar_type() == at::kFloat &&
           gradient.is_contiguous()) ||
          takes_small_calls();
@@ -350,7 +349,7 @@ Verdict plan_embedding_backward(Job& job, const at::Tensor& gradient, const at::
   const std::int64_t count = indices.numel();
   if (gradient.is_cuda() && !can_be_sorted(count, rows)) return Verdict::dimensions;
   // For a small table, stock may add its partial sums atomically.
-  if (gradient.is_cuda() && (count > kMostUnsortedIndices || scales_by_frequency) &&
+  if (gradient.is_cuda() && (count > detail::kMostUnsortedIndices || scales_by_frequency) &&
       count / 8 >= rows && !is_deterministic())
     job.ties = Ties::updates;
   const EmbeddingBackwardOptions options{padding.expect_int(), scales_by_frequency};

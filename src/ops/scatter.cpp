@@ -10,6 +10,7 @@
 #include "cpu/buffer.h"
 #include "cpu/skeletons/lookups.h"
 #include "cpu/workers.h"
+#include "gemcut/detail/scatter.h"
 #include "ops/staging.h"
 #include "problems/scatter.h"
 
@@ -175,7 +176,6 @@ class Scatter {
   /// The exceptions are long lines of updates to a cached output, whose writes would collide, and
   /// assignments whose indices scatter the writes anyway.
   [[nodiscard]] bool follows_output(std::span<const int> dims) const {
-    constexpr std::int64_t kCachedBytes = 22 << 20;
     if (problem_.device.kind == Device::Kind::cpu || dims.empty()) return false;
     const bool assigns = options_.combine == Combine::assign;
     const int inner =
@@ -185,7 +185,7 @@ class Scatter {
              std::ranges::any_of(dims, [&](int dim) { return steps_[dim][kIndices] == 0; });
     const bool has_long_lines = std::ranges::any_of(
         dims, [&](int dim) { return steps_[dim][kOutput] == 0 && sizes_[dim] >= 1024; });
-    return !has_long_lines || output_.element_count() * width_ > kCachedBytes ||
+    return !has_long_lines || output_.element_count() * width_ > kGpuCachedBytes ||
            (assigns && problem_.table_bytes() <= 4096);
   }
 
@@ -353,7 +353,6 @@ void index_put(const View& input, std::span<const IndexedDim> indexed, const Vie
 void embedding_backward(const View& gradient, const View& indices, const View& output,
                         const EmbeddingBackwardOptions& options, const Context& context) {
   constexpr std::string_view kOp = "embedding_backward";
-  constexpr std::int64_t kMostForBlocks = 3072;
   require(is_float(output.dtype()) && output.rank() == 2, kOp,
           "the output must be floating, with two dimensions");
   bool fits = gradient.rank() == indices.rank() + 1 &&
@@ -379,9 +378,10 @@ void embedding_backward(const View& gradient, const View& indices, const View& o
   problem.skips = true;
   problem.padding = options.padding_index;
   problem.scales_by_frequency = options.scales_by_frequency;
-  problem.order = indices.element_count() <= kMostForBlocks && !options.scales_by_frequency
-                      ? SumOrder::blocks
-                      : SumOrder::tens;
+  problem.order =
+      indices.element_count() <= detail::kMostUnsortedIndices && !options.scales_by_frequency
+          ? SumOrder::blocks
+          : SumOrder::tens;
   scatter.run(context);
   staged.write_back();
 }

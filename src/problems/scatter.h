@@ -55,6 +55,9 @@ struct StartProblem {
   std::int64_t bytes;
 };
 
+/// What stays in a GPU's L2 cache while indices and values stream past.
+inline constexpr std::int64_t kGpuCachedBytes = 22 << 20;
+
 /// Combine items of the source with the output, each at its place there plus what the lookups add
 /// for it. An item is an element, or a run of them that is contiguous on both sides. There is at
 /// least one. Axes with no step in the output are in the order in which updates must come.

@@ -18,6 +18,15 @@ struct SortProblem {
   Rows sorted_keys;
   Rows sorted_payload;
 
+  /// Picking the element of a row of one is the same as sorting that row.
+  template <class Problem>
+  static SortProblem of_lone_elements(const Problem& picking) {
+    return {.device = picking.device,
+            .keys = picking.keys,
+            .sorted_keys = picking.values,
+            .sorted_payload = picking.indices};
+  }
+
   [[nodiscard]] ShapeClass shape_class() const {
     const char* name = sorted_keys ? "sort" : "argsort";
     if (!sorted_payload) name = "sort-values";

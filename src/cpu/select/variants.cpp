@@ -82,11 +82,7 @@ constexpr auto kVariants = std::to_array<Variant<SelectProblem>>({
          },
      .run =
          [](const auto& problem, const auto& context) {
-           copy_lone_elements({.device = problem.device,
-                               .keys = problem.keys,
-                               .sorted_keys = problem.values,
-                               .sorted_payload = problem.indices},
-                              context);
+           copy_lone_elements(SortProblem::of_lone_elements(problem), context);
          },
      .competes = never},
     {.name = "first-nan",

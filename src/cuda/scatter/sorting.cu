@@ -7,6 +7,7 @@
 #include "cuda/scatter/chains.cuh"
 #include "cuda/scatter/variants.h"
 #include "cuda/skeletons/lookups.cuh"
+#include "gemcut/detail/scatter.h"
 #include "problems/sort.h"
 
 namespace gemcut::cuda {
@@ -15,7 +16,7 @@ namespace {
 using enum ScatterProblem::Operand;
 
 constexpr int kThreads = 256;
-constexpr int kMostPlacesPerBlock = 16 * kThreads;
+using detail::kMostPlacesPerBlock;
 
 struct Keying {
   Locator<ScatterProblem::kOperands, std::int64_t> updates;

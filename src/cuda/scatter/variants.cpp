@@ -24,20 +24,18 @@ bool is_other(const ScatterProblem& problem) {
   return !is_assignment(problem) && has_any_order(problem) && !is_native_sum(problem);
 }
 
-/// What stays in the L2 cache while indices and values stream past.
-constexpr std::int64_t kWindowBytes = 22 << 20;
-
 int passes_for(const ScatterProblem& problem) {
   constexpr std::int64_t kMostPasses = 8;
   return static_cast<int>(
-      std::clamp<std::int64_t>(ceil_div(problem.table_bytes(), kWindowBytes), 2, kMostPasses));
+      std::clamp<std::int64_t>(ceil_div(problem.table_bytes(), kGpuCachedBytes), 2, kMostPasses));
 }
 
 /// Narrow items that fill much of a table too large for the cache.
 bool suits_windows(const ScatterProblem& problem) {
   const std::int64_t table = problem.table_bytes();
-  return problem.item_bytes() <= 32 && table > 2 * kWindowBytes && table <= 12 * kWindowBytes &&
-         problem.reach().extent() <= table && problem.loop.count * 64 >= table;
+  return problem.item_bytes() <= 32 && table > 2 * kGpuCachedBytes &&
+         table <= 12 * kGpuCachedBytes && problem.reach().extent() <= table &&
+         problem.loop.count * 64 >= table;
 }
 
 bool has_slabs(const ScatterProblem& problem) { return windows_per_slab(problem) > 0; }

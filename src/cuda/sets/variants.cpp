@@ -27,11 +27,7 @@ constexpr auto kModeVariants = std::to_array<Variant<ModeProblem>>({
      .supports = [](const auto& problem) { return problem.keys.length == 1; },
      .run =
          [](const auto& problem, const auto& context) {
-           copy_lone_elements({.device = problem.device,
-                               .keys = problem.keys,
-                               .sorted_keys = problem.values,
-                               .sorted_payload = problem.indices},
-                              context);
+           copy_lone_elements(SortProblem::of_lone_elements(problem), context);
          }},
     {.name = "hashing", .supports = fits_hashing, .run = mode_by_hashing},
     {.name = "sort", .run = mode_by_sorting},
