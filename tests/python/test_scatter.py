@@ -200,6 +200,29 @@ def test_segments_in_any_layout(device, data):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_long_runs_of_wide_rows_are_added_in_stocks_order(gpu, dtype):
+    index = torch.randint(9, (4000,), device=gpu)
+    rows = torch.randn(4000, 2049, device=gpu).to(dtype)
+    assert_gives_like_stock(
+        "index_put", lambda: rows[:9].index_put((index,), rows, accumulate=True)
+    )
+    with deterministic():  # Or stock adds a small table's partial sums in any order.
+        assert_gives_like_stock(
+            "embedding_dense_backward", lambda: embedding_backward(rows, index, 9, -1, False)
+        )
+
+
+@pytest.mark.parametrize("name", ["sum", "max"])
+@pytest.mark.parametrize("columns", [700, 2049, 9000, 40_000])
+def test_long_segments_of_many_columns(gpu, name, columns):
+    lengths = torch.tensor([257, 0, 3, 1900, 300, 640, 900], device=gpu)
+    x = torch.randn(4000, columns, device=gpu)
+    assert_gives_like_stock(
+        "segment_reduce", lambda: torch.segment_reduce(x, name, lengths=lengths)
+    )
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("name", ["sum", "mean", "prod", "max"])
 def test_segments_round_their_initial_value_when_stock_does(dtype, name):

@@ -4,12 +4,21 @@ namespace gemcut::cuda {
 namespace {
 
 constexpr int kThreads = 512;
-/// A block takes this many columns. Fewer would waste what is loaded, and more would leave a long
-/// run to few multiprocessors. In the order `tens` the chain is so short that loading is all the
-/// cost.
+constexpr int kBlocksPerMultiprocessor = 8;
+/// A block takes at least this many columns. Fewer would waste what is loaded, and more would leave
+/// a long run to few multiprocessors. In the order `tens` the chain is so short that loading is all
+/// the cost.
 constexpr int kColumns = 8;
 constexpr int kColumnsForTens = 4;
 constexpr int kRows = Chains::kRowsAtOnce;
+
+/// With runs and columns enough for every multiprocessor, more of a block's threads can add.
+__device__ __forceinline__ int widened(int width, std::int64_t runs, std::int64_t columns) {
+  while (width < kThreads / 2 &&
+         runs * (columns / (2 * width)) >= gridDim.x / kBlocksPerMultiprocessor * 2)
+    width *= 2;
+  return width;
+}
 
 /// In the order `lanes`, a block takes one column, and sees each 32 of its places as a row.
 template <class T>
@@ -20,14 +29,17 @@ __global__ __launch_bounds__(kThreads,
   await_previous_kernel();
   const bool has_lanes = chains.order == SumOrder::lanes;
   const bool has_tens = chains.order == SumOrder::tens;
-  const int width = has_lanes ? kWarpSize : has_tens ? kColumnsForTens : kColumns;
+  const std::int64_t runs = min(std::int64_t{*chains.long_count}, chains.most_long);
+  const int width = has_lanes
+                        ? kWarpSize
+                        : widened(has_tens ? kColumnsForTens : kColumns, runs, chains.column_count);
   const int lane = thread_index() % width;
   const int slot = thread_index() / width;
   const int batch = kThreads / width * kRows;
   const std::int64_t slices =
       has_lanes ? chains.column_count : ceil_div(chains.column_count, width);
 
-  const std::int64_t tasks = min(std::int64_t{*chains.long_count}, chains.most_long) * slices;
+  const std::int64_t tasks = runs * slices;
   for (std::int64_t task = blockIdx.x; task < tasks; task += gridDim.x) {
     const Run run = chains.long_runs[task / slices];
     const std::int64_t column = has_lanes ? task % slices : task % slices * width + lane;
@@ -97,8 +109,9 @@ __global__ __launch_bounds__(kThreads,
 
 void do_long_runs(const Chains& chains, DType dtype, Queue& queue) {
   if (chains.most_long == 0) return;
-  const std::int64_t blocks = std::min<std::int64_t>(chains.most_long * chains.column_count,
-                                                     8 * queue.gpu().multiprocessors);
+  const std::int64_t blocks =
+      std::min<std::int64_t>(chains.most_long * chains.column_count,
+                             kBlocksPerMultiprocessor * queue.gpu().multiprocessors);
   with_float(dtype, [&]<class T>(T) {
     queue.launch<add_long_runs<T>>({blocks, kThreads, kThreads * kRows * sizeof(SumOf<T>)}, chains);
   });

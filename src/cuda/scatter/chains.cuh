@@ -46,6 +46,7 @@ struct Chains {
   Run* long_runs;
   unsigned* long_count;
   std::int64_t most_long;  ///< Only runs that overlap, as bad segments do, can be more.
+  int longest_short = kLongestShort;
 
   /// Each step takes a batch, since a branch between loads would have one wait for another.
   template <int Size, class PlaceOf>
@@ -84,7 +85,7 @@ struct Chains {
 
   /// Only a few thousand rows come in blocks, so none of their runs is long.
   __device__ bool is_long(const Run& run) const {
-    return run.end - run.begin > kLongestShort && order != SumOrder::blocks;
+    return run.end - run.begin > longest_short && order != SumOrder::blocks;
   }
   __device__ void list(const Run& run) const {
     if (const unsigned place = atomicAdd(long_count, 1); place < most_long) long_runs[place] = run;

@@ -109,31 +109,39 @@ void reduce_segments(const SegmentProblem& problem, const Context& context) {
   Loop<2> columns;
   columns.add(problem.columns, {1, 1});
   const std::uint64_t initial = problem.initial_bits();
-  const Chains chains{.source = problem.input,
-                      .output = problem.output,
-                      .row_offsets = Locator<1, std::int64_t>(rows),
-                      .row_pitch = problem.columns,
-                      .columns = Locator<2, std::int64_t>(columns),
-                      .column_count = problem.columns,
-                      .order = SumOrder::each,
-                      .combine = options.combine,
-                      .has_initial = true,
-                      .initial = double_at(&initial, problem.running_dtype(), 0),
-                      .rounds = !options.rounds_once,
-                      .averages = options.averages,
-                      .is_empty_nan = !options.initial,
-                      .long_runs = long_runs,
-                      .long_count = &tally->long_count,
-                      .most_long = most_long};
+  Chains chains{.source = problem.input,
+                .output = problem.output,
+                .row_offsets = Locator<1, std::int64_t>(rows),
+                .row_pitch = problem.columns,
+                .columns = Locator<2, std::int64_t>(columns),
+                .column_count = problem.columns,
+                .order = SumOrder::each,
+                .combine = options.combine,
+                .has_initial = true,
+                .initial = double_at(&initial, problem.running_dtype(), 0),
+                .rounds = !options.rounds_once,
+                .averages = options.averages,
+                .is_empty_nan = !options.initial,
+                .long_runs = long_runs,
+                .long_count = &tally->long_count,
+                .most_long = most_long};
   const int width = size_of(problem.dtype);
   const bool takes_packs = has_packs(columns, 0, chains, width);
   const std::int64_t units = takes_packs ? problem.columns * width / kPackBytes : problem.columns;
   const Segments segments{problem, starts, Divisor<std::int64_t>(units),
                           Divisor<std::int64_t>(problem.count), tally};
+  const bool are_tiny = !takes_packs && problem.rows <= 4 * problem.count;
+  // A thread needs as long for a row as the GPU does for this much. In a large input it can
+  // therefore finish a longer segment while the others are read.
+  constexpr std::int64_t kBytesPerStep = 192 << 10;
+  if (!are_tiny) {
+    chains.longest_short = static_cast<int>(std::max<std::int64_t>(
+        problem.sheets * problem.rows * problem.columns * width / kBytesPerStep,
+        Chains::kLongestShort));
+  }
   const Grid grid{ceil_div(count * units, kThreads), kThreads};
   with_float(problem.dtype, [&]<class T>(T) {
-    if (!takes_packs && problem.rows <= 4 * problem.count)
-      return queue.launch<reduce_short_segments<T, 1, true>>(grid, segments, chains);
+    if (are_tiny) return queue.launch<reduce_short_segments<T, 1, true>>(grid, segments, chains);
     takes_packs ? queue.launch<reduce_short_segments<T, kPackSize<T>>>(grid, segments, chains)
                 : queue.launch<reduce_short_segments<T, 1>>(grid, segments, chains);
   });
