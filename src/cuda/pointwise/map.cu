@@ -124,7 +124,10 @@ void launch_in_tiles(MapProblem problem, int axis, Queue& queue) {
                                  : std::min(problem.loop.axes[axis].size, kMostLines);
   const std::int64_t length =
       lines < 8 ? kLongLength : std::max(16, 32 / size_of(problem.output_dtype));
-  if (problem.loop.axes[0].size < 2 * length) return launch(problem, queue);
+  // A block takes many short lines anyway, and ragged tiles would split the sectors of their
+  // stores.
+  const std::int64_t line = problem.loop.axes[0].size;
+  if (line < 2 * length || (line % length != 0 && line <= 512)) return launch(problem, queue);
   for (const auto& [cut, side] : {std::pair(0, length), std::pair(axis, lines)}) {
     const std::int64_t size = problem.loop.axes[cut].size;
     if (size % side == 0) continue;
