@@ -156,7 +156,7 @@ inline bool distances_gain(const at::Tensor& first, const at::Tensor& second, do
 /// We have kernels only for depthwise convolutions in one dimension.
 inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
                               const OptionalTensor& /*bias*/, at::SymIntArrayRef strides,
-                              at::SymIntArrayRef paddings, at::SymIntArrayRef /*dilations*/,
+                              at::SymIntArrayRef paddings, at::SymIntArrayRef dilations,
                               bool is_transposed, at::SymIntArrayRef /*output_paddings*/,
                               const c10::SymInt& groups) {
   const bool is_depthwise = input.dim() == 3 && weight.dim() == 3 && !is_transposed &&
@@ -172,8 +172,13 @@ inline bool convolution_gains(const at::Tensor& input, const at::Tensor& weight,
     // Our vectors run along a channel's results.
     return input.size(2) >= 16 && paddings[0] >= (weight.size(2) - input.size(2)) / 2 + 4;
   }
-  return weight.size(2) <= 8 &&
-         ((input.stride(2) == 1 && input.size(2) >= 8) || input.numel() <= 1 << 19);
+  // Only our staged kernel is quick with more taps. cuDNN has float16 kernels for the longest.
+  if (weight.size(2) > 8) {
+    return weight.size(2) <= (input.scalar_type() == at::kHalf ? 16 : 32) &&
+           dilations.size() == 1 && dilations[0] <= 2 && input.is_contiguous() &&
+           input.size(2) >= 32 + 2 * weight.size(2);
+  }
+  return (input.stride(2) == 1 && input.size(2) >= 8) || input.numel() <= 1 << 19;
 }
 
 }  // namespace gemcut::torch_adapter::product_family

@@ -105,6 +105,10 @@ struct History {
 };
 
 struct AttentionProblem {
+  /// From here on, an exact score may be so far from the rounded one that its weight would
+  /// overflow.
+  static constexpr float kVastScore = 1 << 16;
+
   Device device;
   bool is_invariant;
   bool is_causal;

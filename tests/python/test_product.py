@@ -33,13 +33,25 @@ def test_thin_float32_products_are_as_accurate_as_stocks_dot_products(columns, d
 
 
 @pytest.mark.parametrize("keys", [4, 200])
-def test_large_float32_scores_keep_to_the_rule_in_every_call(keys):
-    for _ in range(40):
+@pytest.mark.parametrize("spread", [4, 12])
+def test_large_float32_scores_keep_to_the_rule_in_every_call(device, keys, spread):
+    for _ in range(100):
         q, k, v = (
-            torch.randn(24, heads, n, 16) * 12 for heads, n in [(4, 1), (2, keys), (2, keys)]
+            torch.randn(24, heads, n, 16, device=device) * spread
+            for heads, n in [(4, 1), (2, keys), (2, keys)]
         )
+        mask = torch.randn(1, keys, device=device)
         with fast(ATTENTION, check=True):
-            F.scaled_dot_product_attention(q, k, v, torch.randn(1, keys), enable_gqa=True)
+            F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+
+@pytest.mark.parametrize("spread", [1e2, 1e3, 1e6, 1e15])
+def test_a_vast_score_takes_all_the_weight(device, spread):
+    q, k, v = (torch.randn(24, 4, n, 16, device=device) for n in (1, 300, 300))
+    k[:, :, 7:8] = 9 * q
+    with fast(ATTENTION):
+        attended = F.scaled_dot_product_attention(q * spread, k * spread, v)
+    torch.testing.assert_close(attended, v[:, :, 7:8], rtol=2e-7, atol=0)
 
 
 @pytest.mark.parametrize("shape", [(2049, 1), (1, 65)])
@@ -135,3 +147,14 @@ def test_depthwise_convolution(device, dtype, options):
     x, w = make((2, 70, 33), dtype).to(device), make((33, 1, 4), dtype, seed=1).to(device)
     for laid_out in x.mT, x.mT.contiguous():
         assert_as_accurate("conv1d", lambda x, w: F.conv1d(x, w, groups=33, **options), laid_out, w)
+
+
+@each_dtype
+@pytest.mark.parametrize(("taps", "dilation"), [(4, 1), (9, 8), (9, 9), (32, 2), (33, 1)])
+@pytest.mark.parametrize("length", [16, 17, 33, 64, 65, 128, 129, 256, 257, 700])
+def test_convolutions_around_each_stretch(device, dtype, taps, dilation, length):
+    x = make((2, 9, length + (taps - 1) * dilation - 6), dtype).to(device)
+    w, bias = make((9, 1, taps), dtype, seed=1).to(device), make((9,), dtype, seed=2).to(device)
+    assert_as_accurate(
+        "conv1d", lambda *each: F.conv1d(*each, padding=3, dilation=dilation, groups=9), x, w, bias
+    )

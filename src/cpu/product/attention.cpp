@@ -13,9 +13,10 @@
 namespace gemcut::cpu {
 namespace {
 
-constexpr float kLargeScore = 16;
-/// From here on, an exact score may be so far from the rounded one that its weight would overflow.
-constexpr float kVastScore = 1 << 16;
+/// Stock scores a few queries by dot products, which round less than its tiles do.
+float least_large_score(const AttentionProblem& problem) {
+  return problem.query_count <= 4 || problem.is_invariant ? 5 : 16;
+}
 
 struct Strip {
   std::int64_t batch;
@@ -126,7 +127,8 @@ class Attender {
     if (problem_.is_invariant)
       sum = static_cast<float>(std::accumulate(weights, weights + seen, 0.0));
     size = std::max(size, std::abs(center));
-    if (may_rescore && size >= kLargeScore && size < kVastScore && !std::isnan(sum))
+    if (may_rescore && size >= least_large_score(problem_) && size < AttentionProblem::kVastScore &&
+        !std::isnan(sum))
       sum = rescore_leaders(batch, head, row, seen, {center, sum});
     if (sum == 0) sum = 1;
     scales_[row] = 1 / sum;

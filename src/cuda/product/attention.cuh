@@ -56,8 +56,9 @@ struct Query {
 };
 
 /// A center of -inf means that no key has been seen.
-__device__ __forceinline__ float weight_of(float score, float center) {
-  return expf(score - (center == -HUGE_VALF ? 0 : center));
+template <class Score>
+__device__ __forceinline__ float weight_of(Score score, float center) {
+  return expf(static_cast<float>(score - (center == -HUGE_VALF ? 0 : center)));
 }
 
 template <class T>
@@ -109,14 +110,15 @@ struct Split {
   }
 
   /// From the product of a query and a key.
-  [[nodiscard]] __device__ __forceinline__ float score_of(const AttentionProblem& problem,
+  template <class Score>
+  [[nodiscard]] __device__ __forceinline__ Score score_of(const AttentionProblem& problem,
                                                           const History& history,
                                                           const Query& query, std::int64_t key,
-                                                          float product) const {
+                                                          Score product) const {
     if (key >= end || (problem.is_causal && key > history.earlier_keys + query.number))
       return -HUGE_VALF;
-    float score = product * problem.scale;
-    if (problem.cap != 0) score = problem.cap * tanhf(score / problem.cap);
+    Score score = product * problem.scale;
+    if (problem.cap != 0) score = problem.cap * tanhf(static_cast<float>(score) / problem.cap);
     const Heads& mask = history.mask;
     if (mask.data == nullptr) return score;
     const std::int64_t at = query.offset_in(mask) + key * mask.column_step;

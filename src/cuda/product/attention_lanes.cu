@@ -14,6 +14,10 @@ constexpr int kOwn = 8;
 constexpr int kKeysAtOnce = 2;
 constexpr int kMostSize = kOwn * kWarpSize;
 
+/// The roundings of a large float32 score would be many units of a float32 result.
+template <class T>
+using ScoreFor = std::conditional_t<kIsHalf<T>, float, double>;
+
 /// Zeros stand for the elements past `size`.
 template <class T>
 __device__ __forceinline__ Elements<T, kOwn> load_own(const T* row, std::int64_t step, int first,
@@ -29,6 +33,8 @@ __global__ __launch_bounds__(kThreads,
   __shared__ float centers[kRows][kThreads];
   __shared__ float sums[kRows][kThreads];
   __shared__ Query queries[kRows];
+  using Score = ScoreFor<T>;
+  __shared__ Score query_elements[kRows][kOwn][kWarpSize];
   admit_next_kernel();
   const History history = history_of(problem);
   const Split<T> split(problem, history, splits, kRows);
@@ -44,7 +50,6 @@ __global__ __launch_bounds__(kThreads,
   await_previous_kernel();
   if (split.is_unused) return;
 
-  float query[kRows][kOwn];
   float mix[kRows][kOwn] = {};
   float center[kRows];
   float sum[kRows] = {};
@@ -54,9 +59,12 @@ __global__ __launch_bounds__(kThreads,
         load_own(problem.queries.elements<T>() + queries[row].offset_in(problem.queries),
                  problem.queries.column_step, first, key_size);
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) query[row][i] = static_cast<float>(own.of[i]);
+    for (int i = 0; i < kOwn; ++i) {
+      if (warp_index() == 0) query_elements[row][i][lane_index()] = static_cast<float>(own.of[i]);
+    }
     center[row] = -HUGE_VALF;
   }
+  __syncthreads();
   for (std::int64_t start = split.begin; start < split.end; start += kKeysAtOnce * teams) {
     Elements<T, kOwn> own_keys[kKeysAtOnce];
     Elements<T, kOwn> own_values[kKeysAtOnce];
@@ -70,20 +78,23 @@ __global__ __launch_bounds__(kThreads,
     }
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      float scores[kKeysAtOnce] = {};
+      if (row >= split.rows) break;
+      Score scores[kKeysAtOnce] = {};
       float greatest = center[row];
 #pragma unroll
       for (int k = 0; k < kKeysAtOnce; ++k) {
 #pragma unroll
         for (int i = 0; i < kOwn; ++i)
-          scores[k] += query[row][i] * static_cast<float>(own_keys[k].of[i]);
+          scores[k] += query_elements[row][i][lane_index()] * static_cast<float>(own_keys[k].of[i]);
 #pragma unroll
         for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
           if (distance < lanes) scores[k] += shuffle_xor(scores[k], distance);
         }
         scores[k] =
             split.score_of(problem, history, queries[row], start + k * teams + team, scores[k]);
-        greatest = fmaxf(greatest, scores[k]);
+        const auto narrow = static_cast<float>(scores[k]);
+        if (fabsf(narrow) >= AttentionProblem::kVastScore) scores[k] = narrow;
+        greatest = fmaxf(greatest, narrow);
       }
       if (greatest > center[row]) {
         const float shrink = weight_of(center[row], greatest);

@@ -1,5 +1,6 @@
 // A team of lanes takes a stretch of one channel. Each lane keeps several sums, so that it has
-// loads in flight and reads each tap once.
+// loads in flight and reads each tap once. A warp may first stage its stretch, padding included, so
+// that each element is checked and widened once, and not once for each tap.
 
 #include "cuda/product/results.cuh"
 #include "cuda/product/variants.h"
@@ -9,6 +10,15 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kItems = 8;
+
+/// A lane's share of the elements that a stretch's last results need.
+constexpr int kExtraItems = 2;
+
+template <class T>
+__device__ __forceinline__ float bias_of(const ConvolutionProblem& problem, std::int64_t channel) {
+  if (problem.bias.data == nullptr) return 0;
+  return static_cast<float>(problem.bias.elements<T>()[channel * problem.bias.row_step]);
+}
 
 template <class T>
 __global__ __launch_bounds__(kThreads) void convolve(
@@ -42,10 +52,7 @@ __global__ __launch_bounds__(kThreads) void convolve(
       sums[i] = fmaf(static_cast<float>(own), weight, sums[i]);
     }
   }
-  const float bias =
-      problem.bias.data != nullptr
-          ? static_cast<float>(problem.bias.elements<T>()[channel * problem.bias.row_step])
-          : 0;
+  const float bias = bias_of<T>(problem, channel);
   T* const output = problem.output.elements<T>() + batch * problem.output_batch_step +
                     channel * problem.output.row_step;
 #pragma unroll
@@ -55,11 +62,84 @@ __global__ __launch_bounds__(kThreads) void convolve(
   }
 }
 
+template <class T, int Items>
+__global__ __launch_bounds__(kThreads) void convolve_staged(
+    const __grid_constant__ ConvolutionProblem problem, Divisor<int> stretches,
+    Divisor<int> channels) {
+  constexpr int kStretch = Items * kWarpSize;
+  __shared__ float stages[kThreads / kWarpSize][Items + kExtraItems][kWarpSize];
+  int batch = static_cast<int>(blockIdx.x) * (kThreads / kWarpSize) + warp_index();
+  const int first = stretches.divide(batch) * kStretch + lane_index();
+  const int channel = channels.divide(batch);
+  await_previous_kernel();
+  if (batch >= problem.batches) return;
+  const auto taps = static_cast<int>(problem.taps);
+  const auto dilation = static_cast<int>(problem.dilation);
+  const int start = first - static_cast<int>(problem.padding);
+  const T* const input = pinned(problem.input.elements<T>() + batch * problem.input_batch_step +
+                                channel * problem.input.row_step + start);
+  const auto end =
+      static_cast<unsigned>(max(min(static_cast<int>(problem.input_length),
+                                    start - lane_index() + kStretch + (taps - 1) * dilation),
+                                0));
+  T loaded[Items + kExtraItems];
+#pragma unroll
+  for (int i = 0; i < Items + kExtraItems; ++i)
+    loaded[i] = static_cast<unsigned>(start + i * kWarpSize) < end ? input[i * kWarpSize] : T{};
+  const auto own_weight = static_cast<float>(
+      problem.filters.elements<T>()[channel * problem.filters.row_step +
+                                    min(lane_index(), taps - 1) * problem.filters.column_step]);
+  const float bias = bias_of<T>(problem, channel);
+  float* stage = stages[warp_index()][0] + lane_index();
+#pragma unroll
+  for (int i = 0; i < Items + kExtraItems; ++i)
+    stage[i * kWarpSize] = static_cast<float>(loaded[i]);
+  sync_warp();
+  float sums[Items] = {};
+#pragma unroll 2
+  for (int tap = 0; tap < taps; ++tap, stage += dilation) {
+    const float weight = shuffle_from(own_weight, tap);
+#pragma unroll
+    for (int i = 0; i < Items; ++i) sums[i] = fmaf(stage[i * kWarpSize], weight, sums[i]);
+  }
+  T* const output = pinned(problem.output.elements<T>() + batch * problem.output_batch_step +
+                           channel * problem.output.row_step + first);
+  const int left = static_cast<int>(problem.length) - first;
+#pragma unroll
+  for (int i = 0; i < Items; ++i) {
+    if (i * kWarpSize < left) output[i * kWarpSize] = static_cast<T>(sums[i] + bias);
+  }
+}
+
 }  // namespace
+
+bool fits_stages(const ConvolutionProblem& problem) {
+  return problem.stride == 1 && problem.input.column_step == 1 && problem.output.column_step == 1 &&
+         problem.taps >= 1 && problem.taps <= kWarpSize &&
+         (problem.taps - 1) * problem.dilation <= kExtraItems * kWarpSize &&
+         std::max({problem.input_length, problem.length,
+                   problem.batches * problem.channels * ceil_div(problem.length, 2 * kWarpSize)}) <
+             1 << 30;
+}
+
+void convolve_in_stages(const ConvolutionProblem& problem, const Context& context) {
+  Queue queue(problem.device.index, context);
+  const auto launch = [&]<class T, int Items> {
+    const std::int64_t stretches = ceil_div(problem.length, Items * kWarpSize);
+    queue.launch<convolve_staged<T, Items>>(
+        {ceil_div(problem.batches * problem.channels * stretches, kThreads / kWarpSize), kThreads},
+        problem, Divisor<int>(stretches), Divisor<int>(problem.channels));
+  };
+  with_narrow_float(problem.input.dtype, [&]<class T>(T) {
+    if (problem.length <= 2 * kWarpSize) return launch.template operator()<T, 2>();
+    if (problem.length <= 4 * kWarpSize) return launch.template operator()<T, 4>();
+    launch.template operator()<T, kItems>();
+  });
+}
 
 void convolve_by_warps(const ConvolutionProblem& problem, const Context& context) {
   Queue queue(problem.device.index, context);
-  const int team = power_of_two_for(ceil_div(problem.length, kItems / 2), kWarpSize);
+  const int team = power_of_two_for(ceil_div(problem.length, kItems), kWarpSize);
   const std::int64_t stretches = ceil_div(problem.length, team * kItems);
   const Grid grid{ceil_div(problem.batches * problem.channels * stretches * team, kThreads),
                   kThreads};

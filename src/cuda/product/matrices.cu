@@ -61,13 +61,15 @@ __global__ __launch_bounds__(kThreads) void multiply_each(
 constexpr int kWarpColumns = 4;
 
 template <class T, int Rows>
-__global__ __launch_bounds__(kThreads /
-                             2) void multiply_by_warps(const __grid_constant__ Wide factors,
+__global__ __launch_bounds__(kThreads / 2,
+                             4) void multiply_by_warps(const __grid_constant__ Wide factors,
                                                        Divisor<std::int64_t> row_groups,
                                                        Divisor<std::int64_t> column_groups,
                                                        std::int64_t count) {
   using Unit = Elements<T, kPackSize<T>>;
   constexpr int kSums = Rows * kWarpColumns;
+  // Such a turn has too many registers to be unrolled, and too little work to hide its own loads.
+  constexpr bool kLoadsAhead = Rows > 2 && sizeof(T) == 4;
   std::int64_t number = std::int64_t{blockIdx.x} * (kThreads / 2 / kWarpSize) + warp_index();
   await_previous_kernel();
   if (number >= count) return;
@@ -76,15 +78,26 @@ __global__ __launch_bounds__(kThreads /
   const auto place = factors.batch.place_of(number);
   const auto units_of = [](const T* run) { return reinterpret_cast<const Unit*>(run); };
   float sums[kSums] = {};
-#pragma unroll 2
-  for (std::int64_t unit = lane_index(); unit < factors.depth / kPackSize<T>; unit += kWarpSize) {
-    Unit others[kWarpColumns];
+  const std::int64_t units = factors.depth / kPackSize<T>;
+  Unit next[kWarpColumns];
+  const auto load = [&](std::int64_t unit) {
 #pragma unroll
     for (int j = 0; j < kWarpColumns; ++j) {
-      const Unit* const run = units_of(
-          Wide::at<T>(factors.second, place[kSecond], 0, min(column + j, factors.columns - 1)));
-      others[j] = bit_cast<Unit>(__ldcs(reinterpret_cast<const uint4*>(run + unit)));
+      const Unit* const at = units_of(Wide::at<T>(factors.second, place[kSecond], 0,
+                                                  min(column + j, factors.columns - 1))) +
+                             unit;
+      next[j] =
+          bit_cast<Unit>(kLoadsAhead ? load_once(at) : __ldcs(reinterpret_cast<const uint4*>(at)));
     }
+  };
+  if (kLoadsAhead && lane_index() < units) load(lane_index());
+#pragma unroll kLoadsAhead ? 1 : 2
+  for (std::int64_t unit = lane_index(); unit < units; unit += kWarpSize) {
+    if (!kLoadsAhead) load(unit);
+    Unit others[kWarpColumns];
+#pragma unroll
+    for (int j = 0; j < kWarpColumns; ++j) others[j] = next[j];
+    if (kLoadsAhead && unit + kWarpSize < units) load(unit + kWarpSize);
 #pragma unroll
     for (int i = 0; i < Rows; ++i) {
       const Unit own = units_of(
@@ -100,12 +113,15 @@ __global__ __launch_bounds__(kThreads /
   }
   // Each round halves the sums that a lane is left with, so it ends with one.
 #pragma unroll
-  for (int half = kSums / 2; half > 0; half /= 2) {
+  for (int round = 1; round < bit_width(kSums); ++round) {
+    const int half = kSums >> round;
     const bool keeps_upper = (lane_index() & half) != 0;
 #pragma unroll
-    for (int i = 0; i < half; ++i) {
-      sums[i] = (keeps_upper ? sums[i + half] : sums[i]) +
-                shuffle_xor(keeps_upper ? sums[i] : sums[i + half], half);
+    for (int i = 0; i < kSums / 2; ++i) {
+      if (i >= half) continue;
+      const float lower = sums[i];
+      const float upper = sums[i + half];
+      sums[i] = (keeps_upper ? upper : lower) + shuffle_xor(keeps_upper ? lower : upper, half);
     }
   }
   for (int distance = kSums; distance < kWarpSize; distance *= 2)

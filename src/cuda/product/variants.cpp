@@ -73,6 +73,10 @@ constexpr auto kAttentionVariants = std::to_array<Variant<AttentionProblem>>({
 });
 
 constexpr auto kConvolutionVariants = std::to_array<Variant<ConvolutionProblem>>({
+    {.name = "staged",
+     .supports = fits_stages,
+     .suits = [](const auto& problem) { return problem.length > (problem.taps > 4 ? 16 : 32); },
+     .run = convolve_in_stages},
     {.name = "teams", .run = convolve_by_warps},
 });
 

@@ -11,6 +11,8 @@ void multiply_few_rows(const ProductProblem& problem, const Context& context);
 void measure_tiles(const ProductProblem& problem, const Context& context);
 void attend_by_lanes(const AttentionProblem& problem, bool cuts, const Context& context);
 void attend_by_tensor_cores(const AttentionProblem& problem, bool cuts, const Context& context);
+bool fits_stages(const ConvolutionProblem& problem);
+void convolve_in_stages(const ConvolutionProblem& problem, const Context& context);
 void convolve_by_warps(const ConvolutionProblem& problem, const Context& context);
 
 }  // namespace gemcut::cuda
