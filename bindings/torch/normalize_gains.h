@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gemcut/detail/activation.h"
+#include "gemcut/detail/machine.h"
 #include "hooks/fast.h"
 
 namespace gemcut::torch_adapter::normalize_family {
@@ -22,7 +23,7 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   const bool has_halves = is_half(input.scalar_type());
   // The result is contiguous, so we would read and write in different orders.
   const bool crosses = !input.is_contiguous() && (!is_last || input.stride(-1) != 1);
-  if (crosses && (input.is_cpu() ? !has_halves : !is_last && length < 64)) return false;
+  if (crosses && (input.is_cpu() ? !has_halves || is_last : !is_last && length < 64)) return false;
   if (input.is_cuda()) {
     // Stock copies such an input first, and then has contiguous rows.
     if (!is_last && dim == (dim < 0 ? -1 : input.dim() - 1))
@@ -31,6 +32,9 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
     if (has_few_long_rows(input, length)) return true;
     // A few long rows side by side fill neither our packs nor our warps.
     if (!is_last) return length >= (streams ? 16 : 64) && (length < 4096 || input.stride(dim) >= 8);
+    if (streams && length >= 30'000 && count <= 128 * length && input.is_contiguous() &&
+        detail::has_clusters(device_for(input)))
+      return true;
     return has_halves ? length >= 16 && count >= 1 << 23 : length >= 4096 && count >= 1 << 22;
   }
   if (!is_last)
@@ -53,9 +57,9 @@ inline bool softmax_gradient_gains(const at::Tensor& gradient, const at::Tensor&
 
 inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {
   if (length <= 128 || length >= 1 << 18 || has_few_long_rows(input, length)) return true;
-  // Our streaming kernel needs rows of whole packs. Stock is as quick for rows of middling length.
+  // Our streaming kernel needs rows of whole packs. Stock is as quick for a few of middling length.
   return length % 8 == 0 && input.scalar_type() != at::kDouble && input.numel() >= 1 << 21 &&
-         (length <= 512 || length >= 8192 || (length >= 4096 && input.numel() >= 1 << 23));
+         (length <= 512 || length >= 8192 || input.numel() >= 1 << 23);
 }
 
 inline std::int64_t size_of_rows(at::SymIntArrayRef shape) {

@@ -1,6 +1,7 @@
 // Which reductions gain from our kernels. Stock keeps those that it does as quickly.
 #pragma once
 
+#include "gemcut/detail/machine.h"
 #include "gemcut/reduce.h"
 #include "hooks/fast.h"
 
@@ -10,6 +11,7 @@ struct RowShape {
   std::int64_t size = 1;
   bool is_contiguous = false;           ///< Whether a reduced dimension has a stride of one.
   std::int64_t neighbours = INT64_MAX;  ///< The least stride of a reduced dimension.
+  std::int64_t widest = 0;              ///< The greatest.
 };
 
 /// Bad dimensions are left for the plan to find.
@@ -20,7 +22,9 @@ inline RowShape shape_of_rows(const at::Tensor& input, at::OptionalIntArrayRef d
     if (!has_dim(input, dim) || shape.size > input.numel()) break;
     shape.size *= input.size(dim);
     shape.is_contiguous |= input.stride(dim) == 1 && input.size(dim) > 1;
-    if (input.size(dim) > 1) shape.neighbours = std::min(shape.neighbours, input.stride(dim));
+    if (input.size(dim) == 1) continue;
+    shape.neighbours = std::min(shape.neighbours, input.stride(dim));
+    shape.widest = std::max(shape.widest, input.stride(dim));
   }
   return shape;
 }
@@ -53,6 +57,9 @@ inline bool gains_on_gpu(const at::Tensor& input, RowShape rows, Statistic stati
   const std::int64_t count = input.numel();
   const bool is_variance = statistic == Statistic::variance;
   // These take us one launch, with less set-up than stock's.
+  if (streams && rows.size > 4096 && rows.widest < rows.size && input.is_contiguous() &&
+      input.scalar_type() != at::kDouble && detail::has_clusters(device_for(input)))
+    return true;
   if (count <= 1 << 18) return rows.size <= (rows.is_contiguous ? 4096 : 128);
   if (!input.is_contiguous()) return false;
   if (!streams || input.scalar_type() == at::kDouble)

@@ -239,6 +239,19 @@ __device__ __forceinline__ void sync_cluster() {
 #endif
 }
 
+/// `sync_cluster` for shared memory alone, which spares it a wait for all of global memory.
+/// It doesn't wait for loads from other blocks either, so their values must be used before it.
+__device__ __forceinline__ void sync_cluster_shared() {
+#if __CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster;"
+      "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+          : "memory");
+#else
+  sync_cluster();
+#endif
+}
+
 /// The same shared variable in another block of the cluster, which must not have ended.
 template <class T>
 __device__ __forceinline__ T* in_cluster_block(T* shared, [[maybe_unused]] int block) {

@@ -24,6 +24,13 @@ std::string_view obstacle(Device device) {
 
 bool detail::can_run_on(Device device) { return obstacle(device).empty(); }
 
+bool detail::has_clusters(Device device) {
+  if constexpr (kHasCuda) {
+    if (device.kind == Device::Kind::cuda) return cuda::Gpu::at(device.index).has_clusters;
+  }
+  return false;
+}
+
 void require_device(std::string_view op, Device device) {
   const std::string_view cause = obstacle(device);
   if (cause.empty()) return;

@@ -4,6 +4,7 @@
 #include "core/scratch.h"
 #include "ops/devices.h"
 #include "ops/reduce_rows.h"
+#include "ops/staging.h"
 #include "problems/normalize.h"
 
 namespace gemcut {
@@ -38,6 +39,33 @@ void check_loss(const View& scores, const View& targets, const View& output,
   require_device(kLoss, scores.device());
 }
 
+/// Rows that interleave in the input alone would have their results scattered. Beyond the caches,
+/// that costs more than a copy of the input.
+bool repays_transposing(const RowwiseProblem& problem, const View& output) {
+  using enum RowwiseProblem::Operand;
+  const auto& between = problem.rows.axes[0].step;
+  const int least = problem.device.kind == Device::Kind::cpu ? 1 << 18 : 1 << 20;
+  return between[kInput] == 1 && between[kOutput] > 1 &&
+         problem.elements.axes[0].step[kInput] > 1 && output.element_count() >= least &&
+         is_row_major(output);
+}
+
+void rewrite_rows(std::string_view op, const RowwiseViews& views, Recipe recipe, bool is_invariant,
+                  const Context& context) {
+  const RowwiseProblem problem = rowwise_problem(op, views, recipe, is_invariant);
+  const View& input = views.input;
+  if (input.element_count() == 0) return;
+  if (!repays_transposing(problem, *views.output)) return run_variant(problem, context);
+  const Staged staged(input, Staged::Use::input, context);
+  const View copy(staged.data(), input.dtype(), input.sizes(),
+                  View::row_major_strides(input.sizes()), input.device());
+  run_variant(rowwise_problem(op,
+                              {copy, views.row_dims, views.output, views.weight, views.bias,
+                               views.results, views.others},
+                              recipe, is_invariant),
+              context);
+}
+
 }  // namespace
 
 void softmax(const View& input, int dim, const View& output, const SoftmaxOptions& options,
@@ -48,10 +76,8 @@ void softmax(const View& input, int dim, const View& output, const SoftmaxOption
   RowwiseViews views{.input = input, .output = &output};
   views.row_dims.set(checked_axis(kOp, input, dim));
   const Finish plain = options.zeroes_masked_rows ? Finish::softmax_or_zeros : Finish::softmax;
-  const RowwiseProblem problem = rowwise_problem(
-      kOp, views, {Fold::exponentials, options.takes_log ? Finish::log_softmax : plain},
-      options.is_invariant);
-  if (input.element_count() > 0) run_variant(problem, context);
+  rewrite_rows(kOp, views, {Fold::exponentials, options.takes_log ? Finish::log_softmax : plain},
+               options.is_invariant, context);
 }
 
 void standardize(const View& input, int first_dim, const View& output,
@@ -74,8 +100,7 @@ void standardize(const View& input, int first_dim, const View& output,
                       .finish = options.centers ? Finish::standard : Finish::root_mean_square,
                       .divisor = count,
                       .epsilon = options.epsilon};
-  const RowwiseProblem problem = rowwise_problem(kOp, views, recipe, options.is_invariant);
-  if (input.element_count() > 0) run_variant(problem, context);
+  rewrite_rows(kOp, views, recipe, options.is_invariant, context);
 }
 
 void cross_entropy(const View& scores, const View& targets, const View& output,

@@ -261,6 +261,43 @@ def test_the_worst_of_very_many_rows_keeps_to_the_rule(device, operator, call, l
         call(x, torch.randn(length, device=device))
 
 
+@pytest.mark.parametrize(
+    ("operator", "call"),
+    [
+        ("layer_norm", lambda x, weight: F.layer_norm(x, weight.shape, weight, weight)),
+        ("rms_norm", lambda x, weight: F.rms_norm(x, weight.shape, weight)),
+        ("softmax", lambda x, weight: x.softmax(1)),
+        ("log_softmax", lambda x, weight: x.log_softmax(1)),
+        ("var", lambda x, weight: x.var(1)),
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_rows_that_a_block_or_a_cluster_holds(gpu, operator, call, dtype):
+    few = [(rows, length) for rows in (1, 25, 99) for length in (32_776, 50_257, 160_000)]
+    many = [(70_000, 256), (9000, 2056), (520, 33_000), (340, 50_257), (96, 400_000), (96, 10**6)]
+    for rows, length in few + many:
+        x = (torch.randn(rows, length, device=gpu) * 3 + 2).to(dtype)
+        with fast(operator, check=True):
+            call(x, x[0].flip(0))
+
+
+def test_no_block_of_a_cluster_ends_while_another_reads_it(gpu):
+    x = torch.randn(24, 20_000, device=gpu).bfloat16()
+    with fast("sum"):
+        sums = torch.stack([x.sum(1) for _ in range(20_000)])
+    assert_same_bits(sums, sums[:1].expand_as(sums).contiguous())
+
+
+@pytest.mark.parametrize(
+    ("operator", "call"),
+    [("instance_norm", F.instance_norm), ("softmax", lambda x: x.softmax(1))],
+)
+def test_a_large_input_with_its_channels_last(device, operator, call):
+    x = torch.randn(3, 70, 67, 80, device=device).contiguous(memory_format=torch.channels_last)
+    with fast(operator, check=True):
+        call(x)
+
+
 def test_the_float32_statistics_of_very_many_narrow_rows_keep_to_the_rule(device):
     x = torch.randn(1 << (19 if device == "cpu" else 25), 3, device=device).bfloat16()
     with fast("layer_norm", check=True):

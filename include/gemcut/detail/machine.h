@@ -21,6 +21,9 @@ GEMCUT_API Isa active_isa();
 /// Whether this build has kernels that run on `device`.
 GEMCUT_API bool can_run_on(Device device);
 
+/// Whether it is a GPU on which several blocks of threads can finish a row in one launch.
+GEMCUT_API bool has_clusters(Device device);
+
 /// Asks for huge pages under a fresh host block that is about to be written in full.
 GEMCUT_API void prefer_huge_pages(void* block, std::size_t bytes);
 

@@ -100,10 +100,11 @@ __device__ __forceinline__ void with_affine(const Walk& walk, const void* array,
   use_from(static_cast<const T*>(array));
 }
 
-template <class T, class Real, bool LiesAcross>
+template <class T, bool LiesAcross>
 __global__ __launch_bounds__(LiesAcross ? kTeamBlockThreads : kMaxBlockThreads,
                              LiesAcross ? 4 : 1) void walk_pieces(const __grid_constant__ Walk walk,
                                                                   const Pass pass) {
+  using Real = LanesFor<T>;
   constexpr int kSize = LiesAcross ? 1 : kPackSize<T>;
   constexpr int kUnits = LiesAcross ? kUnitsAcross : kUnitsAlong;
   const Fold fold = walk.recipe.fold;
@@ -251,8 +252,9 @@ Cutting cutting_for(const RowwiseProblem& problem, std::int64_t units, bool lies
   return {kTeamBlockThreads, static_cast<int>(ceil_div(turns, pieces))};
 }
 
-template <class T, class Real>
-void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& queue) {
+template <class T>
+void launch(const RowwiseProblem& problem, bool lies_across, Cuts cuts, Queue& queue) {
+  using Real = LanesFor<T>;
   const auto& line = problem.elements.axes[0];
   const std::int64_t line_units = ceil_div(line.size, lies_across ? 1 : kPackSize<T>);
   const Loop<3> lines = problem.elements.without(0).narrowed<3>();
@@ -281,10 +283,11 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
     const Grid grid{ceil_div(walk.row_count, threads / cutting.team) * pieces, threads};
     const Pass pass{log2_of(cutting.team), cutting.turns, Divisor<std::int64_t>(pieces), given,
                     given_count,           made};
-    is_across ? queue.launch<walk_pieces<T, Real, true>>(grid, walk, pass)
-              : queue.launch<walk_pieces<T, Real, false>>(grid, walk, pass);
+    is_across ? queue.launch<walk_pieces<T, true>>(grid, walk, pass)
+              : queue.launch<walk_pieces<T, false>>(grid, walk, pass);
   };
-  const Cutting cutting = cuts ? Cutting{2, 2} : cutting_for(problem, walk.unit_count, lies_across);
+  const Cutting cutting =
+      cuts != Cuts::as_needed ? Cutting{2, 2} : cutting_for(problem, walk.unit_count, lies_across);
   const std::int64_t pieces =
       ceil_div(walk.unit_count, std::int64_t{cutting.team} * cutting.turns *
                                     (lies_across ? kUnitsAcross : kUnitsAlong));
@@ -308,11 +311,10 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
 
 }  // namespace
 
-void walk_rows(const RowwiseProblem& problem, bool walks_across, bool cuts,
+void walk_rows(const RowwiseProblem& problem, bool walks_across, Cuts cuts,
                const Context& context) {
   Queue queue(problem.device.index, context);
-  with_float(problem.dtype,
-             [&]<class T>(T) { launch<T, LanesFor<T>>(problem, walks_across, cuts, queue); });
+  with_float(problem.dtype, [&]<class T>(T) { launch<T>(problem, walks_across, cuts, queue); });
 }
 
 }  // namespace gemcut::cuda

@@ -2,13 +2,14 @@
 // is few enough instructions to keep up with memory, which the walk of `rows.cu` is not.
 //
 // A team streams through a row, or a piece of one. To rewrite it, the team goes back from its end,
-// which is still in a cache. Along a row, units are aligned packs, and the elements before and
-// after those are taken singly.
+// which is still in a cache, or holds all of it in shared memory. Along a row, units are aligned
+// packs, and the elements before and after those are taken singly.
 
 #include "core/scratch.h"
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/reduce/common_folds.cuh"
+#include "cuda/reduce/cutting.cuh"
 #include "cuda/reduce/rewriter.cuh"
 #include "cuda/reduce/variants.h"
 #include "cuda/skeletons/locator.cuh"
@@ -42,13 +43,15 @@ struct Stream {
   void* others;
 };
 
-/// What one launch does. With `tallies` it ends by making them, unless some are given.
+/// What one launch does. With `tallies` it ends by making them, unless some are given. Without,
+/// a row's pieces are the blocks of a cluster.
 struct Pass {
   int team_bits;
   int piece_units;
   Divisor<int> pieces;
   void* tallies;
   int given_count;
+  bool holds;
 };
 
 template <class T, int Size>
@@ -121,7 +124,19 @@ __global__ __launch_bounds__(
   };
   const int begin = piece * pass.piece_units + seat.member;
   const int end = min(unit_count, (piece + 1) * pass.piece_units);
+  // A thread reads only the packs that it copied, so it needs no barrier.
+  const bool holds = !LiesAcross && Kind != Fold::sum && pass.holds;
+  const auto held_at = [&](int unit) {
+    return reinterpret_cast<BitsOf<T, kSize>*>(dynamic_shared_memory()) +
+           (((unit - begin) >> pass.team_bits) * static_cast<int>(blockDim.x) + thread_index());
+  };
   const auto load = [&](int first, BitsOf<T, kSize>(&turn)[kUnits]) {
+    if (holds) {
+#pragma unroll
+      for (int i = 0; i < kUnits; ++i)
+        turn[i] = i * team < end - first ? *held_at(first + i * team) : BitsOf<T, kSize>{};
+      return;
+    }
     const T* next = input + offset_of(first, kInput);
 #pragma unroll
     for (int i = 0; i < kUnits; ++i, next += std::int64_t{team} * stream.step[kInput]) {
@@ -132,6 +147,13 @@ __global__ __launch_bounds__(
   };
 
   await_previous_kernel();
+  if (holds) {
+#pragma unroll 2
+    for (int unit = begin; unit < end; unit += team)
+      copy_async(held_at(unit),
+                 reinterpret_cast<const BitsOf<T, kSize>*>(input + offset_of(unit, kInput)));
+    await_copies();
+  }
   Tally<Real> tally = empty_tally<Real>(Kind);
   auto* const tallies = static_cast<Tally<Real>*>(pass.tallies);
 #pragma unroll 1
@@ -154,6 +176,8 @@ __global__ __launch_bounds__(
                                         : tally_of_one<Real>(Kind, input[edge_at(i)]));
   }
   tally = tally_of_team<T, LiesAcross>(Kind, tally, team);
+  if (!LiesAcross && tallies == nullptr && pass.pieces.size() > 1)
+    tally = tally_of_cluster<T>(Kind, tally, pass.pieces.size());
   if (own_row != row || (seat.member > 0 && stream.output == nullptr)) return;
   if (tallies != nullptr && pass.given_count == 0) {
     if (seat.member == 0) tallies[row * pass.pieces.size() + piece] = tally;
@@ -196,38 +220,8 @@ __global__ __launch_bounds__(
   }
 }
 
-struct Cutting {
-  int team;
-  std::int64_t pieces;
-};
-
-Cutting cutting_for(const RowwiseProblem& problem, std::int64_t units, bool lies_across) {
-  constexpr std::int64_t kThreadsToFill = 1 << 19;
-  const std::int64_t rows = problem.rows.count;
-  const bool is_rewrite = problem.output != nullptr;
-  // More elements for each thread spread the cost of a row's result, as long as enough threads
-  // remain.
-  const std::int64_t share = lies_across ? 32 : std::clamp<std::int64_t>(rows * units >> 16, 2, 8);
-  const auto cut = [&](int team, std::int64_t most_pieces) {
-    return Cutting{team,
-                   std::clamp<std::int64_t>(kThreadsToFill / (rows * team), 1,
-                                            std::min(ceil_div(units, team * share), most_pieces))};
-  };
-  // Each piece of a rewrite merges all of its row's tallies.
-  if (lies_across)
-    return cut(power_of_two_for(ceil_div(units, share), kTeamBlockThreads / kWarpSize),
-               is_rewrite ? 32 : 256);
-  // Neighbours fill each other's sectors.
-  const int team =
-      power_of_two_for(std::max(ceil_div(units, share), std::min<std::int64_t>(units / 2, 4)),
-                       is_rewrite ? kMaxBlockThreads : kTeamBlockThreads);
-  // Pieces cost another launch, and a rewrite then no longer finds its row in the caches.
-  if (units <= 2 * team * share || (is_rewrite && rows >= 96 && units <= 1 << 15)) return {team, 1};
-  return cut(kTeamBlockThreads, 2048);
-}
-
 template <class T, Fold Kind>
-void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& queue) {
+void launch(const RowwiseProblem& problem, bool lies_across, Cuts cuts, Queue& queue) {
   const int unit_size = lies_across ? 1 : kPackSize<T>;
   const Loop<3> lines = problem.elements.without(0).narrowed<3>();
   const auto& line = problem.elements.axes[0];
@@ -246,19 +240,20 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
       .bias = problem.bias,
       .results = problem.results,
       .others = problem.others};
-  const std::int64_t units = ceil_div(problem.elements.count, unit_size);
-  const auto [team, wanted] = cuts ? Cutting{2, 3} : cutting_for(problem, units, lies_across);
-  const auto piece_units = static_cast<int>(ceil_div(ceil_div(units, wanted), team) * team);
-  const auto pieces = static_cast<int>(ceil_div(units, piece_units));
+  const StreamCutting cutting = stream_cutting(problem, ceil_div(problem.elements.count, unit_size),
+                                               lies_across, cuts, queue.gpu());
+  const auto [team, pieces, piece_units, is_clustered, holds] = cutting;
   const auto run = [&](bool is_across, int members, int parts, Pass pass) {
     const int threads = std::max(members, kTeamBlockThreads);
-    const Grid grid{ceil_div(stream.row_count, threads / members) * parts, threads};
+    const Grid grid{ceil_div(stream.row_count, threads / members) * parts, threads,
+                    holds ? cutting.held_bytes() : 0, is_clustered ? parts : 1};
     pass.team_bits = log2_of(members);
     pass.pieces = Divisor<int>(parts);
     is_across ? queue.launch<stream_pieces<T, Kind, true>>(grid, stream, pass)
               : queue.launch<stream_pieces<T, Kind, false>>(grid, stream, pass);
   };
-  if (pieces == 1) return run(lies_across, team, 1, {.piece_units = piece_units});
+  if (pieces == 1 || is_clustered)
+    return run(lies_across, team, pieces, {.piece_units = piece_units, .holds = holds});
 
   void* tallies = nullptr;
   const Scratch scratch(queue.allocator(), [&](Scratch::Cutter& cutter) {
@@ -274,7 +269,7 @@ void launch(const RowwiseProblem& problem, bool lies_across, bool cuts, Queue& q
 
 }  // namespace
 
-void stream_rows(const RowwiseProblem& problem, bool walks_across, bool cuts,
+void stream_rows(const RowwiseProblem& problem, bool walks_across, Cuts cuts,
                  const Context& context) {
   Queue queue(problem.device.index, context);
   with_common_fold(

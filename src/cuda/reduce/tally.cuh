@@ -209,4 +209,20 @@ __device__ __forceinline__ Tally<Real> tally_of_team(Fold fold, Tally<Real> own,
   return {{own.folded.center, sums.first, sums.second}, own.count};
 }
 
+/// Of a cluster's blocks, each of which is one team. All of their threads must call it.
+template <class T, class Real>
+__device__ __forceinline__ Tally<Real> tally_of_cluster(Fold fold, Tally<Real> own, int blocks) {
+  __shared__ Tally<Real> of_block;
+  __shared__ Tally<Real> of_blocks[kMaxClusterBlocks];
+  // The mean of no elements is NaN.
+  if (thread_index() == 0) of_block = own.count > 0 ? own : empty_tally<Real>(fold);
+  sync_cluster_shared();
+  if (const int block = thread_index(); block < kMaxClusterBlocks)
+    of_blocks[block] =
+        block < blocks ? *in_cluster_block(&of_block, block) : empty_tally<Real>(fold);
+  sync_cluster_shared();  // Also, no block may end while it is being read.
+  return tally_of_team<T, false>(fold, of_blocks[lane_index() % kMaxClusterBlocks],
+                                 kMaxClusterBlocks);
+}
+
 }  // namespace gemcut::cuda

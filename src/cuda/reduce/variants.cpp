@@ -74,9 +74,9 @@ bool has_ragged_short_rows(const RowwiseProblem& problem) {
   return bytes % 16 != 0 && bytes < (problem.output != nullptr ? 32 : 64);
 }
 
-template <auto Run, bool WalksAcross, bool Cuts>
+template <auto Run, bool WalksAcross, Cuts How = Cuts::as_needed>
 void walk(const RowwiseProblem& problem, const Context& context) {
-  Run(problem, WalksAcross, Cuts, context);
+  Run(problem, WalksAcross, How, context);
 }
 
 /// The "cut" variants let small tests reach the code that cuts long rows into pieces.
@@ -88,29 +88,33 @@ constexpr auto kVariants = std::to_array<Variant<RowwiseProblem>>({
          [](const auto& problem) {
            return has_interleaved_rows(problem) || has_ragged_short_rows(problem);
          },
-     .run = walk<stream_rows, true, false>},
-    {.name = "packs", .supports = has_packs, .run = walk<stream_rows, false, false>},
+     .run = walk<stream_rows, true>},
+    {.name = "packs", .supports = has_packs, .run = walk<stream_rows, false>},
     {.name = "across",
      .supports = may_vary,
      .suits = has_interleaved_rows,
-     .run = walk<walk_rows, true, false>},
-    {.name = "along", .run = walk<walk_rows, false, false>},
+     .run = walk<walk_rows, true>},
+    {.name = "along", .run = walk<walk_rows, false>},
     {.name = "across-cut",
      .supports = may_vary,
      .suits = never,
-     .run = walk<walk_rows, true, true>},
+     .run = walk<walk_rows, true, Cuts::launches>},
     {.name = "along-cut",
      .supports = may_vary,
      .suits = never,
-     .run = walk<walk_rows, false, true>},
+     .run = walk<walk_rows, false, Cuts::launches>},
     {.name = "strands-cut",
      .supports = has_strands,
      .suits = never,
-     .run = walk<stream_rows, true, true>},
+     .run = walk<stream_rows, true, Cuts::launches>},
     {.name = "packs-cut",
      .supports = has_packs,
      .suits = never,
-     .run = walk<stream_rows, false, true>},
+     .run = walk<stream_rows, false, Cuts::launches>},
+    {.name = "packs-held-cut",
+     .supports = has_packs,
+     .suits = never,
+     .run = walk<stream_rows, false, Cuts::clusters>},
 });
 
 }  // namespace

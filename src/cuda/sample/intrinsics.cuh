@@ -23,16 +23,4 @@ __device__ __forceinline__ float fast_exp2(float power) {
   return power;
 }
 
-/// `sync_cluster` for shared memory alone, which spares it a wait for all of global memory.
-__device__ __forceinline__ void sync_cluster_shared() {
-#if __CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
-  asm volatile(
-      "fence.release.sync_restrict::shared::cta.cluster;"
-      "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
-          : "memory");
-#else
-  sync_cluster();
-#endif
-}
-
 }  // namespace gemcut::cuda::sampling
