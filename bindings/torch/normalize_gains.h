@@ -79,8 +79,10 @@ inline bool layer_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape,
 }
 
 inline bool rms_norm_gains(const at::Tensor& input, at::SymIntArrayRef shape) {
-  return takes_every_call() || input.is_cpu() || input.numel() <= 1 << 18 ||
-         gains_on_gpu(input, size_of_rows(shape));
+  if (takes_every_call()) return true;
+  const std::int64_t length = size_of_rows(shape);
+  if (input.is_cpu()) return length >= 32 || (length > 1 && input.is_contiguous());
+  return input.numel() <= 1 << 18 || gains_on_gpu(input, length);
 }
 
 inline bool group_norm_gains(const at::Tensor& input, const OptionalTensor& /*weight*/,

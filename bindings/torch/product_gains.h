@@ -73,7 +73,8 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
   const std::int64_t shorter = std::min(rows, columns);
   // In a product of about a microsecond, our set-up would make us slower.
   if (batch * rows * columns * depth <= (shorter <= 8 ? 4096 : 512)) return false;
-  const bool has_dots = depth >= 64 && (rows <= columns ? has_deep_columns : has_deep_rows);
+  const bool lies_deep = rows <= columns ? has_deep_columns : has_deep_rows;
+  const bool has_dots = depth >= 64 && lies_deep;
   // Stock has loops of its own for a few dot products, and we work on four at a time.
   if (shorter == 1 && has_deep_rows && has_deep_columns &&
       (rows * columns < 4 || batch * rows * columns * depth <= 16384))
@@ -82,16 +83,23 @@ inline bool gains(const at::Tensor& like, const ProductShape& shape) {
     // Our tiles need several results, and we don't split one sum among threads.
     if (rows * columns < (shorter == 1 ? 256 : 32) || depth == 1) return false;
     // MKL doesn't use AVX-512 on AMD's processors.
-    if (units.is_amd && at::hasMKL())
-      return shorter > 1 || has_dots || rows * columns * depth >= 1 << 19;
+    if (units.is_amd && at::hasMKL()) {
+      const std::int64_t size = rows * columns * depth;
+      if (shorter > 1 || batch > 1 || !lies_deep) return shorter > 1 || has_dots || size >= 1 << 19;
+      // One vector doesn't repay our copy of shallow or ragged rows.
+      return has_dots && (depth % 16 == 0 || depth > 1024 || size >= 1 << 22);
+    }
     // MKL reads the matrix at the speed of memory for one or two rows. We first copy a matrix whose
     // depth is no whole number of vectors.
     const bool repays_copy = depth % 16 == 0 || depth >= 4096 || shorter >= 8;
     return has_dots && repays_copy && shorter > (batch > 1 ? 0 : 2) &&
            shorter <= (has_deep_rows && has_deep_columns ? 16 : 4);
   }
-  // We copy a few columns of a deep matrix slowly, and here stock has vector code for it.
-  if (!has_deep_columns && columns < 32 && depth >= 4096 && has_onednn_for(like)) return false;
+  // We copy a few columns of a deep matrix slowly, and give a few results to one thread. Here stock
+  // has vector code for both.
+  if (depth >= 4096 && (has_deep_columns ? batch * rows * columns < 16 : columns < 32) &&
+      has_onednn_for(like))
+    return false;
   if (has_tiles(like)) return has_dots && shorter <= 8;
   // Every processor with AMX has float16 vectors too, and oneDNN uses them.
   if (units.has_bfloat16_tiles) return has_dots && shorter <= 16;

@@ -48,7 +48,8 @@ inline bool gains_on_cpu(const at::Tensor& input, RowShape rows, Statistic stati
   std::int64_t least = has_halves ? 4 << 20 : 8 << 20;
   if (input.scalar_type() == at::kHalf && rows.is_contiguous) least = 32 << 20;
   return input.is_non_overlapping_and_dense() && input.numel() >= least &&
-         (rows.is_contiguous || input.numel() >= 64 * rows.size);
+         (rows.is_contiguous ||
+          (input.numel() >= 64 * rows.size && rows.neighbours * rows.size >= 256));
 }
 
 /// `streams` says that a kernel is compiled for this fold; the general one gains less.

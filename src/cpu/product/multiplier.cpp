@@ -143,13 +143,15 @@ void Multiplier::by_outer(const Matrix& first, const Matrix& second, BlockSizes 
       const Sums totals{sums.data + column, sums.pitch};
       const Sums target = is_partial ? Sums{partial_, pitch} : totals;
       // Far-apart rows that are read many times would evict each other.
-      const bool is_direct = width_ == 4 && second.column_step == 1 &&
-                             columns % kWidestLanes == 0 &&
-                             (has_few_rows || std::abs(second.row_step) <= 128);
+      const bool may_be_direct = width_ == 4 && second.column_step == 1 &&
+                                 (has_few_rows || std::abs(second.row_step) <= 128);
       for (std::int64_t at = 0; at < depth; at += slab) {
         const std::int64_t count = std::min(slab, depth - at);
         Matrix others = second.from(done + at, column);
-        if (!is_direct) {
+        // A row's last vector may reach past its end, but not past the end of the matrix.
+        const std::int64_t room = (sizes.depth - done - at - count) * second.row_step;
+        const bool has_vectors = columns % kWidestLanes == 0 || room >= kWidestLanes;
+        if (!may_be_direct || !has_vectors) {
           // Clears what lies beyond the last column, since a subnormal number there would be slow.
           if (columns % kWidestLanes != 0) std::memset(second_, 0, count * pitch * 4);
           widener_.read(others.data, patch_of(others, count, columns), second_, pitch);
