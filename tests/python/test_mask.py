@@ -110,6 +110,17 @@ def test_truths_in_any_layout(device, data):
         assert_gives_like_stock(name, lambda: reduce(dims, keepdim))  # noqa: B023
 
 
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.float64], ids=str)
+@pytest.mark.parametrize("columns", [8, 21, 31, 32, 33, 70])
+def test_a_lone_true_is_found_in_its_own_column_alone(device, dtype, columns):
+    for row, column in (0, 0), (1, columns - 1), (17, columns // 2), (38, 0), (39, columns - 1):
+        padded = torch.ones(40, columns + 3, dtype=dtype, device=device)
+        padded[:, :columns] = 0
+        padded[row, column] = 1
+        for x in padded[:, :columns], padded[:, :columns].contiguous():
+            assert_gives_like_stock("any", lambda: x.any(0))  # noqa: B023
+
+
 @settings(max_examples=120)
 @given(data=st.data())
 def test_isin_in_any_layout(device, data):

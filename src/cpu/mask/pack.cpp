@@ -139,7 +139,9 @@ void pack_by_lists(const PackProblem& problem, const Context& context) {
   // marks.
   const std::int64_t parts =
       workers.size() > 1 ? ceil_div<std::int64_t>(4 * workers.size(), marks.chunks()) : 1;
-  const bool cuts_lines = problem.outer.count >= parts;
+  // Lines that interleave are not cut apart, or workers would write to each other's cache lines.
+  const bool cuts_lines =
+      problem.outer.count >= parts && problem.outer.reach(kFull).extent() >= 256 * parts;
   Dealer dealer(marks.chunks() * parts, workers);
   workers.run([&](int worker) {
     MarkList numbers;

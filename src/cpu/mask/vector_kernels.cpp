@@ -242,8 +242,19 @@ template <class Word>
 void find_across(const void* data, std::int64_t step, int rows, int length, const TruthTest& given,
                  std::uint8_t* __restrict found) {
   const TruthTest test = given;
-  for (int column = 0; column < length; ++column) {
-    const Word* const words = static_cast<const Word*>(data) + column * step;
+  const auto* words = static_cast<const Word*>(data);
+  // The last rows are read as whole vectors too, for as long as that ends inside the block.
+  constexpr int kWidth = 32;
+  const int whole = rows / kWidth * kWidth;
+  std::array<Word, kWidth> last{};
+  int column = 0;
+  for (; whole < rows && (length - 1 - column) * step >= kWidth; ++column, words += step) {
+    for (int row = 0; row < whole; ++row) found[row] |= test.finds(words[row]) != 0 ? 1 : 0;
+#pragma GCC unroll 1
+    for (int i = 0; i < kWidth; ++i) last[i] |= test.finds(words[whole + i]);
+  }
+  for (int row = whole; row < rows; ++row) found[row] |= last[row - whole] != 0 ? 1 : 0;
+  for (; column < length; ++column, words += step) {
     for (int row = 0; row < rows; ++row) found[row] |= test.finds(words[row]) != 0 ? 1 : 0;
   }
 }
