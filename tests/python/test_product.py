@@ -32,6 +32,13 @@ def test_thin_float32_products_are_as_accurate_as_stocks_dot_products(columns, d
     assert_as_accurate("mm", torch.mm, torch.randn(8000, depth), torch.randn(depth, columns))
 
 
+@pytest.mark.parametrize("columns", [5, 17, 37, 250])
+def test_what_lies_between_a_matrixs_rows_reaches_no_result(columns):
+    padded = torch.full((3000, columns + 2), math.nan)
+    padded[:, :columns] = torch.randn(3000, columns)
+    assert_as_accurate("mm", torch.mm, torch.randn(14, 3000), padded[:, :columns])
+
+
 @pytest.mark.parametrize("keys", [4, 200])
 @pytest.mark.parametrize("spread", [4, 12])
 def test_large_float32_scores_keep_to_the_rule_in_every_call(device, keys, spread):

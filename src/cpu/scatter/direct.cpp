@@ -114,37 +114,28 @@ template <int Size, bool SharesIndex, class Place>
   }
 }
 
-/// The commonest line, whose table, source and indices are all contiguous. It has constant steps,
-/// so there are registers for longer groups.
-template <class Place>
-[[gnu::noinline]] void update_dense_line(const Lookup& lookup, Place place, std::int64_t length) {
+/// The commonest lines, whose table, source and indices are all contiguous. They have constant
+/// steps, so there are registers for longer groups. In short lines, prefetches would be most of the
+/// work.
+template <bool AreShort, class Place>
+[[gnu::noinline]] void update_dense_lines(const Lookup& lookup, Place line, std::int64_t length,
+                                          const Offsets<3> across, std::int64_t lines) {
   constexpr std::int64_t kAhead = 512;
   const auto bound = static_cast<std::uint64_t>(lookup.bound);
-  const auto find = [&, indices = place.index](std::int64_t i) {
-    return position_at(indices + i, bound, lookup);
-  };
-  in_groups<8>(length, find, [place](int in_group, std::int64_t position) mutable {
-    if (in_group == 0) {
-      prefetch_unchecked(place.from, kAhead * Place::kSourceBytes);
-      prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
-                         kAhead * sizeof(*place.index));
-    }
-    place.update(position * Place::kItemBytes);
-    place = place.moved({0, Place::kSourceBytes, 1}, 1);
-  });
-}
-
-/// Many such lines that are short. A call and its prefetches for each would be most of the work.
-template <class Place>
-[[gnu::noinline]] void update_short_lines(const Lookup& lookup, Place line, std::int64_t length,
-                                          const Offsets<3> across, std::int64_t lines) {
-  const auto bound = static_cast<std::uint64_t>(lookup.bound);
   for (; lines > 0; --lines, line = line.moved(across, 1)) {
-    const auto find = [&](std::int64_t i) { return position_at(line.index + i, bound, lookup); };
-    in_groups<4>(length, find, [place = line](int /*in_group*/, std::int64_t position) mutable {
-      place.update(position * Place::kItemBytes);
-      place.from += Place::kSourceBytes;
-    });
+    const auto find = [&, indices = line.index](std::int64_t i) {
+      return position_at(indices + i, bound, lookup);
+    };
+    in_groups<AreShort ? 4 : 8>(
+        length, find, [place = line](int in_group, std::int64_t position) mutable {
+          if (!AreShort && in_group == 0) {
+            prefetch_unchecked(place.from, kAhead * Place::kSourceBytes);
+            prefetch_unchecked(reinterpret_cast<const std::byte*>(place.index),
+                               kAhead * sizeof(*place.index));
+          }
+          place.update(position * Place::kItemBytes);
+          place = place.moved({0, Place::kSourceBytes, 1}, 1);
+        });
   }
 }
 
@@ -173,7 +164,7 @@ void update_tile(std::byte* output, const Lookup& lookup, const std::byte* sourc
   const bool is_dense = tile.along == Offsets<3>{0, Place::kSourceBytes, 1} &&
                         (lookup.stride == Place::kItemBytes || lookup.bound == 1);
   if (is_dense && tile.length <= kLongestShortLine && (How == Combine::assign || lookup.bound > 2))
-    return update_short_lines(lookup, line, tile.length, tile.across, left);
+    return update_dense_lines<true>(lookup, line, tile.length, tile.across, left);
   // An update must wait for the one before it if both have the same place. Updates of different
   // lines never do, so a group may take one from each line.
   const bool may_wait =
@@ -183,12 +174,9 @@ void update_tile(std::byte* output, const Lookup& lookup, const std::byte* sourc
     for (; left >= kGroup; left -= kGroup, line = line.moved(tile.across, kGroup))
       update(line, tile.across, tile.along, tile.length);
   }
+  if (is_dense) return update_dense_lines<false>(lookup, line, tile.length, tile.across, left);
   const std::int64_t whole = tile.length / kGroup * kGroup;
   for (; left > 0; --left, line = line.moved(tile.across, 1)) {
-    if (is_dense) {
-      update_dense_line(lookup, line, tile.length);
-      continue;
-    }
     update(line, tile.along, Offsets<3>{}.moved(tile.along, kGroup), whole / kGroup);
     if (whole < tile.length)
       update_groups<1, true>(lookup, line.moved(tile.along, whole), {}, tile.along,
