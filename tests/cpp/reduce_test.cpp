@@ -114,6 +114,18 @@ TEST_P(Reduce, AVarianceSurvivesAHugeMean) {
   }
 }
 
+TEST_P(Reduce, ALogSumOfNarrowFloatsCanHaveFloat32sPrecision) {
+  Array input(DType::bfloat16, {1, 64});
+  // Here the rough exponential that serves 16-bit results is at its worst.
+  for (int i = 0; i < 64; ++i) input.set(i, bits_for(DType::bfloat16, i == 0 ? 0 : -0.34375));
+  const View from = input.upload(device());
+  const auto bits = bits_from(DType::float32, {1, 1}, [&](const View& output) {
+    reduce(Statistic::log_sum_exp, from, output);
+  });
+  EXPECT_NEAR(std::bit_cast<float>(static_cast<std::uint32_t>(bits[0])),
+              std::log(1 + 63 * std::exp(-0.34375)), 7e-7);
+}
+
 TEST_P(Reduce, NansAndInfinitiesReachTheirRowsAlone) {
   for (const auto& specials : {std::vector<double>{NAN}, {HUGE_VAL}, {-HUGE_VAL, -HUGE_VAL, 0}}) {
     specials_ = specials;

@@ -186,6 +186,17 @@ def test_invariant_rows_ignore_their_companions(device, operator, dtype):
     assert counted[operator, "calls"] == 4
 
 
+@pytest.mark.parametrize("operator", ["softmax", "log_softmax", "logsumexp"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_invariant_short_rows_ignore_infinite_companions(device, operator, dtype):
+    x = (torch.randn(999, 19, device=device) * 3).to(dtype)
+    spoilt = x.clone()
+    spoilt[0::6], spoilt[3::6, 4] = -math.inf, math.inf
+    call = getattr(torch, operator)
+    with fast(operator, invariant=True):
+        assert_same_bits(call(spoilt, 1)[1::3], call(x, 1)[1::3])
+
+
 @each_operator
 def test_gradients_follow_stocks(device, operator):
     x = rows_for(operator, device).requires_grad_()

@@ -43,6 +43,7 @@ struct Walk {
   using V = hn::Vec<D>;
   static constexpr int kLanes = hn::MaxLanes(D());
   static constexpr bool kLiesAcross = LiesAcross;
+  static constexpr bool kIsRough = kIsHalf<T>;
 
   const T* first;
   std::int64_t pitch;
@@ -236,15 +237,21 @@ HWY_INLINE void fold_one(const Rows& rows, const Recipe& recipe, Strips terms, F
   } else {
     const auto greater = [](V a, V b) HWY_ATTR { return hn::Max(a, b); };
     const V center = rows.total(hn::Neg(infinity), greater, greater);
-    const auto term = [&](V x) HWY_ATTR {
-      return exp_up_to_zero(d, hn::IfThenZeroElse(hn::Eq(x, center), hn::Sub(x, center)));
+    auto* kept = static_cast<Real*>(terms.data);
+    if (kept != nullptr) kept += row * (Rows::kLiesAcross ? 1 : terms.pitch);
+    const auto add_exponentials = [&](const auto& gap_of) HWY_ATTR {
+      const auto share = [&](V x) HWY_ATTR { return exp_up_to_zero<Rows::kIsRough>(d, gap_of(x)); };
+      const auto term = [&](V x) HWY_ATTR { return exp_to_add<Rows::kIsRough>(d, gap_of(x)); };
+      if (kept != nullptr) return rows.add_terms(share, kept, terms.pitch, sum);
+      if (recipe.finish != Finish::softmax || Rows::kIsRough) return add_up(term);
+      rows.add_terms(term, nullptr, 0, sum);
     };
-    if (recipe.finish == Finish::softmax) {
-      auto* kept = static_cast<Real*>(terms.data);
-      if (kept != nullptr) kept += row * (Rows::kLiesAcross ? 1 : terms.pitch);
-      rows.add_terms(term, kept, terms.pitch, sum);
+    // Equal infinities are no distance apart. Other rows get the same bits either way.
+    if (hn::AllTrue(d, hn::IsFinite(center))) {
+      add_exponentials([&](V x) HWY_ATTR { return hn::Sub(x, center); });
     } else {
-      add_up(term);
+      add_exponentials(
+          [&](V x) HWY_ATTR { return hn::IfThenZeroElse(hn::Eq(x, center), hn::Sub(x, center)); });
     }
     rows.store(center, folded.centers + row);
   }
@@ -338,13 +345,15 @@ void rewrite_strips(StripSizes sizes, RowOutcomes outcomes, Strips input, Strips
       prefetch_unchecked(next.first, strip * strip_step + at * lane_step);
       auto own = load_as<From>(d, from + at);
       if constexpr (Kind != Finish::quotient) own = hn::Sub(own, center(at));
-      if constexpr (Kind == Finish::softmax) own = exp_up_to_zero(d, own);
+      if constexpr (Kind == Finish::softmax) own = exp_up_to_zero<kIsHalf<T>>(d, own);
       if constexpr (Kind == Finish::softmax || Kind == Finish::quotient) {
-        own = hn::MulAdd(own, scale(at), hn::Mul(own, scale_rest(at)));
+        own = kIsHalf<T> ? hn::Mul(own, scale(at))
+                         : hn::MulAdd(own, scale(at), hn::Mul(own, scale_rest(at)));
       } else if constexpr (Kind == Finish::log_softmax) {
         own = hn::Add(own, shift(at));
       } else {
-        own = hn::MulAdd(own, scale(at), hn::MulAdd(own, scale_rest(at), shift(at)));
+        own = hn::MulAdd(own, scale(at),
+                         kIsHalf<T> ? shift(at) : hn::MulAdd(own, scale_rest(at), shift(at)));
         const auto added =
             biases != nullptr ? hn::LoadU(d, biases + (at & bias.places)) : hn::Set(d, -0.0F);
         own = hn::MulAdd(

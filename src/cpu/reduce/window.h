@@ -57,9 +57,11 @@ class RowWindow {
 
   /// To save build time, only bfloat16 has kernels of its own, and float16 is widened first.
   static DType strip_dtype(const RowwiseProblem& problem, int operand) {
-    const bool stays_narrow = problem.dtype == DType::bfloat16 && problem.lanes == DType::float32 &&
-                              problem.output_dtype == problem.dtype &&
-                              operand != RowwiseProblem::kAffine;
+    const bool stays_narrow =
+        problem.dtype == DType::bfloat16 && problem.lanes == DType::float32 &&
+        problem.output_dtype == problem.dtype &&
+        (problem.recipe.finish != Finish::log_sum_exp || problem.result_dtype == problem.dtype) &&
+        operand != RowwiseProblem::kAffine;
     return stays_narrow ? problem.dtype : std::max(problem.dtype, DType::float32);
   }
 
