@@ -2,8 +2,11 @@
 // quickly.
 #pragma once
 
+#include <ATen/Version.h>
+
 #include "gemcut/detail/activation.h"
 #include "gemcut/detail/machine.h"
+#include "gemcut/detail/short_sums.h"
 #include "hooks/fast.h"
 
 namespace gemcut::torch_adapter::normalize_family {
@@ -11,6 +14,26 @@ namespace gemcut::torch_adapter::normalize_family {
 /// Stock gives a row to one block of threads, which leaves most of a GPU idle.
 inline bool has_few_long_rows(const at::Tensor& input, std::int64_t length) {
   return length >= 1 << 16 && input.numel() <= 32 * length;
+}
+
+/// Stock's CPU kernels are many times slower for such rows.
+inline bool is_shorter_than_vector(const at::Tensor& input, std::int64_t length) {
+  static const int bytes = at::get_cpu_capability() == "AVX512" ? 64 : detail::kSumVectorBytes;
+  return length * input.element_size() < bytes;
+}
+
+inline bool last_softmax_gains_on_cpu(const at::Tensor& input, std::int64_t length,
+                                      bool takes_log) {
+  const std::int64_t count = input.numel();
+  const bool has_halves = is_half(input.scalar_type());
+  if (length < 32 && input.scalar_type() == at::kDouble) return count >= 1 << 15;
+  if (is_shorter_than_vector(input, length)) return count >= 256;
+  if (length < 32) return has_halves ? count >= 1 << 15 : !takes_log && count >= 1 << 17;
+  // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
+  if (count == length) return count >= 1 << 17;
+  if (count < 1 << 19) return false;
+  if (takes_log) return length >= 128 || input.scalar_type() == at::kBFloat16;
+  return length <= 4096 && (has_halves || length >= 256);
 }
 
 template <bool TakesLog>
@@ -40,19 +63,15 @@ bool softmax_gains(const at::Tensor& input, std::int64_t dim, bool /*widens*/) {
   if (!is_last)
     return has_halves ? length >= 1 << 14
                       : length >= 8 && count >= (length < 16 ? 1 << 17 : 1 << 14);
-  if (length < 32) return count >= (length < 16 && input.element_size() < 8 ? 256 : 1 << 15);
-  // Stock gives a row to one thread, and is otherwise as quick while the cache holds the input.
-  if (count == length) return count >= 1 << 17;
-  return count >= 1 << 19 &&
-         (has_halves || (TakesLog && length >= 64) || (length >= 256 && length <= 4096));
+  return last_softmax_gains_on_cpu(input, length, TakesLog);
 }
 
-/// Stock has a set-up cost for each row, which is most of its time for short rows.
 inline bool softmax_gradient_gains(const at::Tensor& gradient, const at::Tensor& /*output*/,
                                    std::int64_t dim, at::ScalarType /*input_dtype*/) {
   return gradient.dim() > 0 && (dim == -1 || dim == gradient.dim() - 1) &&
          gradient.size(-1) <= detail::kLongestGradientRow && gradient.scalar_type() == at::kFloat &&
-         (takes_every_call() || gradient.numel() >= 32 * gradient.size(-1));
+         (takes_every_call() || (is_shorter_than_vector(gradient, gradient.size(-1)) &&
+                                 gradient.numel() >= 32 * gradient.size(-1)));
 }
 
 inline bool gains_on_gpu(const at::Tensor& input, std::int64_t length) {

@@ -141,7 +141,7 @@ def test_a_bad_probability_raises_stocks_error(bad, place):
 
 
 @pytest.mark.parametrize("operator", ["softmax", "log_softmax"])
-@pytest.mark.parametrize("length", [1, 2, 7, 24])
+@pytest.mark.parametrize("length", [1, 2, 7, 15])
 def test_gradients_of_a_softmax_of_short_rows(operator, length):
     backward = getattr(aten, f"_{operator}_backward_data")
     output = getattr(torch, operator)(torch.randn(3, 500, length) * 3, -1)

@@ -51,7 +51,7 @@ constexpr bool has_two_inputs(Curve curve) { return curve >= Curve::x_log_y; }
 GEMCUT_API void map_curve(Curve curve, std::array<float, 2> parameters, const View& x,
                           const View* y, const View& output, const Context& context);
 
-inline constexpr int kLongestGradientRow = 24;
+inline constexpr int kLongestGradientRow = 15;
 
 /// The gradient of a softmax's input, from its output and that output's gradient. The views are
 /// contiguous float32 matrices of one shape, with rows of up to `kLongestGradientRow`.
