@@ -9,8 +9,8 @@
 #include "cuda/pack.cuh"
 #include "cuda/queue.cuh"
 #include "cuda/reduce/common_folds.cuh"
-#include "cuda/reduce/cutting.cuh"
 #include "cuda/reduce/rewriter.cuh"
+#include "cuda/reduce/stream_cutting.cuh"
 #include "cuda/reduce/variants.h"
 #include "cuda/skeletons/locator.cuh"
 
