@@ -83,9 +83,9 @@ def faults_of(info, device, dtype, most):
     for number, (own, stocks) in enumerate(zip(actual, expected, strict=True)):
         if not have_same_forms(own, stocks):
             yield f"{number} has another form"
-        # Stock's own atomic sums vary between runs.
+        # Stock's own atomic sums vary between runs, some in only one of a hundred.
         elif not are_equal(own, stocks) and all(
-            are_equal(run(contextlib.nullcontext)[number], stocks) for _ in range(5)
+            are_equal(run(contextlib.nullcontext)[number], stocks) for _ in range(500)
         ):
             yield f"{number} differs"
     if not dtype.is_floating_point:
