@@ -89,13 +89,15 @@ class Chains {
     }
     // Workers with narrower parts would mostly write to each other's cache lines.
     const std::int64_t most_parts = columns * size_of(problem_.output_dtype) / 256;
-    const std::int64_t parts =
-        std::max(ceil_div(columns, kBlock),
-                 std::min(ceil_div<std::int64_t>(workers_.size(), problem_.sheets), most_parts));
+    const std::int64_t shares =
+        std::min(ceil_div<std::int64_t>(workers_.size(), problem_.sheets), most_parts);
+    // Two or three workers lose more by prefetching each other's parts than they gain.
+    const std::int64_t parts = std::max(ceil_div(columns, kBlock), shares < 4 ? 1 : shares);
     const std::int64_t width = std::min(round_up(ceil_div(columns, parts), kLeastWidth), columns);
     const std::int64_t tiles = ceil_div(columns, width);
-    Dealer dealer(problem_.sheets * tiles, workers_);
-    workers_.run([&](int worker) {
+    const Workers busy = workers_.at_most(problem_.sheets * tiles);
+    Dealer dealer(problem_.sheets * tiles, busy);
+    busy.run([&](int worker) {
       Totals totals;
       dealer.drain(worker, [&](std::int64_t task) {
         const std::int64_t first = task % tiles * width;
