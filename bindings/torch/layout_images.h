@@ -209,13 +209,21 @@ Verdict plan_upsample(Job& job, const at::Tensor& input, at::SymIntArrayRef size
 }
 
 /// Our CPU kernel's vectors run along a row of results, and each image has some set-up.
-inline bool max_pool_gains(const at::Tensor& input, at::IntArrayRef size,
-                           at::IntArrayRef /*stride*/, at::IntArrayRef /*padding*/,
-                           at::IntArrayRef /*dilation*/, bool /*rounds_up*/) {
+inline bool max_pool_gains(const at::Tensor& input, at::IntArrayRef size, at::IntArrayRef stride,
+                           at::IntArrayRef /*padding*/, at::IntArrayRef /*dilation*/,
+                           bool /*rounds_up*/) {
   if (!input.is_cpu() || !is_plain(input) || input.dim() < 2 || size.empty() || takes_small_calls())
     return true;
-  return input.size(-1) > std::max<std::int64_t>(size.back(), 3) &&
-         input.size(-2) * input.size(-1) > 32;
+  // Bad arguments are left for the plan to find.
+  const auto windows_in = [](std::int64_t length, std::int64_t window, std::int64_t step) {
+    return (length - std::clamp<std::int64_t>(window, 0, length)) /
+               std::max<std::int64_t>(step, 1) +
+           1;
+  };
+  if (stride.empty()) stride = size;
+  const std::int64_t columns = windows_in(input.size(-1), size.back(), stride.back());
+  return columns >= 3 &&
+         windows_in(input.size(-2), size.front(), stride.front()) >= 15 / columns + 1;
 }
 
 template <bool HasIndices>
