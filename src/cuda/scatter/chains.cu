@@ -109,9 +109,10 @@ __global__ __launch_bounds__(kThreads,
 
 void do_long_runs(const Chains& chains, DType dtype, Queue& queue) {
   if (chains.most_long == 0) return;
+  // `widened` counts the multiprocessors by the blocks, and must find at least one.
   const std::int64_t blocks =
-      std::min<std::int64_t>(chains.most_long * chains.column_count,
-                             kBlocksPerMultiprocessor * queue.gpu().multiprocessors);
+      std::clamp<std::int64_t>(chains.most_long * chains.column_count, kBlocksPerMultiprocessor,
+                               kBlocksPerMultiprocessor * queue.gpu().multiprocessors);
   with_float(dtype, [&]<class T>(T) {
     queue.launch<add_long_runs<T>>({blocks, kThreads, kThreads * kRows * sizeof(SumOf<T>)}, chains);
   });
