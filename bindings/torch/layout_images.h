@@ -214,16 +214,12 @@ inline bool max_pool_gains(const at::Tensor& input, at::IntArrayRef size, at::In
                            bool /*rounds_up*/) {
   if (!input.is_cpu() || !is_plain(input) || input.dim() < 2 || size.empty() || takes_small_calls())
     return true;
-  // Bad arguments are left for the plan to find.
-  const auto windows_in = [](std::int64_t length, std::int64_t window, std::int64_t step) {
-    return (length - std::clamp<std::int64_t>(window, 0, length)) /
-               std::max<std::int64_t>(step, 1) +
-           1;
-  };
-  if (stride.empty()) stride = size;
-  const std::int64_t columns = windows_in(input.size(-1), size.back(), stride.back());
-  return columns >= 3 &&
-         windows_in(input.size(-2), size.front(), stride.front()) >= 15 / columns + 1;
+  const std::optional<Windows> unpadded =
+      windows_for(size, stride.empty() ? size : stride, std::int64_t{0}, std::int64_t{1});
+  if (!unpadded) return true;  // The plan finds what is wrong.
+  const std::int64_t rows = std::max<std::int64_t>(count_of(unpadded->front(), input.size(-2)), 1);
+  const std::int64_t columns = count_of(unpadded->back(), input.size(-1));
+  return columns >= 3 && rows > 15 / columns;
 }
 
 template <bool HasIndices>

@@ -57,8 +57,7 @@ void rewrite_rows(std::string_view op, const RowwiseViews& views, Recipe recipe,
   if (input.element_count() == 0) return;
   if (!repays_transposing(problem, *views.output)) return run_variant(problem, context);
   const Staged staged(input, Staged::Use::input, context);
-  const View copy(staged.data(), input.dtype(), input.sizes(),
-                  View::row_major_strides(input.sizes()), input.device());
+  const View copy = row_major_like(input, staged.data());
   run_variant(rowwise_problem(op,
                               {copy, views.row_dims, views.output, views.weight, views.bias,
                                views.results, views.others},

@@ -365,8 +365,7 @@ void embedding_backward(const View& gradient, const View& indices, const View& o
   require_device(kOp, output.device());
 
   const Staged staged(output, Staged::Use::output, context);
-  const View table(staged.data(), output.dtype(), output.sizes(),
-                   View::row_major_strides(output.sizes()), output.device());
+  const View table = row_major_like(output, staged.data());
   const ScatterOptions sum{.combine = Combine::sum, .checks_first = false, .fuses_scale = true};
   Scatter scatter(kOp, nullptr, gradient, table, sum);
   for (int dim = 0; dim < indices.rank(); ++dim)

@@ -81,8 +81,7 @@ void Staged::write_back() const {
 }
 
 void Staged::copy(bool is_inward) const {
-  const View packed(data_, view_->dtype(), view_->sizes(), View::row_major_strides(view_->sizes()),
-                    view_->device());
+  const View packed = row_major_like(*view_, data_);
   is_inward ? copy_elements(*view_, packed, context_) : copy_elements(packed, *view_, context_);
 }
 

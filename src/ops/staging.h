@@ -12,6 +12,11 @@ namespace gemcut {
 
 bool is_row_major(const View& view);
 
+/// A row-major array at `data`, with the view's dtype, sizes and device.
+inline View row_major_like(const View& view, void* data) {
+  return {data, view.dtype(), view.sizes(), View::row_major_strides(view.sizes()), view.device()};
+}
+
 /// The same elements with `axis` as the first dimension.
 View with_axis_first(const View& view, int axis);
 
